@@ -1,0 +1,204 @@
+// Package source reads the bytes of shards from where they are stored, and
+// makes sure that they are of the version first seen. It caches nothing.
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrChanged reports that a shard is no longer what it was when it was opened.
+var ErrChanged = errors.New("the shard has been changed, replaced or touched since it was opened; mount again")
+
+// A File is a shard on a mounted filesystem.
+type File struct {
+	path     string
+	identity identity
+	pool     *Pool
+	slot     slot
+}
+
+// identity is all that stat says about content. The change time is in it
+// because any writer can put the size and the modification time back. The
+// device is not, because its number may differ after a reboot.
+type identity struct {
+	inode        uint64
+	size         int64
+	mtime, ctime int64
+}
+
+func identify(st *unix.Stat_t) identity {
+	return identity{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
+}
+
+// OpenFile fixes the version of the file at path. It holds no descriptor.
+func OpenFile(path string, pool *Pool) (*File, error) {
+	fd, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return nil, err
+	}
+	if st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return nil, errors.New("not a regular file; a shard must allow reads at any offset")
+	}
+	f := &File{path: path, identity: identify(&st), pool: pool}
+	time.Sleep(f.identity.settlesIn(time.Now()))
+	return f, nil
+}
+
+// settlesIn returns how long a further write could still leave the change time
+// as it is. Filesystems stamp files from a clock that moves once a timer tick,
+// and some keep only every second or every other one.
+func (id identity) settlesIn(now time.Time) time.Duration {
+	tick := 20 * time.Millisecond
+	if id.ctime%1e9 == 0 {
+		tick = 2 * time.Second
+	}
+	if age := now.Sub(time.Unix(0, id.ctime)); age > -tick {
+		return min(tick-age, tick)
+	}
+	return 0 // stamped by another machine's clock, which tells us nothing
+}
+
+func open(path string) (int, error) {
+	for {
+		// O_NONBLOCK keeps a FIFO from blocking the open. It has no effect on files.
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return fd, err
+		}
+	}
+}
+
+// Size returns the file's size when it was opened.
+func (f *File) Size() int64 { return f.identity.size }
+
+// Version changes whenever the file's content may have.
+func (f *File) Version() string {
+	return fmt.Sprint(f.identity.inode, f.identity.size, f.identity.mtime, f.identity.ctime)
+}
+
+// Read fills p from offset off. Unless the caller has checksums and sets
+// anyVersion, it fails if the file has changed.
+func (f *File) Read(p []byte, off int64, anyVersion bool) error {
+	fd, err := f.pool.acquire(f)
+	if err != nil {
+		return err
+	}
+	defer f.pool.release(f)
+	return f.read(fd, p, off, anyVersion)
+}
+
+func (f *File) read(fd int, p []byte, off int64, anyVersion bool) error {
+	for len(p) > 0 {
+		n, err := unix.Pread(fd, p, off)
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+			return err
+		case n == 0:
+			return ErrChanged
+		}
+		p, off = p[n:], off+int64(n)
+	}
+	if anyVersion {
+		return nil
+	}
+	// The check must follow the read: a truncation that races with it leaves
+	// zeros in p, and a writer stamps the file before it changes any byte.
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return err
+	}
+	if identify(&st) != f.identity {
+		return ErrChanged
+	}
+	return nil
+}
+
+// Warm reads a range into the kernel's page cache, and returns when it is there.
+func (f *File) Warm(off, n int64) error {
+	fd, err := f.pool.acquire(f)
+	if err != nil {
+		return err
+	}
+	defer f.pool.release(f)
+	// The kernel cuts each request down to the device's read-ahead, which may be
+	// as little as this.
+	const piece = 128 << 10
+	for at := off; at < off+n; at += piece {
+		if err := unix.Fadvise(fd, at, min(piece, off+n-at), unix.FADV_WILLNEED); err != nil {
+			return err
+		}
+	}
+	var last [1]byte
+	return f.read(fd, last[:], off+n-1, true)
+}
+
+// Drop takes a range out of the kernel's page cache.
+func (f *File) Drop(off, n int64) error {
+	fd, err := f.pool.acquire(f)
+	if err != nil {
+		return err
+	}
+	defer f.pool.release(f)
+	return unix.Fadvise(fd, off, n, unix.FADV_DONTNEED)
+}
+
+// A Scanner reads a file from front to back. It has a descriptor of its own, so
+// that the kernel reads ahead for it.
+type Scanner struct {
+	file *File
+	fd   int
+}
+
+// Scan opens the file for a pass over it.
+func (f *File) Scan() (*Scanner, error) {
+	fd, err := open(f.path)
+	if err != nil {
+		return nil, err
+	}
+	return &Scanner{f, fd}, nil
+}
+
+// ReadAt implements io.ReaderAt, and fails if the file has changed.
+func (s *Scanner) ReadAt(p []byte, off int64) (int, error) {
+	n := int(max(0, min(int64(len(p)), s.file.Size()-off)))
+	if err := s.file.read(s.fd, p[:n], off, false); err != nil {
+		return 0, err
+	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// Close releases the descriptor.
+func (s *Scanner) Close() error { return unix.Close(s.fd) }
+
+// networkFilesystems lists statfs types on which a small read costs a round trip.
+var networkFilesystems = map[uint32]bool{
+	unix.NFS_SUPER_MAGIC: true, unix.CIFS_SUPER_MAGIC: true, unix.SMB2_SUPER_MAGIC: true,
+	unix.SMB_SUPER_MAGIC: true, unix.CEPH_SUPER_MAGIC: true, unix.FUSE_SUPER_MAGIC: true,
+	unix.V9FS_MAGIC: true, unix.AFS_SUPER_MAGIC: true, unix.AFS_FS_MAGIC: true,
+	0x0bd00bd0: true, // Lustre
+	0x47504653: true, // GPFS
+	0x19830326: true, // BeeGFS
+	0x18031977: true, // WekaFS
+	0xaad7aaea: true, // PanFS
+}
+
+// OnNetwork reports whether path is on a network or FUSE filesystem.
+func OnNetwork(path string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(path, &st) == nil && networkFilesystems[uint32(st.Type)]
+}

@@ -1,0 +1,102 @@
+package source
+
+import (
+	"container/list"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Pool keeps a bounded number of files open, closing the one that was used
+// longest ago when it needs room.
+type Pool struct {
+	mu      sync.Mutex
+	changed sync.Cond // a file was opened or released
+	limit   int
+	open    list.List // of *File, most recently used first
+}
+
+// slot is a file's place in the pool, guarded by the pool's lock.
+type slot struct {
+	element *list.Element // nil while the file is closed
+	fd      int           // -1 while it is being opened
+	users   int
+}
+
+// NewPool returns a pool that takes half of the process's descriptors at most.
+func NewPool() *Pool {
+	limit := unix.Rlimit{Cur: 256}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the guess stands if this fails
+	p := &Pool{limit: int(max(min(limit.Cur/2, 16384), 1))}
+	p.changed.L = &p.mu
+	return p
+}
+
+func (p *Pool) acquire(f *File) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		switch s := &f.slot; {
+		case s.element != nil && s.fd >= 0:
+			s.users++
+			p.open.MoveToFront(s.element)
+			return s.fd, nil
+		case s.element == nil && p.makeRoom():
+			return p.reopen(f)
+		}
+		p.changed.Wait()
+	}
+}
+
+func (p *Pool) makeRoom() bool {
+	for e := p.open.Back(); e != nil && p.open.Len() >= p.limit; e = e.Prev() {
+		if f := e.Value.(*File); f.slot.users == 0 {
+			p.close(f)
+			break
+		}
+	}
+	return p.open.Len() < p.limit
+}
+
+// reopen gives up the lock while it opens the file, which may be slow.
+func (p *Pool) reopen(f *File) (int, error) {
+	f.slot = slot{element: p.open.PushFront(f), fd: -1, users: 1}
+	p.mu.Unlock()
+	fd, err := open(f.path)
+	if err == nil {
+		// The prefetcher sees reads across files and does the reading ahead.
+		_ = unix.Fadvise(fd, 0, 0, unix.FADV_RANDOM)
+	}
+	p.mu.Lock()
+	p.changed.Broadcast()
+	if err != nil {
+		p.open.Remove(f.slot.element)
+		f.slot = slot{}
+		return -1, err
+	}
+	f.slot.fd = fd
+	return fd, nil
+}
+
+func (p *Pool) release(f *File) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f.slot.users--; f.slot.users == 0 {
+		p.changed.Broadcast()
+	}
+}
+
+func (p *Pool) close(f *File) {
+	_ = unix.Close(f.slot.fd) // nothing was written, so nothing can be lost
+	p.open.Remove(f.slot.element)
+	f.slot = slot{}
+}
+
+// Close closes every file. None may be in use.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.open.Len() > 0 {
+		p.close(p.open.Front().Value.(*File))
+	}
+}

@@ -1,0 +1,118 @@
+// Package console writes the command's messages and progress bar to standard
+// error, and a daemon's messages to its log.
+package console
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+// A Console is a slog.Handler that prints each message as one line.
+type Console struct {
+	mu      sync.Mutex
+	out     *os.File
+	stamped bool
+
+	began    time.Time
+	progress *mpb.Progress
+	bar      *mpb.Bar
+}
+
+// New returns a console that writes to out.
+func New(out *os.File) *Console { return &Console{out: out} }
+
+// Stamp puts the time before every later message.
+func (c *Console) Stamp() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stamped = true
+}
+
+// Enabled implements slog.Handler.
+func (c *Console) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+
+// WithAttrs implements slog.Handler. Messages are whole sentences and have none.
+func (c *Console) WithAttrs([]slog.Attr) slog.Handler { return c }
+
+// WithGroup implements slog.Handler.
+func (c *Console) WithGroup(string) slog.Handler { return c }
+
+// Handle implements slog.Handler.
+func (c *Console) Handle(_ context.Context, r slog.Record) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removeBar()
+	prefix := "shardfs: "
+	if c.stamped {
+		prefix = r.Time.Format(time.RFC3339) + " "
+	}
+	if r.Level == slog.LevelWarn {
+		prefix += "warning: "
+	}
+	_, err := fmt.Fprintln(c.out, prefix+Printable(r.Message))
+	return err
+}
+
+// Printable escapes whatever in s could break a line or drive a terminal.
+func Printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, n := utf8.DecodeRuneInString(s)
+		if strconv.IsPrint(r) && (r != utf8.RuneError || n > 1) {
+			b.WriteString(s[:n])
+		} else {
+			b.WriteString(strings.Trim(strconv.Quote(s[:n]), `"`))
+		}
+		s = s[n:]
+	}
+	return b.String()
+}
+
+// barDelay keeps a bar from flashing up for work that is over at once.
+const barDelay = 150 * time.Millisecond
+
+// Progress shows a bar for a scan, on a terminal only.
+func (c *Console) Progress(done, total int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.began.IsZero() {
+		c.began = time.Now()
+	}
+	if c.bar == nil {
+		if time.Since(c.began) < barDelay || !term.IsTerminal(int(c.out.Fd())) {
+			return
+		}
+		c.progress = mpb.New(mpb.WithOutput(c.out), mpb.WithWidth(40))
+		c.bar = c.progress.AddBar(0,
+			mpb.PrependDecorators(decor.Name("indexing "), decor.CountersKibiByte("% .1f / % .1f")),
+			mpb.AppendDecorators(decor.Percentage(), decor.Name(", left: "), decor.NewAverageETA(decor.ET_STYLE_GO, c.began, nil)))
+	}
+	c.bar.SetTotal(total, false)
+	c.bar.SetCurrent(max(done, c.bar.Current()))
+}
+
+// EndProgress removes the bar, if there is one.
+func (c *Console) EndProgress() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removeBar()
+}
+
+func (c *Console) removeBar() {
+	if c.bar != nil {
+		c.bar.Abort(true)
+		c.progress.Wait()
+		c.bar, c.progress = nil, nil
+	}
+}

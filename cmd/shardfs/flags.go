@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+)
+
+// noEnvironment lists the flags that say what one call is to do, and so make no
+// sense as a standing setting.
+var noEnvironment = []string{"help", "version", "json", "output"}
+
+// applyEnvironment sets each flag that was not given from SHARDFS_<FLAG>.
+func applyEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "SHARDFS_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		value := os.Getenv(name)
+		if err != nil || value == "" || f.Changed || slices.Contains(noEnvironment, f.Name) {
+			return
+		}
+		if setErr := f.Value.Set(value); setErr != nil {
+			err = fmt.Errorf("invalid value %q in %s: %w", value, name, setErr)
+		}
+	})
+	return err
+}
+
+// A sizeFlag is a number of bytes. G and GiB are binary, and GB is decimal.
+type sizeFlag struct {
+	value *int64
+	least int64
+}
+
+var sizeSyntax = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) *(?:([kmgtp])(i|ib|b)?|b)?$`)
+
+func (s sizeFlag) Set(text string) error {
+	m := sizeSyntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if m == nil {
+		return errors.New("want a size such as 512MiB or 4G")
+	}
+	n, _ := strconv.ParseFloat(m[1], 64) // out of range gives infinity, refused below
+	if m[2] != "" {
+		base := 1024.0
+		if m[3] == "b" {
+			base = 1000
+		}
+		n *= math.Pow(base, float64(strings.Index("kmgtp", m[2])+1))
+	}
+	switch {
+	case n >= 1<<62:
+		return errors.New("the size is too large")
+	case n < float64(s.least):
+		return fmt.Errorf("want at least %s", humanize.IBytes(uint64(s.least)))
+	}
+	*s.value = int64(math.Round(n))
+	return nil
+}
+
+func (s sizeFlag) String() string {
+	if *s.value == 0 {
+		return "0"
+	}
+	return humanize.IBytes(uint64(*s.value))
+}
+
+func (sizeFlag) Type() string { return "SIZE" }
+
+// A choiceFlag is one of a few words.
+type choiceFlag[T ~string] struct {
+	value   *T
+	choices []T
+}
+
+func (c choiceFlag[T]) Set(text string) error {
+	if !slices.Contains(c.choices, T(text)) {
+		return fmt.Errorf("want %s", c.Type())
+	}
+	*c.value = T(text)
+	return nil
+}
+
+func (c choiceFlag[T]) String() string { return string(*c.value) }
+
+func (c choiceFlag[T]) Type() string {
+	words := make([]string, len(c.choices))
+	for i, choice := range c.choices {
+		words[i] = string(choice)
+	}
+	return strings.Join(words, "|")
+}
+
+// A pathFlag is made absolute, because the daemon leaves the working directory.
+type pathFlag struct{ value *string }
+
+func (p pathFlag) Set(text string) (err error) {
+	if text == "" {
+		return errors.New("want a path")
+	}
+	if *p.value = text; !filepath.IsAbs(text) {
+		var cwd string
+		cwd, err = syscall.Getwd() // not $PWD, from which ".." may lead elsewhere
+		*p.value = filepath.Join(cwd, text)
+	}
+	return err
+}
+
+func (p pathFlag) String() string { return *p.value }
+func (pathFlag) Type() string     { return "PATH" }
+
+func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
+	*dir = defaultCacheDir()
+	flags.Var(pathFlag{dir}, "cache-dir", "`DIR` for cached indexes and logs")
+}
+
+func defaultCacheDir() string {
+	if base := os.Getenv("XDG_CACHE_HOME"); filepath.IsAbs(base) {
+		return filepath.Join(base, "shardfs")
+	}
+	if os.Geteuid() == 0 {
+		return "/var/cache/shardfs"
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		account, err := user.Current()
+		if err != nil {
+			return ""
+		}
+		home = account.HomeDir
+	}
+	return filepath.Join(home, ".cache", "shardfs")
+}

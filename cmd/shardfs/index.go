@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"shardfs/cmd/internal/console"
+	"shardfs/fs"
+)
+
+type indexCommand struct {
+	*app
+	cfg    fs.Config
+	output string
+	json   bool
+}
+
+func (a *app) indexCommand() *cobra.Command {
+	c := &indexCommand{app: a}
+	cmd := &cobra.Command{
+		Use:   "index [flags] SHARDS...",
+		Short: "Write a portable index, with a checksum for every member",
+		Long: "Read the shards whole and write a portable index. A mount that finds it needs no\n" +
+			"scan, and checks every member against its checksum.\n\n" + shardsHelp,
+		Example: "  shardfs index /data/train",
+		Args:    needs(1, -1, "one or more shards"),
+		RunE:    action(c.run),
+	}
+	flags := cmd.Flags()
+	flags.VarP(pathFlag{&c.output}, "output", "o", "`FILE` or directory to write to (default shardfs.index beside the shards)")
+	flags.BoolVar(&c.json, "json", false, "report as JSON")
+	addCacheDirFlag(flags, &c.cfg.CacheDir)
+	return cmd
+}
+
+func (c *indexCommand) run(ctx context.Context, args []string) error {
+	c.cfg.Shards, c.cfg.Log, c.cfg.Progress = args, c.log, c.console.Progress
+	report, err := fs.WriteIndex(ctx, c.cfg, c.output)
+	c.console.EndProgress()
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return json.NewEncoder(os.Stdout).Encode(report)
+	}
+	_, err = fmt.Printf("wrote %s (shards: %d, samples: %d, files: %d)\n",
+		console.Printable(report.Path), report.Shards, report.Samples, report.Files)
+	return err
+}

@@ -1,0 +1,110 @@
+// Command shardfs mounts packed tar shards as a read-only tree of samples.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"shardfs/cmd/internal/console"
+	"shardfs/cmd/internal/daemon"
+)
+
+// version is set by the Makefile.
+var version string
+
+// app is what every subcommand shares.
+type app struct {
+	console *console.Console
+	log     *slog.Logger
+}
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A second signal kills at once, should the first find us stuck in the kernel.
+	context.AfterFunc(ctx, stop)
+
+	out := console.New(os.Stderr)
+	a := &app{out, slog.New(out)}
+	cmd, err := a.root().ExecuteContextC(ctx)
+	out.EndProgress()
+	switch _, failed := errors.AsType[failure](err); {
+	case err == nil:
+		return 0
+	case !failed:
+		a.log.Error(fmt.Sprintf("%v; see '%s --help'", err, cmd.CommandPath()))
+		return 2
+	case errors.Is(err, context.Canceled):
+		a.log.Error("interrupted")
+	case !errors.Is(err, daemon.ErrReported):
+		a.log.Error(err.Error())
+	}
+	return 1
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "shardfs",
+		Short:   "Mount packed tar shards as a read-only tree of samples",
+		Version: buildVersion(),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("a command is needed, such as mount")
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q (did you mean %s?)", args[0], near[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+		Run:                        func(*cobra.Command, []string) {}, // never reached, but Args is checked only if it is set
+		PersistentPreRunE:          func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) },
+		SuggestionsMinimumDistance: 2,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+	}
+	root.SetVersionTemplate("shardfs {{.Version}}\n")
+	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand())
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+// A failure is an error of a command that was called rightly. Any other error
+// is wrong usage.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func action(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := run(cmd.Context(), args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+// needs accepts from least to most arguments, any number if most is negative.
+func needs(least, most int, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("%s takes %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,229 @@
+// Package shardset turns the SHARDS of a command line into an ordered list of
+// named shards. It finds them and reads none.
+package shardset
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// A Shard is one member of a Set.
+type Shard struct {
+	Location string // an absolute path
+	Name     string // Location below the set's Dir
+	Stem     string
+}
+
+// A Set is the shards of one dataset.
+type Set struct {
+	Shards []Shard // in natural order of their names
+	Dir    string  // the deepest directory that holds them all
+
+	// Searched lists the directories from which every shard was asked for.
+	Searched []string
+}
+
+// Resolve finds the shards that args stand for. Anything that is named and
+// missing, or that yields no shard, is an error.
+func Resolve(args []string, log *slog.Logger) (*Set, error) {
+	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
+	r := resolver{log: log}
+	for _, arg := range args {
+		var err error
+		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
+			err = r.addList(join(cwd, list))
+		} else {
+			err = r.add(cwd, arg)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(r.found) == 0 {
+		return nil, errors.New("no shards were given")
+	}
+	set := &Set{Searched: r.searched}
+	set.name(distinct(r.found))
+	return set, nil
+}
+
+type resolver struct {
+	log      *slog.Logger
+	found    []string
+	searched []string
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// join makes a path absolute and clean. Symlinks stay in it, unless a ".." after
+// one would make the clean path name another file.
+func join(dir, path string) string {
+	if !filepath.IsAbs(path) {
+		path = dir + "/" + path
+	}
+	if i := strings.LastIndex(path+"/", "/../"); i >= 0 {
+		actual, err := filepath.EvalSymlinks(path[:i+3])
+		if lexical, _ := filepath.EvalSymlinks(filepath.Clean(path[:i+3])); err == nil && actual != lexical {
+			path = actual + path[i+3:]
+		}
+	}
+	return filepath.Clean(path)
+}
+
+// add takes a path or pattern, relative to dir. A name that exists is never
+// taken for a pattern.
+func (r *resolver) add(dir, arg string) error {
+	if arg == "" {
+		return errors.New("a shard's name is empty")
+	}
+	if path := join(dir, arg); exists(path) {
+		return r.addPath(path)
+	}
+	if scheme, _, ok := strings.Cut(arg, "://"); ok && !strings.Contains(scheme, "/") {
+		return fmt.Errorf("%s:// shards are not supported; copy them to a local disk", scheme)
+	}
+	patterns, err := expandBraces(arg)
+	if err != nil {
+		return fmt.Errorf("pattern %s: %w", arg, err)
+	}
+	for _, pattern := range patterns {
+		if path := join(dir, pattern); !strings.ContainsAny(pattern, "*?[") || exists(path) {
+			err = r.addPath(path)
+		} else {
+			err = r.addGlob(dir, pattern)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *resolver) addPath(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && exists(path):
+		return fmt.Errorf("shard %s is a link to a file that does not exist", path)
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("shard %s does not exist; check the path", path)
+	case err != nil:
+		return fmt.Errorf("shard %s: %w", path, errors.Unwrap(err))
+	case !info.IsDir():
+		r.found = append(r.found, path)
+		return nil
+	}
+	before := len(r.found)
+	if err := r.search(path, nil); err != nil {
+		return err
+	}
+	if len(r.found) == before {
+		return fmt.Errorf("directory %s holds no shards: no file in it ends in .tar or the like", path)
+	}
+	return nil
+}
+
+// search adds the shards below dir. It follows symlinks, which is how dataset
+// caches lay shards out, but not into a directory that it is already inside.
+func (r *resolver) search(dir string, inside []fs.FileInfo) error {
+	self, err := os.Stat(dir)
+	if err == nil && slices.ContainsFunc(inside, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
+		return nil
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return fmt.Errorf("cannot search %s for shards: %w", dir, errors.Unwrap(err))
+	}
+	r.searched = append(r.searched, dir)
+	for _, e := range entries {
+		path := filepath.Join(dir, e.Name())
+		switch {
+		case isHidden(e.Name()):
+		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(path):
+			err = r.search(path, append(inside, self))
+		case extension(e.Name()) == "":
+		case e.Type().IsRegular():
+			r.found = append(r.found, path)
+		default:
+			err = r.addPath(path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isHidden(name string) bool { return name[0] == '.' || name == "lost+found" || name == "__MACOSX" }
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// sidecars are the extensions of files that stand beside shards and that a glob
+// does not mean.
+var sidecars = []string{".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml", ".log", ".md5", ".sha256"}
+
+func (r *resolver) addGlob(dir, pattern string) error {
+	base, rest := doublestar.SplitPattern(pattern)
+	base = join(dir, base)
+	matches, err := doublestar.Glob(os.DirFS(base), rest, doublestar.WithFailOnIOErrors(), doublestar.WithNoHidden())
+	if err != nil {
+		return fmt.Errorf("pattern %s: %w", pattern, err)
+	}
+	before := len(r.found)
+	for _, match := range matches {
+		switch path := filepath.Join(base, match); {
+		case isDir(path):
+			err = r.search(path, nil)
+		case !slices.Contains(sidecars, filepath.Ext(path)) && filepath.Base(path) != "__len__":
+			err = r.addPath(path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(r.found) == before {
+		return fmt.Errorf("pattern %s matches no shard", pattern)
+	}
+	return nil
+}
+
+// distinct sorts paths and drops those that name an earlier one's directory
+// entry again, as a path through a link to its directory does.
+func distinct(paths []string) []string {
+	type dirID struct{ device, inode uint64 }
+	type entry struct {
+		dir  dirID
+		name string
+	}
+	slices.SortFunc(paths, compareNatural)
+	dirs, seen := map[string]dirID{}, map[entry]bool{}
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
+		dir, name := filepath.Split(path)
+		id, ok := dirs[dir]
+		if !ok {
+			var st syscall.Stat_t
+			if syscall.Stat(dir, &st) != nil {
+				return false
+			}
+			id = dirID{st.Dev, st.Ino}
+			dirs[dir] = id
+		}
+		again := seen[entry{id, name}]
+		seen[entry{id, name}] = true
+		return again
+	})
+}

@@ -1,0 +1,221 @@
+// Package view arranges an index as the tree that a mount shows. It owns the
+// top of the tree and its virtual files; below a view's root it asks the index.
+// It knows nothing of FUSE, so it can be tested without a mount.
+package view
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"shardfs/index"
+)
+
+// The names of the views.
+const (
+	Files   = "files"
+	ByShard = "by-shard"
+	Samples = "samples"
+)
+
+// Names lists the views in the order that the root shows them.
+func Names() []string { return []string{Samples, Files, ByShard} }
+
+// Root is the node of the mount point.
+const Root index.Node = 1
+
+// Attr describes a node. The zero Attr stands for no node.
+type Attr struct {
+	index.Attr
+	Links uint32
+
+	// Live is set on a file whose content differs from one open to the next.
+	// Its size means nothing: take a Snapshot.
+	Live bool
+}
+
+// Config is what a tree is made of.
+type Config struct {
+	Index  *index.Index
+	Shards []index.Shard
+	Read   index.ReadFunc
+
+	Only  string        // the view to show at the root, or "" for all
+	Stats func() []byte // the content of stats.json
+}
+
+// A Tree is safe for concurrent use.
+type Tree struct {
+	cfg     Config
+	modTime int64
+
+	// own holds the nodes that are not the index's, by number. There are about
+	// as many as there are directories of shards.
+	own []*ownNode
+
+	// root is the node that shows as Root, and above leads from a root of the
+	// index to the node that holds it.
+	root  index.Node
+	above map[index.Node]index.Node
+}
+
+// An ownNode is a directory or a virtual file.
+type ownNode struct {
+	names    []string
+	children map[string]index.Node
+	content  func() []byte
+	live     bool
+}
+
+// New returns the tree of a dataset.
+func New(cfg Config) (*Tree, error) {
+	files, err := cfg.Index.Stat(index.FilesRoot())
+	if err != nil {
+		return nil, err
+	}
+	t := &Tree{cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]index.Node{}}
+	t.root = t.add(&ownNode{})
+	sizes := t.sizes()
+	t.link(Root, "sizes.json", t.add(&ownNode{content: func() []byte { return sizes }}))
+	t.link(Root, "stats.json", t.add(&ownNode{content: cfg.Stats, live: true}))
+	t.link(Root, Samples, t.addStems(index.SamplesRoot))
+	t.link(Root, Files, index.FilesRoot())
+	t.link(Root, ByShard, t.addStems(index.ShardRoot))
+	if cfg.Only != "" {
+		if !slices.Contains(Names(), cfg.Only) {
+			return nil, fmt.Errorf("unknown view %q", cfg.Only)
+		}
+		t.root = t.own[Root].children[cfg.Only]
+	}
+	return t, nil
+}
+
+func (t *Tree) add(n *ownNode) index.Node {
+	t.own = append(t.own, n)
+	return index.Node(len(t.own) - 1)
+}
+
+func (t *Tree) link(dir index.Node, name string, child index.Node) {
+	d := t.own[dir]
+	if d.children == nil {
+		d.children = map[string]index.Node{}
+	}
+	d.names, d.children[name], t.above[child] = append(d.names, name), child, dir
+}
+
+// addStems makes a directory that has each shard's root under its stem.
+func (t *Tree) addStems(rootOf func(int) index.Node) index.Node {
+	top := t.add(&ownNode{})
+	for i, shard := range t.cfg.Shards {
+		dir, names := top, strings.Split(shard.Stem, "/")
+		for _, name := range names[:len(names)-1] {
+			if t.own[dir].children[name] == 0 {
+				t.link(dir, name, t.add(&ownNode{}))
+			}
+			dir = t.own[dir].children[name]
+		}
+		t.link(dir, names[len(names)-1], rootOf(i))
+	}
+	return top
+}
+
+// resolve returns the node that n stands for, and its ownNode if it has one.
+func (t *Tree) resolve(n index.Node) (index.Node, *ownNode) {
+	if n == Root {
+		n = t.root
+	}
+	if n < index.MinNode {
+		return n, t.own[n]
+	}
+	return n, nil
+}
+
+// withLinks counts the paths to a member, so that du counts its bytes once. A
+// directory has one link, which tells find that the count means nothing.
+func (t *Tree) withLinks(a index.Attr) Attr {
+	switch {
+	case t.cfg.Only != "" || a.Mode.IsDir():
+		return Attr{Attr: a, Links: 1}
+	case a.InSample:
+		return Attr{Attr: a, Links: 3}
+	default:
+		return Attr{Attr: a, Links: 2}
+	}
+}
+
+// Stat describes a node.
+func (t *Tree) Stat(n index.Node) (Attr, error) {
+	actual, own := t.resolve(n)
+	if own == nil {
+		a, err := t.cfg.Index.Stat(actual)
+		a.Node = n
+		return t.withLinks(a), err
+	}
+	a := Attr{Attr: index.Attr{Node: n, Mode: 0o444, ModTime: t.modTime}, Links: 1, Live: own.live}
+	if own.content == nil {
+		a.Mode = fs.ModeDir | 0o555
+	} else if !own.live {
+		a.Size = int64(len(own.content()))
+	}
+	return a, nil
+}
+
+// Lookup finds a name in a directory. It returns the zero Attr if there is none.
+func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
+	dir, own := t.resolve(dir)
+	if own == nil {
+		a, err := t.cfg.Index.Lookup(dir, name)
+		return t.withLinks(a), err
+	}
+	if child, ok := own.children[name]; ok {
+		return t.Stat(child)
+	}
+	return Attr{}, nil
+}
+
+// List calls yield for the entries of a directory after the one with the given
+// cursor, or for all if it is 0, until yield returns false.
+func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Attr, cursor uint64) bool) error {
+	dir, own := t.resolve(dir)
+	if own == nil {
+		return t.cfg.Index.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
+	}
+	for ; cursor < uint64(len(own.names)); cursor++ {
+		a, err := t.Stat(own.children[own.names[cursor]])
+		if err != nil || !yield(own.names[cursor], a, cursor+1) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Parent returns the directory that holds a directory.
+func (t *Tree) Parent(dir index.Node) (parent index.Node, err error) {
+	parent, known := t.above[dir]
+	if !known && dir != Root {
+		parent, err = t.cfg.Index.Parent(dir)
+	}
+	if dir == Root || parent == t.root {
+		return Root, err
+	}
+	return parent, err
+}
+
+// Readlink returns a symlink's target.
+func (t *Tree) Readlink(n index.Node) (string, error) { return t.cfg.Index.Readlink(n) }
+
+// Read fills p from a file that is not live, unless the file ends first.
+func (t *Tree) Read(n index.Node, p []byte, off int64) (int, error) {
+	if _, own := t.resolve(n); own != nil {
+		content := own.content()
+		return copy(p, content[min(off, int64(len(content))):]), nil
+	}
+	return t.cfg.Index.Read(n, p, off, t.cfg.Read)
+}
+
+// Snapshot returns the content of a live file as of now.
+func (t *Tree) Snapshot(n index.Node) []byte { return t.own[n].content() }
+
+// Total sums the summaries of all shards.
+func (t *Tree) Total() index.Summary { return t.cfg.Index.Total() }

@@ -1,0 +1,131 @@
+package fs
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"shardfs/fs/internal/fusefs"
+	"shardfs/fs/internal/mountpoint"
+	"shardfs/fs/internal/shardset"
+	"shardfs/fs/internal/view"
+)
+
+// Views lists the names that MountConfig.View accepts.
+func Views() []string { return view.Names() }
+
+// MountConfig says what to mount where.
+type MountConfig struct {
+	Config
+	MountPoint string
+
+	// View is the one view to show at the root. If it is empty, all are shown.
+	View string
+
+	// BaselineKernel does without every optional feature of the kernel's FUSE.
+	BaselineKernel bool
+}
+
+// A Mount is a dataset that is being served.
+type Mount struct {
+	dataset  *dataset
+	attached *mountpoint.Mount
+	counters fusefs.Counters
+	done     chan struct{}
+}
+
+// Start indexes the shards, mounts them and returns once the mount is usable.
+// The calling process must not read the mount itself: that can deadlock.
+func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
+	point, err := mountpoint.Check(cfg.MountPoint)
+	if err != nil {
+		return nil, err
+	}
+	set, err := shardset.Resolve(cfg.Shards, cfg.Log)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkNothingHidden(point, set, cfg.CacheDir); err != nil {
+		return nil, err
+	}
+	d, err := openDataset(ctx, cfg.Config, set, false)
+	if err != nil {
+		return nil, err
+	}
+	m := &Mount{dataset: d, done: make(chan struct{})}
+	if err := m.serve(cfg); err != nil {
+		d.close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// checkNothingHidden refuses a mount that would cover files that the daemon
+// opens later: it would then be waiting for itself.
+func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error {
+	covers := func(path string) bool { return strings.HasPrefix(path+"/", point+"/") }
+	hides := func(path string) bool {
+		actual, _ := filepath.EvalSymlinks(path) // what is missing is reported later
+		return covers(path) || covers(actual)
+	}
+	checked := map[string]bool{}
+	for _, s := range set.Shards {
+		dir := filepath.Dir(s.Location)
+		_, notLink := os.Readlink(s.Location)
+		if !checked[dir] && hides(dir) || notLink == nil && hides(s.Location) {
+			return fmt.Errorf("mount point %s would hide shard %s; choose an empty directory", point, s.Location)
+		}
+		checked[dir] = true
+	}
+	if cacheDir != "" && hides(cacheDir) {
+		return fmt.Errorf("mount point %s would hide the cache directory %s; choose an empty directory", point, cacheDir)
+	}
+	return nil
+}
+
+func (m *Mount) serve(cfg MountConfig) error {
+	d := m.dataset
+	tree, err := view.New(view.Config{Index: d.index, Shards: d.shards, Read: d.read, Only: cfg.View, Stats: m.stats})
+	if err != nil {
+		return err
+	}
+	if m.attached, err = mountpoint.Attach(cfg.MountPoint, d.set.Dir, fusefs.MaxRead); err != nil {
+		return err
+	}
+	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{Tree: tree, Counters: &m.counters, Log: cfg.Log, Baseline: cfg.BaselineKernel})
+	if err != nil {
+		_ = m.attached.Detach() // the first error is the one to report
+		return fmt.Errorf("cannot serve %s: %w", cfg.MountPoint, err)
+	}
+	go func() {
+		<-ended
+		d.close()
+		close(m.done)
+	}()
+	return nil
+}
+
+// Point returns the canonical path of the mount point.
+func (m *Mount) Point() string { return m.attached.Point }
+
+// Done is closed once the mount is gone and its resources are released.
+func (m *Mount) Done() <-chan struct{} { return m.done }
+
+// Detach takes the mount out of the tree. Files that are still open in it keep
+// it alive, and Done open, until they are closed.
+func (m *Mount) Detach() error { return m.attached.Detach() }
+
+// Unmount removes the shardfs mount at a path, unless it is busy. It returns the
+// process that served it, or 0 if that is dead or cannot be seen from here.
+func Unmount(point string) (pid int, err error) {
+	path, err := mountpoint.Find(point)
+	if err != nil {
+		return 0, err
+	}
+	if found, ok := fusefs.DaemonPID(path); ok {
+		pid = found
+	}
+	return pid, mountpoint.Unmount(path)
+}

@@ -1,0 +1,68 @@
+package fs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/shardset"
+)
+
+// An IndexReport describes a portable index that has been written.
+type IndexReport struct {
+	Path    string `json:"path"`
+	Shards  int    `json:"shards"`
+	Samples int64  `json:"samples"`
+	Files   int64  `json:"files"`
+}
+
+// WriteIndex reads the shards whole and writes their portable index to output,
+// which may be a directory. By default that is the one the shards share.
+func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, error) {
+	set, err := shardset.Resolve(cfg.Shards, cfg.Log)
+	if err != nil {
+		return IndexReport{}, err
+	}
+	if output == "" {
+		output = set.Dir
+	}
+	if info, err := os.Stat(output); err == nil && info.IsDir() {
+		output = filepath.Join(output, indexName)
+	}
+	cannotWrite := func(err error) error {
+		return fmt.Errorf("cannot write %s: %w; name another place with --output", output, cause(err))
+	}
+	if err := checkOutput(output); err != nil {
+		return IndexReport{}, cannotWrite(err)
+	}
+
+	d, err := openDataset(ctx, cfg, set, true)
+	if err != nil {
+		return IndexReport{}, err
+	}
+	defer d.close()
+	if err := d.index.Export(output); err != nil {
+		return IndexReport{}, cannotWrite(err)
+	}
+	total := d.index.Total()
+	return IndexReport{output, len(d.shards), total.Samples, total.Files}, nil
+}
+
+// checkOutput fails before a long scan what would fail after it, and keeps a
+// slip of the hand from replacing a shard.
+func checkOutput(path string) error {
+	if err := unix.Access(filepath.Dir(path), unix.W_OK); err != nil {
+		return err
+	}
+	if info, err := os.Stat(path); err == nil {
+		replaceable := info.Size() == 0 || filepath.Ext(path) == ".index" || indexedNames(path) != nil
+		if !info.Mode().IsRegular() || !replaceable {
+			return errors.New("it exists and is not an index")
+		}
+	}
+	return nil
+}

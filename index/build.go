@@ -1,0 +1,183 @@
+package index
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
+
+	"shardfs/index/internal/tarscan"
+)
+
+// A build gathers a section for each shard, from another index or from a scan,
+// and merges them into a new index file.
+type build struct {
+	cfg    Config
+	donors []donor
+
+	done, total atomic.Int64 // bytes to scan
+}
+
+// A donor is where a shard's section can be copied from, if file is set, and
+// the version that the section must have in any case.
+type donor struct {
+	file    *file
+	shard   int
+	version uint64
+}
+
+func newBuild(cfg Config) *build {
+	b := &build{cfg: cfg, donors: make([]donor, len(cfg.Shards))}
+	for i, s := range cfg.Shards {
+		b.donors[i].version = s.version()
+	}
+	return b
+}
+
+func (s Shard) version() uint64 { return xxh3.HashString(s.Location + "\x00" + s.Version) }
+
+// findOrRun returns an index file that is current as it stands, or a new one.
+func (b *build) findOrRun(ctx context.Context) (*file, error) {
+	if p := b.cfg.Portable; p != nil && b.describedBy(p.file, func(i int) bool { return b.donors[i].file == p.file && b.donors[i].shard == i }) {
+		return p.file, nil
+	}
+	store := store(b.cfg.CacheDir)
+	if f := store.load(b.cfg.Shards); f != nil {
+		if b.describedBy(f, func(i int) bool { return b.accepts(&f.shards[i], i) }) {
+			return f, nil
+		}
+		f.close()
+	}
+	for _, f := range b.adopt(store) {
+		defer f.close()
+	}
+	return b.run(ctx)
+}
+
+// describedBy reports whether f is of exactly these shards, each of them current.
+func (b *build) describedBy(f *file, current func(i int) bool) bool {
+	if len(f.shards) != len(b.cfg.Shards) {
+		return false
+	}
+	for i, s := range b.cfg.Shards {
+		if f.shards[i].name != s.Name || f.shards[i].stem != s.Stem || !current(i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *build) accepts(cached *shardInfo, i int) bool {
+	return cached.version == b.donors[i].version && (cached.checked != 0 || !b.cfg.Checksums)
+}
+
+// adopt finds donors among the cached indexes, and returns the files it uses.
+func (b *build) adopt(store store) (used []*file) {
+	wanted := map[uint64]int{}
+	for i, d := range b.donors {
+		if d.file == nil {
+			wanted[d.version] = i
+		}
+	}
+	for _, path := range store.indexes() {
+		if len(wanted) == 0 {
+			break
+		}
+		f, err := openFile(path)
+		if err != nil {
+			continue // damaged or just removed: the cache is only a cache
+		}
+		before := len(wanted)
+		for n := range f.shards {
+			if i, ok := wanted[f.shards[n].version]; ok && b.accepts(&f.shards[n], i) {
+				b.donors[i].file, b.donors[i].shard = f, n
+				delete(wanted, f.shards[n].version)
+			}
+		}
+		if len(wanted) < before {
+			used = append(used, f)
+		} else {
+			f.close()
+		}
+	}
+	return used
+}
+
+func (b *build) run(ctx context.Context) (*file, error) {
+	out, err := store(b.cfg.CacheDir).create(b.cfg.Shards, b.cfg.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer out.close()
+
+	for i, d := range b.donors {
+		if d.file == nil {
+			b.total.Add(b.cfg.Shards[i].Size)
+		}
+	}
+	c := catalog{shards: make([]shardInfo, len(b.donors))}
+	err = eachShard(ctx, len(c.shards), func(ctx context.Context, i int) error {
+		data, info, err := b.section(ctx, i)
+		if err != nil {
+			return fmt.Errorf("shard %s: %w", b.cfg.Shards[i].Location, err)
+		}
+		info.name, info.stem = b.cfg.Shards[i].Name, b.cfg.Shards[i].Stem
+		info.section.off, err = out.append(data)
+		c.shards[i] = info
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.total()
+	if err := out.appendMerged(ctx, &c); err != nil {
+		return nil, err
+	}
+	return out.finish(&c)
+}
+
+// eachShard runs work for n shards in parallel. There are more workers than
+// cores because a scan of large members mostly waits for the disk.
+func eachShard(ctx context.Context, n int, work func(context.Context, int) error) error {
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(min(4*runtime.GOMAXPROCS(0), 32))
+	for i := 0; i < n && inner.Err() == nil; i++ {
+		group.Go(func() error { return work(inner, i) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
+	shard, d := b.cfg.Shards[i], b.donors[i]
+	if d.file != nil {
+		info := d.file.shards[d.shard]
+		if data, damage := d.file.copyBlob(info.section); damage == nil {
+			info.version = d.version
+			return data, info, nil
+		}
+		b.total.Add(shard.Size)
+	}
+
+	r, err := b.cfg.Open(i)
+	if err != nil {
+		return nil, shardInfo{}, err
+	}
+	defer r.Close()
+	s := scan{ctx: ctx, tar: tarscan.New(r, shard.Size), size: shard.Size, checksums: b.cfg.Checksums, advance: b.advance}
+	s.advance(0)
+	data, info, err := s.run()
+	info.size, info.version = uint64(shard.Size), shard.version()
+	return data, info, err
+}
+
+func (b *build) advance(bytes int64) {
+	if done := b.done.Add(bytes); b.cfg.Progress != nil {
+		b.cfg.Progress(done, b.total.Load())
+	}
+}

@@ -1,0 +1,155 @@
+package index
+
+import (
+	"iter"
+	"path"
+)
+
+// A draft gathers one shard's members into samples and gives each a name of
+// its own.
+type draft struct {
+	entries []entry
+	byPath  map[string]int32    // the newest entry of each path, as the shard names it
+	samples map[string]lastSeen // the newest sample of each key
+	sums    []uint32
+	notes   notes
+}
+
+// An entry is a member that may show as a file.
+type entry struct {
+	path string
+	content
+	link *link
+
+	// A file outside samples is treated as a sample of one wherever that is
+	// simpler: it is its own head and has no sibling.
+	head, sibling int32
+	repeat        uint32 // in a head: which sample of its key this is, from 1
+	inSample      bool
+	replaced      bool
+}
+
+// content is what a link takes over from its target.
+type content struct {
+	offset, size, modTime int64
+	moreSums              uint64
+	sum, headerBlocks     uint32
+	executable            bool
+}
+
+type lastSeen struct{ head, tail int32 }
+
+func newDraft() *draft {
+	return &draft{byPath: map[string]int32{}, samples: map[string]lastSeen{}}
+}
+
+func (d *draft) add(e entry) {
+	i := int32(len(d.entries))
+	if e.link != nil {
+		e.link.earlier = d.earlierTarget(e.path, e.link)
+	}
+	previous, repeated := d.byPath[e.path]
+	d.byPath[e.path] = i
+	e.head, e.repeat, e.inSample = i, 1, inSample(e.path)
+
+	if e.inSample {
+		key := keyPath(e.path)
+		newest, known := d.samples[key]
+		switch {
+		case repeated && d.entries[previous].head == newest.head:
+			e.repeat = d.entries[newest.head].repeat + 1
+			d.notes.add(noteMemberRepeats, quoted(e.path))
+		case known:
+			e.head, d.entries[newest.tail].sibling = newest.head, i
+		}
+		d.samples[key] = lastSeen{e.head, i}
+	} else if repeated {
+		d.entries[previous].replaced = true
+		d.notes.add(noteFileReplaced, quoted(e.path))
+	}
+	d.entries = append(d.entries, e)
+}
+
+// group yields the entries of the sample that starts at head.
+func (d *draft) group(head int) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for e := &d.entries[head]; yield(e) && e.sibling != 0; {
+			e = &d.entries[e.sibling]
+		}
+	}
+}
+
+// settleNames marks repeated samples, and whatever then still collides. A
+// sample is always renamed whole, so that its members keep one key.
+func (d *draft) settleNames() {
+	dirs := d.dirPaths()
+	if d.notes[noteMemberRepeats].count == 0 && !d.mayCollide(dirs) {
+		return
+	}
+	taken := map[string]bool{}
+	for i := range d.entries {
+		head := &d.entries[i]
+		if int(head.head) != i || head.replaced {
+			continue
+		}
+		wanted := numberMark(uint64(head.repeat))
+		mark := wanted
+		for n := uint64(2); !d.claim(i, mark, dirs, taken); n++ {
+			mark = wanted + numberMark(n)
+		}
+		if mark != wanted {
+			d.notes.add(noteNameTaken, quoted(withMark(head.path, wanted)))
+		}
+		for e := range d.group(i) {
+			e.path = withMark(e.path, mark)
+		}
+	}
+}
+
+// claim takes the names that a sample would have with this mark, if all are free.
+func (d *draft) claim(head int, mark string, dirs, taken map[string]bool) bool {
+	id := withMark(d.entries[head].path, mark)
+	if d.entries[head].inSample {
+		id = keyPath(id) + "/" // no file's path looks like this
+	}
+	if taken[id] {
+		return false
+	}
+	for e := range d.group(head) {
+		p := withMark(e.path, mark)
+		// In samples/, a member stands in the directory of its key.
+		if dirs[p] || e.inSample && dirs[id+path.Base(p)] {
+			return false
+		}
+	}
+	taken[id] = true
+	return true
+}
+
+func (d *draft) dirPaths() map[string]bool {
+	dirs, last := map[string]bool{}, ""
+	for i := range d.entries {
+		dir, _ := splitPath(d.entries[i].path)
+		if dir == last {
+			continue
+		}
+		for last = dir; dir != "" && !dirs[dir]; dir, _ = splitPath(dir) {
+			dirs[dir] = true
+		}
+	}
+	return dirs
+}
+
+// mayCollide is a quick test that is true of every shard in which claim could
+// find a directory in the way.
+func (d *draft) mayCollide(dirs map[string]bool) bool {
+	for dir := range dirs {
+		key, name := splitPath(dir)
+		_, inTree := d.byPath[dir]
+		_, inSamples := d.byPath[path.Join(path.Dir(key), name)]
+		if inTree || inSamples {
+			return true
+		}
+	}
+	return false
+}

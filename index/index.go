@@ -1,0 +1,210 @@
+// Package index knows what is where: it scans shards, gives every member its
+// names, stores the result and looks things up in it. It reads shards through
+// readers that it is handed and opens none itself. docs/index-format.md
+// describes what it stores.
+package index
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"shardfs/index/internal/table"
+)
+
+// A Shard is one archive to be indexed.
+type Shard struct {
+	Name string // its path below the directory that all the shards share
+	Stem string // what marks its members where names repeat
+	Size int64
+
+	// Location says where the shard is, and Version changes whenever its bytes
+	// may have. A cached section is reused only while both are the same.
+	Location string
+	Version  string
+}
+
+// A Reader reads one shard.
+type Reader interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Config says what to index, and what may be reused.
+type Config struct {
+	Shards []Shard
+
+	// Open opens Shards[i]. Its reads must fail once the shard has changed. It
+	// is called for as long as the index is open, to repair damage.
+	Open func(i int) (Reader, error)
+
+	// CacheDir holds the cached indexes. If it is empty or cannot be written,
+	// the index is kept in memory.
+	CacheDir string
+
+	// Portable, if set, stands in for a scan of the shards that it describes.
+	// It must stay open for as long as the index.
+	Portable *Portable
+
+	// Checksums makes the scan read all data, so that Export can be called.
+	Checksums bool
+
+	Log *slog.Logger
+
+	// Progress, if set, is told the bytes scanned so far and in all.
+	Progress func(done, total int64)
+}
+
+// An Index describes a fixed list of shards. It is safe for concurrent use.
+type Index struct {
+	cfg     Config
+	current atomic.Pointer[file]
+
+	mu        sync.Mutex // held during a repair
+	owned     []*file    // mapped until Close, since readers may still be in them
+	repairErr error
+	repairAt  time.Time
+}
+
+// Open returns the index of cfg.Shards. It scans only the shards for which
+// neither the portable index nor a cached one has a current section.
+func Open(ctx context.Context, cfg Config) (*Index, error) {
+	if len(cfg.Shards) > maxShards {
+		return nil, fmt.Errorf("%d shards exceed the limit of %d; mount a part of them", len(cfg.Shards), maxShards)
+	}
+	b := newBuild(cfg)
+	outdated, err := b.borrow(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f, err := b.findOrRun(ctx)
+	if err != nil {
+		return nil, err
+	}
+	x := &Index{cfg: cfg}
+	x.use(f)
+	if err := x.checkOutdated(outdated); err != nil {
+		x.Close()
+		return nil, err
+	}
+	return x, nil
+}
+
+func (x *Index) use(f *file) {
+	if x.cfg.Portable == nil || f != x.cfg.Portable.file {
+		x.owned = append(x.owned, f)
+	}
+	x.current.Store(f)
+}
+
+// Close releases the index. No other call may be under way or follow.
+func (x *Index) Close() {
+	for _, f := range x.owned {
+		f.close()
+	}
+}
+
+// A Summary is what the index knows of a shard as a whole.
+type Summary struct {
+	Files   int64
+	Samples int64
+	Bytes   int64 // in its files
+
+	// Digest covers the names, sizes and order of its files and nothing else.
+	Digest uint64
+
+	// Unfinished is set if the shard lacks an end marker, and so may be cut.
+	Unfinished bool
+}
+
+// Summary describes shard i.
+func (x *Index) Summary(i int) Summary {
+	return x.current.Load().shards[i].summary()
+}
+
+// Total describes all shards together. Its digest covers their names as well.
+func (x *Index) Total() Summary { return x.current.Load().sum }
+
+// read runs op on the index. If op meets damage, the index is repaired and op
+// is run again; nodes and cursors stay valid across a repair.
+func (x *Index) read(op func(*file)) error {
+	f := x.current.Load()
+	damage := guard(func() { op(f) })
+	if damage == nil {
+		return nil
+	}
+	if err := x.repair(f, damage); err != nil {
+		return fmt.Errorf("index %s is damaged (%w) and cannot be rebuilt: %w", f.path, damage, err)
+	}
+	return guard(func() { op(x.current.Load()) })
+}
+
+// repairPause keeps a repair that cannot succeed from running at every request.
+const repairPause = 10 * time.Second
+
+func (x *Index) repair(broken *file, damage error) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.current.Load() != broken {
+		return nil
+	}
+	if x.repairErr != nil && time.Since(x.repairAt) < repairPause {
+		return x.repairErr
+	}
+	x.cfg.Log.Warn(fmt.Sprintf("index %s is damaged (%v); rebuilding the damaged parts from the shards", broken.path, damage))
+	f, err := x.rebuild(broken)
+	x.repairErr, x.repairAt = err, time.Now()
+	if err == nil {
+		x.use(f)
+	}
+	return err
+}
+
+func (x *Index) rebuild(broken *file) (*file, error) {
+	cfg := x.cfg
+	cfg.Progress = nil
+	b := newBuild(cfg)
+	for i := range b.donors {
+		b.donors[i] = donor{broken, i, broken.shards[i].version}
+	}
+	f, err := b.run(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	for i := range f.shards {
+		if f.shards[i].digest != broken.shards[i].digest {
+			f.close()
+			return nil, fmt.Errorf("shard %s no longer holds what was indexed; run shardfs index and mount again", cfg.Shards[i].Location)
+		}
+	}
+	return f, nil
+}
+
+// guard runs op and returns the damage that it met in a mapped index: a bad
+// checksum, or a fault because the file was cut or its disk failed.
+func guard(op func()) (damage error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case table.Damage:
+			damage = cause
+		case interface {
+			runtime.Error
+			Addr() uintptr
+		}:
+			damage = errors.New("a page cannot be read")
+		default:
+			panic(cause)
+		}
+	}()
+	op()
+	return nil
+}

@@ -1,0 +1,82 @@
+// Package table stores rows of integers and text in a form that is read in
+// place from a memory mapping. It owns the packing and the checksums, and knows
+// nothing of what the rows mean.
+package table
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/zeebo/xxh3"
+)
+
+// A blob is a payload followed by one checksum for each page of it:
+//
+//	| page 0 | page 1 | ... | page n-1 | sum 0 | sum 1 | ... | sum n-1 |
+//
+// Pages are small enough to be checked on every use, so damage is found even
+// when it happens under a live mapping. A sum starts from the blob's ID plus
+// the page's number, so a sound page from anywhere else fails too.
+const (
+	pageSize = 256
+	sumSize  = 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Damage is the value that every reader in this package panics with when the
+// bytes are not what was written. Callers recover it once per operation.
+type Damage string
+
+func (d Damage) Error() string { return string(d) }
+
+// A Blob gives checked access to what a Builder wrote.
+type Blob struct {
+	payload []byte
+	sums    []byte
+	id      uint64
+	trusted bool
+}
+
+// Open wraps the bytes and ID that Builder.Finish returned. It reads nothing.
+func Open(data []byte, id uint64) *Blob {
+	end := len(data) / (pageSize + sumSize) * pageSize
+	return &Blob{payload: data[:end], sums: data[end:], id: id}
+}
+
+// Verified checks the whole blob and returns a view of it that checks nothing
+// more, for bulk work that follows at once.
+func (b *Blob) Verified() *Blob {
+	b.bytes(0, uint64(len(b.payload)))
+	return &Blob{payload: b.payload, trusted: true}
+}
+
+// bytes returns payload[off:off+n] after checking the pages that it touches.
+func (b *Blob) bytes(off, n uint64) []byte {
+	if size := uint64(len(b.payload)); off > size || n > size-off {
+		panic(Damage("a reference points outside its section"))
+	}
+	if !b.trusted {
+		for page := off / pageSize; page*pageSize < off+n; page++ {
+			if pageSum(b.payload, b.id, page) != binary.LittleEndian.Uint32(b.sums[page*sumSize:]) {
+				panic(Damage("a page fails its checksum"))
+			}
+		}
+	}
+	return b.payload[off : off+n]
+}
+
+func pageSum(payload []byte, id, page uint64) uint32 {
+	return crc32.Update(uint32(id+page), castagnoli, payload[page*pageSize:][:pageSize])
+}
+
+// seal pads the payload to whole pages and appends their checksums.
+func seal(payload []byte) (data []byte, id uint64) {
+	payload = append(payload, make([]byte, -len(payload)&(pageSize-1))...)
+	id = xxh3.Hash(payload)
+	data = payload
+	for page := range uint64(len(payload) / pageSize) {
+		data = binary.LittleEndian.AppendUint32(data, pageSum(payload, id, page))
+	}
+	return data, id
+}

@@ -1,0 +1,106 @@
+package table
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+// A payload is a run of tables. Each describes itself, little-endian:
+//
+//	| rows u64 | columns u8 | per column: base u64, width u8 | rows | 8 zeros |
+//
+// A field is stored as its distance from the column's base, in width bits,
+// lowest bit first; a constant column takes no room. A row is whole bytes. A
+// field wider than 56 bits is widened to 64 and starts on a byte, and the zeros
+// at the end are slack, so that every field is read with one 8-byte load.
+const (
+	tableHeaderSize  = 9
+	columnHeaderSize = 9
+	slack            = 8
+	maxShiftedWidth  = 56
+)
+
+type column struct {
+	base  uint64
+	mask  uint64
+	at    uint16 // first byte within the row
+	shift uint8
+	width uint8
+}
+
+// place gives each column its position and returns the size of a row.
+func place(columns []column) uint64 {
+	bit := 0
+	for i := range columns {
+		c := &columns[i]
+		if c.width > maxShiftedWidth {
+			c.width, bit = 64, (bit+7)&^7
+		}
+		c.at, c.shift, c.mask = uint16(bit/8), uint8(bit%8), 1<<c.width-1
+		bit += int(c.width)
+	}
+	return uint64(bit+7) / 8
+}
+
+// A Table is an array of rows within a blob.
+type Table struct {
+	blob    *Blob
+	start   uint64
+	rows    uint64
+	rowSize uint64
+	columns []column
+}
+
+// Tables reads the headers of the blob's first tables into those given.
+func (b *Blob) Tables(tables ...*Table) {
+	off := uint64(0)
+	for _, t := range tables {
+		head := b.bytes(off, tableHeaderSize)
+		off += tableHeaderSize
+		*t = Table{blob: b, rows: binary.LittleEndian.Uint64(head), columns: make([]column, head[8])}
+		for i := range t.columns {
+			head := b.bytes(off, columnHeaderSize)
+			off += columnHeaderSize
+			t.columns[i] = column{base: binary.LittleEndian.Uint64(head), width: head[8]}
+		}
+		t.start, t.rowSize = off, place(t.columns)
+		off += t.rows*t.rowSize + slack
+	}
+}
+
+// Len returns the number of rows.
+func (t *Table) Len() uint64 { return t.rows }
+
+// Row returns row i.
+func (t *Table) Row(i uint64) Row {
+	return Row{t, t.span(i, 1, slack)}
+}
+
+// Text returns n rows of a table that was written by Builder.Text. The string
+// aliases the blob: clone it if it is to outlive the operation.
+func (t *Table) Text(first, n uint64) string {
+	b := t.span(first, n, 0)
+	return unsafe.String(unsafe.SliceData(b), len(b))
+}
+
+func (t *Table) span(first, n, extra uint64) []byte {
+	if first > t.rows || n > t.rows-first {
+		panic(Damage("a reference points outside its table"))
+	}
+	return t.blob.bytes(t.start+first*t.rowSize, n*t.rowSize+extra)
+}
+
+// A Row is one row of a table, already checked.
+type Row struct {
+	table *Table
+	data  []byte
+}
+
+// Get returns a field. A column that the writer did not know reads as zero.
+func (r Row) Get(col int) uint64 {
+	if col >= len(r.table.columns) {
+		return 0
+	}
+	c := &r.table.columns[col]
+	return c.base + binary.LittleEndian.Uint64(r.data[c.at:])>>c.shift&c.mask
+}

@@ -1,0 +1,78 @@
+package tarscan
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// overrides holds what extension headers say in place of a member's own fields.
+type overrides struct {
+	name, target        string
+	size, modTime       int64
+	hasSize, hasModTime bool
+	sparse              bool
+}
+
+// parsePAX applies records of the form "<length> <key>=<value>\n", where the
+// length counts the whole record.
+func (o *overrides) parsePAX(data []byte) error {
+	for len(data) > 0 {
+		digits, _, _ := bytes.Cut(data, []byte(" "))
+		n, err := strconv.Atoi(string(digits))
+		if err != nil || n < len(digits)+2 || n > len(data) || data[n-1] != '\n' {
+			return errors.New("a PAX record has a wrong length")
+		}
+		key, value, ok := bytes.Cut(data[len(digits)+1:n-1], []byte("="))
+		if !ok || !o.set(key, value) {
+			return fmt.Errorf("the PAX record %.40q is invalid", string(key))
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+func (o *overrides) set(key, value []byte) (ok bool) {
+	if len(value) == 0 {
+		return true // an empty value leaves the header's own field in force
+	}
+	switch string(key) {
+	case "path", "GNU.sparse.name":
+		o.name = string(value)
+		return bytes.IndexByte(value, 0) < 0
+	case "linkpath":
+		o.target = string(value)
+		return bytes.IndexByte(value, 0) < 0
+	case "size":
+		size, err := strconv.ParseInt(string(value), 10, 64)
+		o.size, o.hasSize = size, true
+		return err == nil && size >= 0
+	case "mtime":
+		o.modTime, o.hasModTime = parseTime(value)
+		return o.hasModTime
+	}
+	o.sparse = o.sparse || bytes.HasPrefix(key, []byte("GNU.sparse."))
+	return true
+}
+
+// parseTime reads decimal seconds with an optional fraction.
+func parseTime(value []byte) (int64, bool) {
+	whole, digits, _ := bytes.Cut(value, []byte("."))
+	seconds, err := strconv.ParseInt(string(whole), 10, 64)
+	if err != nil {
+		return 0, false
+	}
+	fraction, unit := int64(0), int64(1e8)
+	for _, c := range digits {
+		if c-'0' > 9 {
+			return 0, false
+		}
+		fraction += int64(c-'0') * unit
+		unit /= 10
+	}
+	if whole[0] == '-' {
+		fraction = -fraction
+	}
+	return nanoseconds(seconds, fraction), true
+}

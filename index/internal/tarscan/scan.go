@@ -1,0 +1,234 @@
+// Package tarscan lists the members of a tar archive and where their bytes are.
+// It owns the tar format; what a name means is the caller's business.
+//
+// archive/tar cannot serve here: it takes a cut archive for a whole one, stops
+// silently at the first of two concatenated archives, and allocates too much.
+package tarscan
+
+import (
+	"errors"
+	"fmt"
+	"io"
+)
+
+const (
+	blockSize = 512
+
+	// maxExtension bounds the long names and PAX records of one member.
+	maxExtension = 1 << 20
+
+	// maxPadding is more than any writer's blocking leaves at the end. A longer
+	// run of zeros is what a preallocated, unfinished download looks like.
+	maxPadding = 1 << 20
+
+	remedy = "copy or pack the shard again"
+)
+
+// Kind is the type of a member.
+type Kind uint8
+
+// The kinds of member.
+const (
+	File Kind = iota
+	Directory
+	HardLink
+	Symlink
+	Special // a device or FIFO
+)
+
+// A Member is one entry of the archive, with its extension headers applied.
+type Member struct {
+	Name       string
+	Target     string // of a link
+	Kind       Kind
+	Executable bool
+	Start      int64 // of its first header
+	Offset     int64 // of its data
+	Size       int64
+	ModTime    int64 // in nanoseconds since 1970
+}
+
+// A Scanner walks the members of one archive.
+type Scanner struct {
+	in       window
+	pos      int64
+	previous string // the last member's name, to say where damage is
+	global   overrides
+	lastEnd  int64
+	closed   bool
+}
+
+// New returns a scanner of the size bytes of r.
+func New(r io.ReaderAt, size int64) *Scanner {
+	return &Scanner{in: window{r: r, size: size}}
+}
+
+// Closed reports, after Next has returned io.EOF, whether the archive ended as
+// a finished one does. If not, it may have been cut between two members.
+func (s *Scanner) Closed() bool { return s.closed }
+
+// End returns the offset just past the last member that Next has passed.
+func (s *Scanner) End() int64 { return s.lastEnd }
+
+// Bytes returns n bytes of the archive, valid until the next call of any method.
+func (s *Scanner) Bytes(off int64, n int) ([]byte, error) {
+	return s.in.read(off, n, streamRead)
+}
+
+// Next returns the next member, or io.EOF after the last.
+func (s *Scanner) Next() (Member, error) {
+	if s.in.size == 0 {
+		return Member{}, errors.New("the file is empty; " + remedy)
+	}
+	if err := s.skipZeros(); err != nil {
+		return Member{}, err
+	}
+	start, local := s.pos, overrides{}
+	for {
+		h, err := s.header()
+		if err != nil {
+			return Member{}, err
+		}
+		if !h.isExtension() {
+			return s.member(h, start, local)
+		}
+		global := h.typeflag() == typeGlobal
+		if err := s.extension(h, start, &local); err != nil {
+			return Member{}, err
+		}
+		if global && local == (overrides{}) {
+			s.lastEnd = s.pos
+			if err := s.skipZeros(); err != nil {
+				return Member{}, err
+			}
+			start = s.pos
+		}
+	}
+}
+
+// skipZeros moves past an end marker and its padding, to the first header of a
+// concatenated archive, or returns io.EOF if nothing else follows.
+func (s *Scanner) skipZeros() error {
+	start := s.pos
+	for s.pos < s.in.size {
+		n := int(min(blockSize, s.in.size-s.pos))
+		ahead := s.readSize()
+		if s.pos > start {
+			ahead = streamRead
+		}
+		b, err := s.in.read(s.pos, n, ahead)
+		if err != nil {
+			return err
+		}
+		if !isZero(b) {
+			if run := s.pos - start; run == blockSize || run > maxPadding {
+				return s.damage(start, "zeros stand where a header should be")
+			}
+			return nil
+		}
+		s.pos += int64(n)
+	}
+	s.closed = s.pos-start >= blockSize && s.pos-start <= maxPadding
+	if start == 0 && !s.closed {
+		return errors.New("the file holds nothing but zeros; " + remedy)
+	}
+	return io.EOF
+}
+
+// readSize reads far ahead while members are small, and little more than the
+// headers once it is cheaper to skip the data than to copy it.
+func (s *Scanner) readSize() int {
+	if s.in.strideIsSmall() {
+		return streamRead
+	}
+	return headerRead
+}
+
+// header reads the block at the scanner's position and checks it.
+func (s *Scanner) header() (*header, error) {
+	b, err := s.in.read(s.pos, int(min(blockSize, s.in.size-s.pos)), s.readSize())
+	switch {
+	case err != nil:
+		return nil, err
+	case len(b) == blockSize && (*header)(b).checksumOK():
+		return (*header)(b), nil
+	case s.pos == 0 && !hasMagic(b):
+		return nil, notTar(b)
+	case len(b) < blockSize:
+		return nil, s.damage(s.in.size, "the file is cut short in a header")
+	default:
+		return nil, s.damage(s.pos, "a header has a bad checksum")
+	}
+}
+
+// extension applies a header that describes the member or members after it.
+func (s *Scanner) extension(h *header, start int64, local *overrides) error {
+	at, flag := s.pos, h.typeflag()
+	size, ok := h.size()
+	switch {
+	case !ok:
+		return s.damage(at, errBadNumber.Error())
+	case size > maxExtension || at-start+size > maxExtension:
+		return s.damage(at, "a member's extended headers exceed the limit of 1 MiB")
+	case !s.advance(size):
+		return s.damage(s.in.size, "the file is cut short in an extended header")
+	}
+	data, err := s.in.read(at+blockSize, int(size), s.readSize())
+	if err != nil {
+		return err
+	}
+	switch flag {
+	case typeLongName:
+		local.name = string(cString(data))
+	case typeLongLink:
+		local.target = string(cString(data))
+	case typeGlobal:
+		err = s.global.parsePAX(data)
+	default:
+		err = local.parsePAX(data)
+	}
+	if err != nil {
+		return s.damage(at, err.Error())
+	}
+	return nil
+}
+
+func (s *Scanner) member(h *header, start int64, local overrides) (Member, error) {
+	// Of a global header only the time is honoured: one name or size for every
+	// member makes no sense.
+	if !local.hasModTime {
+		local.modTime, local.hasModTime = s.global.modTime, s.global.hasModTime
+	}
+	m, err := h.member(local)
+	if errors.Is(err, errBadNumber) {
+		err = s.damage(s.pos, err.Error())
+	}
+	if err != nil {
+		return Member{}, err
+	}
+	m.Start, m.Offset = start, s.pos+blockSize
+	if !s.advance(m.Size) {
+		return Member{}, fmt.Errorf("the file is cut short at byte %d, in member %q (%d bytes from byte %d); %s",
+			s.in.size, m.Name, m.Size, m.Offset, remedy)
+	}
+	s.in.observe(s.pos - start)
+	s.previous, s.lastEnd = m.Name, s.pos
+	return m, nil
+}
+
+// advance moves past a header and its padded data, if the file holds them.
+func (s *Scanner) advance(size int64) bool {
+	room := s.in.size - s.pos - blockSize
+	if size > room || size+-size&(blockSize-1) > room {
+		return false
+	}
+	s.pos += blockSize + size + -size&(blockSize-1)
+	return true
+}
+
+func (s *Scanner) damage(at int64, what string) error {
+	if s.previous == "" {
+		return fmt.Errorf("%s at byte %d; %s", what, at, remedy)
+	}
+	return fmt.Errorf("%s at byte %d, after member %q; %s", what, at, s.previous, remedy)
+}

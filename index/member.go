@@ -1,0 +1,110 @@
+package index
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+	"sync"
+)
+
+// An Extent is where a member's data lies.
+type Extent struct {
+	Shard  int
+	Offset int64
+	Size   int64
+
+	// Checked is set if Read compares the bytes with checksums, so that nothing
+	// else need vouch for them.
+	Checked bool
+}
+
+// A ReadFunc fills p from offset off of the shard that holds a member.
+type ReadFunc func(member Extent, p []byte, off int64) error
+
+var errMismatch = errors.New("it does not match its checksum in the index: the shard is damaged or has changed; " +
+	"if it was changed on purpose, run shardfs index and mount again")
+
+// Read copies a member's bytes from offset off into p, and returns how many:
+// len(p), unless the member ends first. Where the index has checksums, it
+// checks those bytes, and at offset 0 the member's headers too.
+func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
+	var (
+		e       Extent
+		own     span
+		backing [8]span
+		chunks  = backing[:0]
+	)
+	err := x.read(func(f *file) {
+		s := f.section(n.shard())
+		row := s.members.Row(n.number())
+		e = Extent{n.shard(), int64(row.Get(colOffset)), int64(row.Get(colSize)), f.shards[n.shard()].checked != 0}
+		p = p[:max(0, min(int64(len(p)), e.Size-off))]
+		if !e.Checked || len(p) == 0 && off > 0 {
+			return
+		}
+		own, chunks = span{row.Get(colLinkAt), row.Get(colLinkSize), row.Get(colLinkSum)}, chunks[:0]
+		for i := off / chunkSize; i <= max(off+int64(len(p))-1, 0)/chunkSize; i++ {
+			c := span{off: uint64(e.Offset + i*chunkSize), size: uint64(min(chunkSize, e.Size-i*chunkSize))}
+			if i == 0 {
+				headers := row.Get(colHeaderSize) * blockSize
+				c = span{c.off - headers, c.size + headers, row.Get(colSum)}
+			} else {
+				c.sum = s.sums.Row(row.Get(colMoreSums) + uint64(i) - 1).Get(0)
+			}
+			chunks = append(chunks, c)
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	if own.size > 0 {
+		err = readChecked(e, nil, int64(own.off), []span{own}, read)
+	}
+	switch {
+	case err != nil:
+	case len(chunks) > 0:
+		err = readChecked(e, p, e.Offset+off, chunks, read)
+	case len(p) > 0:
+		err = read(e, p, e.Offset+off)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("shard %s, member %q at byte %d: %w", x.cfg.Shards[e.Shard].Location, x.pathOf(n), e.Offset+off, err)
+	}
+	return len(p), nil
+}
+
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
+// readChecked reads adjacent chunks, checks each, and fills p from shard offset off.
+func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) error {
+	start, last := chunks[0].off, chunks[len(chunks)-1]
+	size := int(last.off + last.size - start)
+	buf := scratch.Get().(*[]byte)
+	defer scratch.Put(buf)
+	if cap(*buf) < size {
+		*buf = make([]byte, size+chunkSize)
+	}
+	data := (*buf)[:size]
+	if err := read(e, data, int64(start)); err != nil {
+		return err
+	}
+	for _, c := range chunks {
+		if !c.matches(data[c.off-start:][:c.size]) {
+			return errMismatch
+		}
+	}
+	copy(p, data[off-int64(start):])
+	return nil
+}
+
+func (s span) matches(data []byte) bool { return uint64(crc32.Checksum(data, castagnoli)) == s.sum }
+
+// pathOf returns a member's path for a message, or nothing if it cannot be had.
+func (x *Index) pathOf(n Node) (path string) {
+	_ = x.read(func(f *file) {
+		s := f.section(n.shard())
+		path = strings.Clone(s.path(s.members.Row(n.number())))
+	})
+	return path
+}

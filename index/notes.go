@@ -1,0 +1,89 @@
+package index
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// A note records one kind of oddity, so that every mount can warn of it without
+// scanning again.
+type note struct {
+	count   uint64
+	example string
+}
+
+type noteKind int
+
+// These numbers are stored: add to the end.
+const (
+	noteUnfinished noteKind = iota
+	noteNoSamples
+	noteEscapes
+	noteSpecial
+	noteMemberRepeats
+	noteFileReplaced
+	noteKeyRepeats
+	noteFileRepeats
+	noteNameTaken
+	noteKinds
+)
+
+type notes [noteKinds]note
+
+func (n *notes) add(kind noteKind, example func() string) {
+	if n[kind].count++; n[kind].count == 1 {
+		n[kind].example = example()
+	}
+}
+
+func quoted(path string) func() string {
+	return func() string { return strconv.Quote(path) }
+}
+
+// warnings says, for each kind, what is counted and what follows from it.
+var warnings = [noteKinds]struct{ one, many, consequence string }{
+	noteUnfinished: {"shard has no proper end marker", "shards have no proper end marker",
+		"a shard that was cut between two members looks the same, so check the sample counts"},
+	noteNoSamples: {"shard has files but no samples", "shards have files but no samples",
+		"a sample's members need a dot in their name and no hidden part in their path"},
+	noteEscapes: {"member has a path that leaves the root", "members have paths that leave the root",
+		"such members are left out"},
+	noteSpecial: {"member is a device or FIFO", "members are devices or FIFOs",
+		"such members are left out"},
+	noteMemberRepeats: {"sample repeats a member's name within its shard", "samples repeat a member's name within their shard",
+		"a repeat is keyed <key>~2, <key>~3 and so on"},
+	noteFileReplaced: {"file outside samples repeats within its shard", "files outside samples repeat within their shard",
+		"the last of a name wins, as with tar"},
+	noteKeyRepeats: {"sample repeats a key of an earlier shard", "samples repeat a key of an earlier shard",
+		"files/ shows a repeat as <key>~<stem>.<ext>"},
+	noteFileRepeats: {"file outside samples repeats a name of an earlier shard", "files outside samples repeat a name of an earlier shard",
+		"files/ marks a repeat with ~<stem>"},
+	noteNameTaken: {"name is taken by a directory or a marked name", "names are taken by a directory or a marked name",
+		"such a name gets ~2, ~3 and so on"},
+}
+
+// Warnings returns one message for each kind of oddity that the shards have.
+func (x *Index) Warnings() []string {
+	f := x.current.Load()
+	var messages []string
+	for kind, words := range warnings {
+		sum := f.notes[kind]
+		for i := range f.shards {
+			n := f.shards[i].notes[kind]
+			if sum.count == 0 && n.count > 0 {
+				sum.example = x.cfg.Shards[i].Name
+				if n.example != "" {
+					sum.example = n.example + " in " + sum.example
+				}
+			}
+			sum.count += n.count
+		}
+		switch {
+		case sum.count == 1:
+			messages = append(messages, fmt.Sprintf("1 %s (%s); %s", words.one, sum.example, words.consequence))
+		case sum.count > 1:
+			messages = append(messages, fmt.Sprintf("%d %s (first: %s); %s", sum.count, words.many, sum.example, words.consequence))
+		}
+	}
+	return messages
+}

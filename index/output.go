@@ -1,0 +1,132 @@
+package index
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// An output is an index file being written into the store. If the store fails,
+// at the start or half way, the file moves to memory and the build goes on.
+type output struct {
+	store store
+	path  string // its name when finished
+	log   *slog.Logger
+
+	mu       sync.Mutex
+	fd       *os.File
+	size     int64
+	inMemory bool
+}
+
+func (s store) create(shards []Shard, log *slog.Logger) (*output, error) {
+	o := &output{store: s, path: s.path(shards), log: log}
+	var err error
+	if s != "" {
+		if err = os.MkdirAll(string(s), 0o700); err == nil {
+			o.fd, err = os.CreateTemp(string(s), filepath.Base(o.path)+".*"+tempSuffix)
+		}
+	}
+	if o.fd == nil {
+		if err := o.moveToMemory(err); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := o.append([]byte(magic)); err != nil {
+		o.close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func (o *output) warn(cause error) {
+	o.log.Warn(fmt.Sprintf("cannot keep the index in the cache directory (%v), so the next mount will scan again; "+
+		"name another with --cache-dir", cause))
+}
+
+func (o *output) moveToMemory(cause error) error {
+	if cause != nil {
+		o.warn(cause)
+	}
+	n, err := unix.MemfdCreate("shardfs-index", unix.MFD_CLOEXEC)
+	if err != nil {
+		return fmt.Errorf("cannot keep the index in memory: %w", err)
+	}
+	memory := os.NewFile(uintptr(n), "in memory")
+	if o.fd != nil {
+		_, err = io.Copy(memory, io.NewSectionReader(o.fd, 0, o.size))
+		o.close()
+	}
+	o.fd, o.path, o.inMemory = memory, memory.Name(), true
+	return err
+}
+
+// append adds data to the file and returns where it starts.
+func (o *output) append(data []byte) (uint64, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, err := o.fd.WriteAt(data, o.size)
+	if err != nil && !o.inMemory {
+		if err = o.moveToMemory(err); err == nil {
+			_, err = o.fd.WriteAt(data, o.size)
+		}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("writing the index: %w", err)
+	}
+	o.size += int64(len(data))
+	return uint64(o.size) - uint64(len(data)), nil
+}
+
+// appendMerged merges the sections written so far.
+func (o *output) appendMerged(ctx context.Context, c *catalog) error {
+	sections, err := mapFile(o.fd)
+	if err != nil {
+		return fmt.Errorf("index %s: %w", o.path, err)
+	}
+	defer unmap(sections)
+	var blob []byte
+	if damage := guard(func() { blob, c.mergedAt.id, err = merge(ctx, c, sections) }); damage != nil {
+		return fmt.Errorf("index %s was damaged while it was written: %w", o.path, damage)
+	}
+	if err != nil {
+		return err
+	}
+	c.mergedAt.size = uint64(len(blob))
+	c.mergedAt.off, err = o.append(blob)
+	return err
+}
+
+// finish gives the file its name and maps it. It is not synced: after a crash,
+// its checksums tell what was lost.
+func (o *output) finish(c *catalog) (*file, error) {
+	if _, err := o.append(appendFooter(c.encode())); err != nil {
+		return nil, err
+	}
+	if !o.inMemory {
+		if err := os.Rename(o.fd.Name(), o.path); err != nil {
+			o.warn(err)
+		}
+		o.store.prune(time.Now())
+	}
+	f, err := loadFile(o.fd, o.path)
+	if err != nil {
+		return nil, fmt.Errorf("index %s: %w", o.path, err)
+	}
+	return f, nil
+}
+
+// close releases the file, and removes it unless finish has named it.
+func (o *output) close() {
+	if !o.inMemory {
+		_ = os.Remove(o.fd.Name())
+	}
+	_ = o.fd.Close()
+}
