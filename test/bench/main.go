@@ -1,0 +1,93 @@
+// Command bench measures shardfs beside its peers, in one run on one machine.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"shardfs/test/internal/tools"
+)
+
+// A row is one piece of work and its targets.
+type row struct {
+	name      string
+	run       func(*bench) error
+	onRequest bool
+}
+
+var rows = []row{
+	{name: "small", run: (*bench).smallFiles},
+	{name: "cold-ordered", run: func(b *bench) error { return b.coldFiles("ordered") }},
+	{name: "cold-shuffled", run: func(b *bench) error { return b.coldFiles("shuffled") }},
+	{name: "imagefolder", run: (*bench).imageFolder},
+	{name: "mount", run: (*bench).mountTimes},
+	{name: "scale", run: (*bench).scale},
+	{name: "read-paths", run: (*bench).readPaths},
+	{name: "beyond-ram", run: (*bench).beyondRAM, onRequest: true},
+}
+
+// A bench is one run of the benchmarks.
+type bench struct {
+	ctx     context.Context
+	dir     string
+	shardfs string
+	python  string
+	runs    int
+	only    string
+}
+
+func main() {
+	b := &bench{}
+	names := flag.String("rows", "", "rows to run, with commas between (default all but beyond-ram)")
+	flag.StringVar(&b.dir, "dir", filepath.Join(tools.Dir(), "bench"), "where datasets are made and kept")
+	flag.StringVar(&b.shardfs, "shardfs", filepath.Join(tools.Checkout(), "bin", "shardfs"), "the binary to measure")
+	flag.IntVar(&b.runs, "runs", 5, "runs of each contender")
+	flag.StringVar(&b.only, "only", "", "run only the contenders whose names contain this, while tuning")
+	flag.Parse()
+	if err := b.run(*names); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run(names string) (err error) {
+	chosen := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.onRequest })
+	if names != "" {
+		chosen = nil
+		for name := range strings.SplitSeq(names, ",") {
+			i := slices.IndexFunc(rows, func(r row) bool { return r.name == name })
+			if i < 0 {
+				return fmt.Errorf("there is no row %q; docs/performance.md lists them", name)
+			}
+			chosen = append(chosen, rows[i])
+		}
+	}
+	var stop func()
+	b.ctx, stop = signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	if b.python, err = tools.Python(); err != nil {
+		return err
+	}
+	version, err := b.output(b.python, "--version")
+	if err != nil {
+		return err
+	}
+	kernel, _ := b.output("uname", "-sr")
+	fmt.Printf("%s, %d cores, %s, medians of %d runs\n", kernel, runtime.NumCPU(), version, b.runs)
+	for _, r := range chosen {
+		fmt.Printf("\n== %s\n", r.name)
+		if err := r.run(b); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+	}
+	return nil
+}

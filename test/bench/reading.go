@@ -1,0 +1,183 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"shardfs/test/internal/synthetic"
+	"shardfs/test/internal/tools"
+)
+
+var (
+	smallSpec = synthetic.Spec{Files: 100_000, Size: 8_000, Shards: 10, Classes: 100}
+	largeSpec = synthetic.Spec{Files: 20_000, Size: 110_000, Shards: 20, Classes: 100}
+)
+
+func (d dataset) reader(root, order string) ([]string, error) {
+	names, err := d.names()
+	return []string{tools.Script("read_files.py"), root, names, order}, err
+}
+
+func (d dataset) warmAll(contenders []contender) error {
+	for _, c := range contenders {
+		source, err := c.source()
+		if err == nil {
+			err = d.warm(source)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warmEpochs measures two shuffled epochs of each contender from the page cache.
+// It calls between, if set, before the second and after it.
+func (d dataset) warmEpochs(f *figures, contenders []contender, between func(name, root string) error) error {
+	if err := d.warmAll(contenders); err != nil {
+		return err
+	}
+	return d.alternate(contenders, func(name, root string) error {
+		args, err := d.reader(root, "shuffled")
+		if err != nil {
+			return err
+		}
+		err = d.epochs(args, 2, func(epoch int) error {
+			if epoch == 1 {
+				return nil
+			}
+			return between(name, root)
+		}, func(epoch int, seconds float64) {
+			f.add(fmt.Sprintf("%s, epoch %d", name, epoch), float64(d.spec.Files)/seconds)
+		})
+		return errors.Join(err, between(name, root))
+	})
+}
+
+func (b *bench) smallFiles() error {
+	d := b.dataset(smallSpec)
+	var f figures
+	var served []float64 // before and after each epoch 2
+	err := d.warmEpochs(&f, []contender{d.shardfsWith("shardfs"), d.ratarmount(), d.squashfuse(), d.looseFiles()}, func(name, root string) error {
+		if name != "shardfs" {
+			return nil
+		}
+		bytes, err := counter(root, "served_bytes")
+		served = append(served, bytes)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.print("files/s")
+	atLeast("epoch 1 / ratarmount", f.ratio("shardfs, epoch 1", "ratarmount, epoch 1"), 3.5)
+	atLeast("epoch 1 / squashfuse", f.ratio("shardfs, epoch 1", "squashfuse, epoch 1"), 2)
+	atLeast("epoch 2 / ratarmount", f.ratio("shardfs, epoch 2", "ratarmount, epoch 2"), 5)
+	most := 0.0
+	for i := 0; i < len(served); i += 2 {
+		most = max(most, served[i+1]-served[i])
+	}
+	atMost("bytes that the daemon served in epoch 2, worst run", most, 0)
+	return nil
+}
+
+// coldEpoch measures one epoch of a mounted tree from an empty page cache.
+func (d dataset) coldEpoch(root, order string) (filesPerSecond float64, err error) {
+	args, err := d.reader(root, order)
+	if err != nil {
+		return 0, err
+	}
+	err = d.epochs(args, 1, func(int) error { return dropCaches() }, func(_ int, seconds float64) {
+		filesPerSecond = float64(d.spec.Files) / seconds
+	})
+	return filesPerSecond, err
+}
+
+func (d dataset) coldEpochs(f *figures, order, suffix string, contenders ...contender) error {
+	return d.alternate(contenders, func(name, root string) error {
+		rate, err := d.coldEpoch(root, order)
+		f.add(name+suffix, rate)
+		return err
+	})
+}
+
+func (b *bench) coldFiles(order string) error {
+	d := b.dataset(largeSpec)
+	var f figures
+	if err := d.coldEpochs(&f, order, "", d.shardfsWith("shardfs"), d.ratarmount(), d.looseFiles()); err != nil {
+		return err
+	}
+	f.print("files/s")
+	atLeast("shardfs / ratarmount", f.ratio("shardfs", "ratarmount"), 2)
+	atLeast("shardfs / loose files", f.ratio("shardfs", "loose files"), 0.8)
+	return nil
+}
+
+// readPaths has no target. It is the evidence for what --read-path auto chooses.
+func (b *bench) readPaths() error {
+	paths := func(d dataset) []contender {
+		return []contender{d.shardfsWith("direct", "--read-path", "direct"), d.shardfsWith("blocks", "--read-path", "blocks")}
+	}
+	small, large := b.dataset(smallSpec), b.dataset(largeSpec)
+	var f figures
+	err := errors.Join(
+		small.warmEpochs(&f, paths(small), func(_, _ string) error { return nil }),
+		large.coldEpochs(&f, "ordered", ", 110 KB cold in order", paths(large)...),
+		large.coldEpochs(&f, "shuffled", ", 110 KB cold shuffled", paths(large)...))
+	f.print("files/s")
+	return err
+}
+
+func (b *bench) beyondRAM() error {
+	var machine unix.Sysinfo_t
+	if err := unix.Sysinfo(&machine); err != nil {
+		return err
+	}
+	spec := largeSpec
+	spec.Shards = int(uint64(machine.Totalram) * uint64(machine.Unit) * 5 / 4 / uint64(1000*spec.Size)) //nolint:unconvert // narrower on some machines
+	spec.Files = 1000 * spec.Shards
+	d := b.dataset(spec)
+	megabytes := float64(spec.Size) / 1e6
+	var f figures
+	err := b.alternate([]contender{d.shardfsWith("shardfs"), {name: "cat", source: d.shards}}, func(name, root string) error {
+		if name == "shardfs" {
+			rate, err := d.coldEpoch(root, "ordered")
+			f.add(name, rate*megabytes)
+			return err
+		}
+		if err := dropCaches(); err != nil {
+			return err
+		}
+		seconds, err := b.shell(`cat "$1"/*.tar >/dev/null`, root)
+		f.add(name, float64(spec.Files)*megabytes/seconds)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.print("MB/s")
+	atLeast("shardfs / cat", f.ratio("shardfs", "cat"), 0.7)
+	return nil
+}
+
+func (b *bench) imageFolder() error {
+	d := dataset{bench: b, dir: filepath.Join(b.dir, "jpegs"), spec: synthetic.Spec{Files: 6000}, jpegs: true}
+	contenders := []contender{d.shardfsWith("shardfs"), d.looseFiles()}
+	if err := d.warmAll(contenders); err != nil {
+		return err
+	}
+	var f figures
+	err := b.alternate(contenders, func(name, root string) error {
+		return b.epochs([]string{"-W", "ignore", tools.Script("decode_images.py"), root}, 1, func(int) error { return nil },
+			func(_ int, seconds float64) { f.add(name, float64(d.spec.Files)/seconds) })
+	})
+	if err != nil {
+		return err
+	}
+	f.print("images/s")
+	atLeast("shardfs / loose files", f.ratio("shardfs", "loose files"), 0.9)
+	return nil
+}

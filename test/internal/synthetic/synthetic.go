@@ -1,0 +1,69 @@
+// Package synthetic writes seeded datasets for the demo, the tests and the
+// benchmarks.
+package synthetic
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// A Spec describes a dataset of equal files in class directories.
+type Spec struct {
+	Files, Size, Shards, Classes int
+}
+
+// Name returns the path of file i. Its last part is 16 bytes long.
+func (s Spec) Name(i int) string {
+	return fmt.Sprintf("%03d/%012d.bin", i%s.Classes, i)
+}
+
+// Content returns the bytes of file i: the last part of its name, so that a
+// reader can tell it has the right file, and then noise.
+func (s Spec) Content(i int) []byte {
+	data := make([]byte, s.Size)
+	if s.Size > 0 {
+		name := filepath.Base(s.Name(i))
+		var seed [32]byte
+		copy(seed[:], name)
+		_, _ = rand.NewChaCha8(seed).Read(data) // it cannot fail
+		copy(data, name)
+	}
+	return data
+}
+
+// ShardName returns the file name of shard n.
+func ShardName(n int) string { return fmt.Sprintf("train-%06d.tar", n) }
+
+// ShardOf returns the shard that holds file i.
+func (s Spec) ShardOf(i int) int { return i * s.Shards / s.Files }
+
+// WriteShards writes the dataset as ustar shards into dir.
+func (s Spec) WriteShards(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for n, i := 0, 0; n < s.Shards; n++ {
+		file, err := os.Create(filepath.Join(dir, ShardName(n)))
+		if err != nil {
+			return err
+		}
+		buffered := bufio.NewWriterSize(file, 1<<20)
+		w := tar.NewWriter(buffered)
+		for ; err == nil && i < s.Files && s.ShardOf(i) == n; i++ {
+			err = w.WriteHeader(&tar.Header{Name: s.Name(i), Size: int64(s.Size), Mode: 0o644, ModTime: time.Unix(1.7e9+int64(i), 0)})
+			if err == nil {
+				_, err = w.Write(s.Content(i))
+			}
+		}
+		if err = errors.Join(err, w.Close(), buffered.Flush(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
