@@ -59,13 +59,11 @@ func (b *blocks) block(shard int, off int64, fetch bool) []byte {
 	return found.wait()
 }
 
-func (b *blocks) warm(p piece) {
+func (b *blocks) warm(p piece, _ bool) {
 	for off := p.off - p.off%blockSize; off < p.off+p.size; off += blockSize {
 		b.block(p.shard, off, true)
 	}
 }
-
-func (b *blocks) release(piece) {}
 
 // window leaves the stage room for what has been read as well: by age, that is
 // evicted after what was fetched before it.

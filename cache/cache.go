@@ -61,10 +61,7 @@ type readPath interface {
 	read(r Request, p []byte, a policy.Advice) error
 
 	// warm makes later reads of a piece fast. It returns when they are.
-	warm(piece)
-
-	// release is told of a piece that a reader has passed.
-	release(piece)
+	warm(p piece, inRun bool)
 
 	// window is how many bytes may be warmed ahead of all readers together.
 	window() int64

@@ -22,10 +22,9 @@ type prefetcher struct {
 	shards *shards
 	path   readPath
 
-	ahead, behind chan piece
-	fill          chan piece    // unbuffered, so that a fill never holds up ahead
-	wake          chan struct{} // a shuffled read has happened
-	shuffled      atomic.Int64  // bytes read while the pattern was a shuffle
+	ahead    chan piece
+	wake     chan struct{} // a shuffled read has happened
+	shuffled atomic.Int64  // bytes read while the pattern was a shuffle
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -35,7 +34,7 @@ func startPrefetcher(s *shards, path readPath) *prefetcher {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &prefetcher{
 		shards: s, path: path, cancel: cancel,
-		ahead: make(chan piece, 1024), behind: make(chan piece, 64), fill: make(chan piece), wake: make(chan struct{}, 1),
+		ahead: make(chan piece, 1024), wake: make(chan struct{}, 1),
 	}
 	for range prefetchWorkers {
 		p.running.Go(func() { p.work(ctx) })
@@ -51,8 +50,7 @@ func (p *prefetcher) stop() {
 
 // follow queues the advice on a read of n bytes. It never blocks.
 func (p *prefetcher) follow(a policy.Advice, n int) {
-	p.offer(p.ahead, a.Ahead)
-	p.offer(p.behind, a.Behind)
+	p.queue(a.Ahead)
 	if a.Pattern != policy.Shuffled {
 		return
 	}
@@ -66,13 +64,13 @@ func (p *prefetcher) follow(a policy.Advice, n int) {
 	}
 }
 
-func (p *prefetcher) offer(queue chan<- piece, r policy.Range) {
+func (p *prefetcher) queue(r policy.Range) {
 	if r.Empty() {
 		return
 	}
 	for piece := range p.shards.pieces(r) {
 		select {
-		case queue <- piece:
+		case p.ahead <- piece:
 		default:
 			return
 		}
@@ -83,18 +81,15 @@ func (p *prefetcher) work(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case piece := <-p.ahead:
-			p.path.warm(piece)
-		case piece := <-p.fill:
-			p.path.warm(piece)
-		case piece := <-p.behind:
-			p.path.release(piece)
+			p.path.warm(piece, true)
 		case <-ctx.Done():
 		}
 	}
 }
 
 // fillWhileShuffled streams the shards in from the start when a shuffle begins,
-// and again for each further epoch, in case some have been evicted since.
+// and again for each further epoch, in case some have been evicted since. It
+// asks for one piece at a time, so that readers never queue behind more.
 func (p *prefetcher) fillWhileShuffled(ctx context.Context) {
 	for due := int64(0); p.awaitShuffle(ctx); {
 		if p.shuffled.Load() < due {
@@ -109,9 +104,7 @@ func (p *prefetcher) fillWhileShuffled(ctx context.Context) {
 				}
 				heard = time.Now()
 			}
-			select {
-			case p.fill <- piece:
-			case <-ctx.Done():
+			if p.path.warm(piece, false); ctx.Err() != nil {
 				return
 			}
 		}

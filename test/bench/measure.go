@@ -132,9 +132,3 @@ func dropCaches() error {
 	}
 	return nil
 }
-
-// warm reads every file below a path into the page cache.
-func (b *bench) warm(path string) error {
-	_, err := b.shell(`find "$1" -type f -exec cat {} + >/dev/null`, path)
-	return err
-}

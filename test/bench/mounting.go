@@ -26,15 +26,12 @@ func (d dataset) timedMount(use func(root string) error) (seconds float64, err e
 
 func (b *bench) mountTimes() error {
 	d := b.dataset(synthetic.Spec{Files: 1_000_000, Size: 1000, Shards: 100, Classes: 100})
-	shards, err := d.shards()
-	if err != nil {
-		return err
-	}
-	if err := b.warm(shards); err != nil {
-		return err
-	}
 	var f figures
 	for range b.runs {
+		shards, err := d.warmed(d.shardfsWith("shardfs"))[0].source()
+		if err != nil {
+			return err
+		}
 		tar, tarErr := b.shell(`for shard in "$1"/*.tar; do tar tf "$shard"; done >/dev/null`, shards)
 		clearErr := os.RemoveAll(d.cacheDir())
 		first, firstErr := d.timedMount(nil)

@@ -21,26 +21,25 @@ func (d dataset) reader(root, order string) ([]string, error) {
 	return []string{tools.Script("read_files.py"), root, names, order}, err
 }
 
-func (d dataset) warmAll(contenders []contender) error {
-	for _, c := range contenders {
-		source, err := c.source()
-		if err == nil {
-			err = d.warm(source)
-		}
-		if err != nil {
-			return err
+// warmed makes contenders read their source into the page cache before every
+// run, since the kernel may have evicted it during another's.
+func (d dataset) warmed(contenders ...contender) []contender {
+	for i, c := range contenders {
+		contenders[i].source = func() (string, error) {
+			source, err := c.source()
+			if err == nil {
+				_, err = d.shell(`find "$1" -type f -exec cat {} + >/dev/null`, source)
+			}
+			return source, err
 		}
 	}
-	return nil
+	return contenders
 }
 
 // warmEpochs measures two shuffled epochs of each contender from the page cache.
-// It calls between, if set, before the second and after it.
+// It calls between before the second and after it.
 func (d dataset) warmEpochs(f *figures, contenders []contender, between func(name, root string) error) error {
-	if err := d.warmAll(contenders); err != nil {
-		return err
-	}
-	return d.alternate(contenders, func(name, root string) error {
+	return d.alternate(d.warmed(contenders...), func(name, root string) error {
 		args, err := d.reader(root, "shuffled")
 		if err != nil {
 			return err
@@ -165,12 +164,8 @@ func (b *bench) beyondRAM() error {
 
 func (b *bench) imageFolder() error {
 	d := dataset{bench: b, dir: filepath.Join(b.dir, "jpegs"), spec: synthetic.Spec{Files: 6000}, jpegs: true}
-	contenders := []contender{d.shardfsWith("shardfs"), d.looseFiles()}
-	if err := d.warmAll(contenders); err != nil {
-		return err
-	}
 	var f figures
-	err := b.alternate(contenders, func(name, root string) error {
+	err := b.alternate(d.warmed(d.shardfsWith("shardfs"), d.looseFiles()), func(name, root string) error {
 		return b.epochs([]string{"-W", "ignore", tools.Script("decode_images.py"), root}, 1, func(int) error { return nil },
 			func(_ int, seconds float64) { f.add(name, float64(d.spec.Files)/seconds) })
 	})

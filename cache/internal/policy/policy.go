@@ -29,7 +29,6 @@ func (r Range) Empty() bool { return r.End <= r.Start }
 type Advice struct {
 	Pattern Pattern
 	Ahead   Range // will be read soon, and was not advised to this reader before
-	Behind  Range // was passed by this reader
 	InRun   bool  // the read lies in what was advised, or leads up to it
 }
 
@@ -58,7 +57,6 @@ type cursor struct {
 	members     int
 	credit      int64 // bytes of reading in order that its window rests on
 	ahead       int64 // advised up to here
-	behind      int64 // released up to here
 	used        uint64
 }
 
@@ -106,9 +104,6 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 	if from, to := max(c.ahead, c.next), min(c.next+window, limit); to-from >= min(window/4, 4*step) || to == limit && to > from {
 		a.Ahead, c.ahead = Range{from, to}, to
 	}
-	if to := c.next - reach; to-c.behind >= 4*step {
-		a.Behind, c.behind = Range{c.behind, to}, to
-	}
 	return a
 }
 
@@ -130,7 +125,7 @@ func (p *Policy) cursorFor(read Range) (c *cursor, continued bool) {
 	if c != nil {
 		return c, true
 	}
-	*idlest = cursor{start: read.Start, next: read.Start, behind: read.Start}
+	*idlest = cursor{start: read.Start, next: read.Start}
 	return idlest, false
 }
 

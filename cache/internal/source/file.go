@@ -125,35 +125,6 @@ func (f *File) read(fd int, p []byte, off int64, anyVersion bool) error {
 	return nil
 }
 
-// Warm reads a range into the kernel's page cache, and returns when it is there.
-func (f *File) Warm(off, n int64) error {
-	fd, err := f.pool.acquire(f)
-	if err != nil {
-		return err
-	}
-	defer f.pool.release(f)
-	// The kernel cuts each request down to the device's read-ahead, which may be
-	// as little as this.
-	const piece = 128 << 10
-	for at := off; at < off+n; at += piece {
-		if err := unix.Fadvise(fd, at, min(piece, off+n-at), unix.FADV_WILLNEED); err != nil {
-			return err
-		}
-	}
-	var last [1]byte
-	return f.read(fd, last[:], off+n-1, true)
-}
-
-// Drop takes a range out of the kernel's page cache.
-func (f *File) Drop(off, n int64) error {
-	fd, err := f.pool.acquire(f)
-	if err != nil {
-		return err
-	}
-	defer f.pool.release(f)
-	return unix.Fadvise(fd, off, n, unix.FADV_DONTNEED)
-}
-
 // A Scanner reads a file from front to back. It has a descriptor of its own, so
 // that the kernel reads ahead for it.
 type Scanner struct {

@@ -20,6 +20,8 @@ const forever = 10 * 365 * 24 * 60 * 60
 type adapter struct {
 	fuse.RawFileSystem
 	Config
+	server    *fuse.Server
+	given     *given
 	owner     fuse.Owner
 	offered   uint64 // the kernel's capabilities
 	snapshots snapshots
@@ -27,7 +29,7 @@ type adapter struct {
 }
 
 func (a *adapter) Init(server *fuse.Server) {
-	if !a.Baseline {
+	if a.server = server; !a.Baseline {
 		a.offered = server.KernelSettings().Flags64()
 	}
 }
@@ -91,7 +93,10 @@ func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out 
 	return fuse.OK
 }
 
-func (a *adapter) Forget(id, _ uint64) { a.snapshots.forget(id) }
+func (a *adapter) Forget(id, _ uint64) {
+	a.snapshots.forget(id)
+	a.given.forget(index.Node(id))
+}
 
 func (a *adapter) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	var attr view.Attr
@@ -145,6 +150,7 @@ func (a *adapter) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.Rea
 		return nil, a.fail(err)
 	}
 	if node >= index.MinNode {
+		a.given.add(node)
 		a.Counters.ReadRequests.Add(1)
 		a.Counters.ServedBytes.Add(int64(n))
 	}

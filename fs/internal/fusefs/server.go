@@ -47,7 +47,7 @@ const optional = fuse.CAP_NO_OPEN_SUPPORT | fuse.CAP_NO_OPENDIR_SUPPORT | fuse.C
 // channel is closed when the connection has ended and no request is left.
 func Start(fd int, cfg Config) (<-chan struct{}, error) {
 	a := &adapter{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: cfg,
+		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: cfg, given: newGiven(),
 		owner: fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
 	}
 	options := &fuse.MountOptions{

@@ -1,0 +1,90 @@
+package fusefs
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"shardfs/index"
+)
+
+// A reader that asks whether a file is a terminal is about to read it: that is
+// what Python's open does, up to 3.13. The question reaches the daemon anyway,
+// so the file's data is pushed into the kernel's cache before the answer, and the
+// read that follows needs no round trip of its own.
+
+// maxPushes is well below the requests that are served at once. A push may wait
+// for a read of the same file, so there must always be room to answer one.
+const maxPushes = 32
+
+// given records the members whose data the kernel has had since it last forgot
+// them. It is a hint: if the kernel has evicted the data, it asks again.
+type given struct {
+	mu      sync.Mutex
+	bits    map[index.Node]uint64 // 64 neighbours to a word
+	pushing []index.Node
+	pushed  sync.Cond
+}
+
+var pushBuffers = sync.Pool{New: func() any { return new([MaxRead]byte) }}
+
+func newGiven() *given {
+	g := &given{bits: map[index.Node]uint64{}}
+	g.pushed.L = &g.mu
+	return g
+}
+
+func (g *given) add(n index.Node) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.bits[n/64] |= 1 << (n % 64)
+}
+
+func (g *given) forget(n index.Node) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if word := g.bits[n/64] &^ (1 << (n % 64)); word != 0 {
+		g.bits[n/64] = word
+	} else {
+		delete(g.bits, n/64)
+	}
+}
+
+// begin reports whether the caller is to push n. If a push of it is under way,
+// it waits for that, so that this reader's read does not cross it.
+func (g *given) begin(n index.Node) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for slices.Contains(g.pushing, n) {
+		g.pushed.Wait()
+	}
+	if g.bits[n/64]&(1<<(n%64)) != 0 || len(g.pushing) == maxPushes {
+		return false
+	}
+	g.bits[n/64] |= 1 << (n % 64)
+	g.pushing = append(g.pushing, n)
+	return true
+}
+
+func (g *given) end(n index.Node) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pushing = slices.DeleteFunc(g.pushing, func(other index.Node) bool { return other == n })
+	g.pushed.Broadcast()
+}
+
+// push gives the kernel the start of a member. Any failure is left for the read
+// to meet and report.
+func (a *adapter) push(node index.Node) {
+	if a.Baseline || node < index.MinNode || node >= firstSnapshotID || !a.given.begin(node) {
+		return
+	}
+	defer a.given.end(node)
+	buf := pushBuffers.Get().(*[MaxRead]byte)
+	defer pushBuffers.Put(buf)
+	n, err := a.Tree.Read(node, buf[:], 0)
+	if err == nil && a.server.InodeNotifyStoreCache(uint64(node), 0, buf[:n]) == fuse.OK {
+		a.Counters.ServedBytes.Add(int64(n))
+	}
+}
