@@ -1,7 +1,9 @@
 package fusefs
 
 import (
+	"fmt"
 	"io/fs"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -20,7 +22,6 @@ const forever = 10 * 365 * 24 * 60 * 60
 type adapter struct {
 	fuse.RawFileSystem
 	Config
-	server    *fuse.Server
 	given     *given
 	owner     fuse.Owner
 	offered   uint64 // the kernel's capabilities
@@ -28,17 +29,15 @@ type adapter struct {
 	errors    errorLog
 }
 
-func (a *adapter) Init(server *fuse.Server) {
-	if a.server = server; !a.Baseline {
-		a.offered = server.KernelSettings().Flags64()
-	}
-}
-
 // fail is where an error becomes an errno.
 func (a *adapter) fail(err error) fuse.Status {
 	a.Counters.ReadErrors.Add(1)
 	a.errors.log(a.Log, err, time.Now())
 	return fuse.EIO
+}
+
+func (a *adapter) failPanic(cause any) fuse.Status {
+	return a.fail(fmt.Errorf("internal error: %v: %s", cause, debug.Stack()))
 }
 
 func unixMode(mode fs.FileMode) uint32 {
@@ -138,23 +137,23 @@ func (a *adapter) OpenDir(<-chan struct{}, *fuse.OpenIn, *fuse.OpenOut) fuse.Sta
 
 func (a *adapter) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }
 
-// Read ignores interrupts: any signal to the reader sends one, and the reader
-// would take a failure for damage.
-func (a *adapter) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
-	if s, ok := a.snapshots.get(in.NodeId); ok {
-		return fuse.ReadResultData(buf[:copy(buf, s.data[min(in.Offset, uint64(len(s.data))):])]), fuse.OK
+// read copies and never splices: a shard's bytes must be checked after they are
+// read and before the kernel has them.
+func (a *adapter) read(id uint64, buf []byte, off uint64) (int, fuse.Status) {
+	if s, ok := a.snapshots.get(id); ok {
+		return copy(buf, s.data[min(off, uint64(len(s.data))):]), fuse.OK
 	}
-	node := index.Node(in.NodeId)
-	n, err := a.Tree.Read(node, buf, int64(in.Offset))
+	node := index.Node(id)
+	n, err := a.Tree.Read(node, buf, int64(off))
 	if err != nil {
-		return nil, a.fail(err)
+		return 0, a.fail(err)
 	}
 	if node >= index.MinNode {
 		a.given.add(node)
 		a.Counters.ReadRequests.Add(1)
 		a.Counters.ServedBytes.Add(int64(n))
 	}
-	return fuse.ReadResultData(buf[:n]), fuse.OK
+	return n, fuse.OK
 }
 
 func (a *adapter) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {

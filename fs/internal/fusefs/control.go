@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/view"
-	"shardfs/index"
 )
 
 // An ioctl on the mount's root is how another process asks about the daemon. It
@@ -23,9 +22,6 @@ const (
 	identityCommand = 2<<30 | identitySize<<16 | 's'<<8 | 1
 )
 
-// ioctlOnDirectory is FUSE_IOCTL_DIR.
-const ioctlOnDirectory = 1 << 4
-
 func pidNamespace() uint64 {
 	var st unix.Stat_t
 	_ = unix.Stat("/proc/self/ns/pid", &st) // zero on a kernel without namespaces
@@ -33,9 +29,6 @@ func pidNamespace() uint64 {
 }
 
 func (a *adapter) Ioctl(_ <-chan struct{}, in *fuse.IoctlIn, _ []byte, _ *fuse.IoctlOut, out []byte) fuse.Status {
-	if in.Cmd == unix.TCGETS && in.Flags&ioctlOnDirectory == 0 {
-		a.push(index.Node(in.NodeId))
-	}
 	if in.NodeId != uint64(view.Root) || in.Cmd != identityCommand || len(out) != identitySize {
 		return fuse.Status(syscall.ENOTTY)
 	}

@@ -16,7 +16,7 @@ import (
 
 // maxPushes is well below the requests that are served at once. A push may wait
 // for a read of the same file, so there must always be room to answer one.
-const maxPushes = 32
+const maxPushes = maxWorkers / 4
 
 // given records the members whose data the kernel has had since it last forgot
 // them. It is a hint: if the kernel has evicted the data, it asks again.
@@ -26,8 +26,6 @@ type given struct {
 	pushing []index.Node
 	pushed  sync.Cond
 }
-
-var pushBuffers = sync.Pool{New: func() any { return new([MaxRead]byte) }}
 
 func newGiven() *given {
 	g := &given{bits: map[index.Node]uint64{}}
@@ -76,15 +74,19 @@ func (g *given) end(n index.Node) {
 
 // push gives the kernel the start of a member. Any failure is left for the read
 // to meet and report.
-func (a *adapter) push(node index.Node) {
+func (w *worker) push(node index.Node) {
+	a := w.adapter
 	if a.Baseline || node < index.MinNode || node >= firstSnapshotID || !a.given.begin(node) {
 		return
 	}
 	defer a.given.end(node)
-	buf := pushBuffers.Get().(*[MaxRead]byte)
-	defer pushBuffers.Put(buf)
-	n, err := a.Tree.Read(node, buf[:], 0)
-	if err == nil && a.server.InodeNotifyStoreCache(uint64(node), 0, buf[:n]) == fuse.OK {
+	body := w.out[outHeaderSize:]
+	n, err := a.Tree.Read(node, body[storeSize:][:MaxRead], 0)
+	if err != nil {
+		return
+	}
+	*at[fuse.NotifyStoreOut](body) = fuse.NotifyStoreOut{Nodeid: uint64(node), Size: uint32(n)}
+	if w.send(0, notifyStore, storeSize+n) == nil {
 		a.Counters.ServedBytes.Add(int64(n))
 	}
 }

@@ -6,15 +6,17 @@
 package fusefs
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/view"
 )
@@ -43,6 +45,16 @@ type Config struct {
 const optional = fuse.CAP_NO_OPEN_SUPPORT | fuse.CAP_NO_OPENDIR_SUPPORT | fuse.CAP_READDIRPLUS | fuse.CAP_READDIRPLUS_AUTO |
 	fuse.CAP_PARALLEL_DIROPS | fuse.CAP_MAX_PAGES | fuse.CAP_CACHE_SYMLINKS | fuse.CAP_EXPLICIT_INVAL_DATA | fuse.CAP_ASYNC_READ
 
+// A server reads requests from the connection with a crew of workers. go-fuse's
+// own loop starts a goroutine for most requests and allocates for each; on small
+// files that costs a quarter of the throughput.
+type server struct {
+	fd       int
+	adapter  *adapter
+	protocol *fuse.ProtocolServer
+	crew     *crew
+}
+
 // Start answers the kernel on the connection fd, which it takes over. The
 // channel is closed when the connection has ended and no request is left.
 func Start(fd int, cfg Config) (<-chan struct{}, error) {
@@ -51,28 +63,69 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 		owner: fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
 	}
 	options := &fuse.MountOptions{
-		MaxWrite: MaxRead, MaxBackground: 64, MaxInflightRequestBytes: 128 * MaxRead,
+		MaxWrite: MaxRead, MaxBackground: maxWorkers / 2,
 		ExtraCapabilities: optional, DisabledCapabilities: fuse.CAP_PASSTHROUGH,
 		ExplicitDataCacheControl: true, DisableXAttrs: true,
-		// Data cannot be spliced from a shard: it must be checked after it is read.
-		DisableSplice: true,
-		// go-fuse logs opcodes that it does not know and replies to readers that have died.
-		Logger: log.New(io.Discard, "", 0),
-		PanicHandler: func(cause any) fuse.Status {
-			return a.fail(fmt.Errorf("internal error: %v: %s", cause, debug.Stack()))
-		},
+		Logger:       log.New(io.Discard, "", 0), // it would log each opcode that it does not know
+		PanicHandler: a.failPanic,
 	}
 	if cfg.Baseline {
 		options.DisabledCapabilities |= optional
 	}
-	server, err := fuse.NewServer(a, fmt.Sprintf("/dev/fd/%d", fd), options)
-	if err != nil {
+	s := &server{fd: fd, adapter: a, protocol: fuse.NewProtocolServer(a, options)}
+	if err := s.handshake(); err != nil {
+		_ = unix.Close(fd)
 		return nil, err
 	}
+	s.crew = newCrew(min(runtime.NumCPU(), 16), s.work)
+	s.crew.add()
 	done := make(chan struct{})
 	go func() {
-		defer close(done)
-		server.Serve()
+		s.crew.wait()
+		_ = unix.Close(fd)
+		close(done)
 	}()
 	return done, nil
+}
+
+// handshake answers INIT, which is the first request of every connection.
+func (s *server) handshake() error {
+	w, err := newWorker(s)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	request, err := w.receive()
+	if err != nil {
+		return err
+	}
+	if !s.adapter.Baseline {
+		s.adapter.offered = uint64(at[fuse.InitIn](request).Flags)
+	}
+	if status := w.serve(request); !status.Ok() {
+		return fmt.Errorf("the kernel's FUSE is too old: %v", status)
+	}
+	return nil
+}
+
+func (s *server) work() {
+	w, err := newWorker(s)
+	if err != nil {
+		s.adapter.Log.Error("cannot add a worker: " + err.Error())
+		return
+	}
+	defer w.close()
+	for s.crew.ready() {
+		request, err := w.receive()
+		if err != nil {
+			if !errors.Is(err, unix.ENODEV) {
+				s.adapter.Log.Error("the connection to the kernel failed: " + err.Error())
+			}
+			s.crew.dismiss()
+			return
+		}
+		began := s.crew.begin()
+		w.serve(request)
+		s.crew.finish(began)
+	}
 }

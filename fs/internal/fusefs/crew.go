@@ -1,0 +1,157 @@
+package fusefs
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxWorkers bounds the requests that are served at once, and so their buffers.
+	maxWorkers = 128
+
+	// A request is slow if it takes longer than any that is served from memory.
+	slowRequest = 300 * time.Microsecond
+
+	// stallCheck is how long all workers may be stuck before one is added.
+	stallCheck = 2 * time.Millisecond
+
+	// Each slow request adds slowCost to a crew's pressure, and each fast one takes
+	// off 1. A worker that is merely preempted now and then stays below pressed.
+	slowCost    = 16
+	pressed     = 3 * slowCost
+	maxPressure = 16 * slowCost
+)
+
+// A crew decides how many workers there are. While requests are served from
+// memory, one for each core is best: a busy worker finds the next request
+// waiting, where an idle one would have to be woken for it. While requests wait
+// for storage, there is always one more worker than there are requests.
+type crew struct {
+	cores int32
+	work  func()
+	epoch time.Time
+
+	started  atomic.Int32
+	active   atomic.Int32 // started and not parked
+	waiting  atomic.Int32 // for a request
+	pressure atomic.Int32
+	finished atomic.Bool // some request has, since the watchdog was armed
+	armed    atomic.Bool
+	watchdog *time.Timer
+
+	unpark    chan struct{}
+	dismissed chan struct{}
+	mu        sync.Mutex // orders the start of a worker and dismissal
+	running   sync.WaitGroup
+}
+
+// newCrew returns a crew with no workers yet. Each runs work, which calls ready,
+// begin and finish for every request.
+func newCrew(cores int, work func()) *crew {
+	c := &crew{cores: int32(cores), work: work, epoch: time.Now(), unpark: make(chan struct{}), dismissed: make(chan struct{})}
+	c.watchdog = time.AfterFunc(time.Hour, c.checkStall)
+	return c
+}
+
+func (c *crew) add() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.active.Add(1)
+	select {
+	case <-c.dismissed:
+	case c.unpark <- struct{}{}:
+	default:
+		if c.started.Load() == maxWorkers {
+			c.active.Add(-1)
+			return
+		}
+		c.started.Add(1)
+		c.running.Go(c.work)
+	}
+}
+
+// ready is called before a worker waits for a request. It parks a worker that is
+// not needed, and reports false once the crew is dismissed.
+func (c *crew) ready() bool {
+	spare := int32(0)
+	if c.pressure.Load() >= pressed {
+		spare = c.cores
+	}
+	if c.active.Load() > c.cores && c.waiting.Load() > spare {
+		c.active.Add(-1)
+		select {
+		case <-c.unpark:
+		case <-c.dismissed:
+			return false
+		}
+	}
+	c.waiting.Add(1)
+	return true
+}
+
+func (c *crew) begin() time.Duration {
+	if c.waiting.Add(-1) == 0 {
+		if c.active.Load() < c.cores || c.pressure.Load() >= pressed {
+			c.add()
+		}
+		c.arm()
+	}
+	return time.Since(c.epoch)
+}
+
+func (c *crew) finish(began time.Duration) {
+	if !c.finished.Load() {
+		c.finished.Store(true)
+	}
+	// Updates that race lose a step, which does no harm.
+	if pressure := c.pressure.Load(); time.Since(c.epoch)-began > slowRequest {
+		c.pressure.Store(min(pressure+slowCost, maxPressure))
+	} else if pressure > 0 {
+		c.pressure.Store(pressure - 1)
+	}
+}
+
+func (c *crew) arm() {
+	if !c.armed.Load() && !c.armed.Swap(true) {
+		c.finished.Store(false)
+		c.watchdog.Reset(stallCheck)
+	}
+}
+
+// checkStall keeps watch for as long as no worker is waiting for a request.
+func (c *crew) checkStall() {
+	stalled := !c.finished.Load()
+	c.armed.Store(false)
+	select {
+	case <-c.dismissed:
+		return
+	default:
+	}
+	if c.waiting.Load() > 0 {
+		return
+	}
+	if stalled {
+		c.pressure.Store(max(c.pressure.Load(), pressed+slowCost))
+		c.add()
+	}
+	c.arm()
+}
+
+// dismiss ends the parked workers, and lets no new one start.
+func (c *crew) dismiss() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-c.dismissed:
+	default:
+		close(c.dismissed)
+	}
+}
+
+// wait returns when all workers have ended.
+func (c *crew) wait() {
+	<-c.dismissed
+	c.running.Wait()
+	c.watchdog.Stop()
+}

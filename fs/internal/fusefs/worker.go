@@ -1,0 +1,120 @@
+package fusefs
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"shardfs/index"
+)
+
+// From include/uapi/linux/fuse.h, which go-fuse does not export.
+const (
+	opLookup    = 1
+	opRead      = 15
+	opInterrupt = 36
+	opIoctl     = 39
+
+	notifyStore      = 4
+	ioctlOnDirectory = 1 << 4
+)
+
+const (
+	inHeaderSize  = int(unsafe.Sizeof(fuse.InHeader{}))
+	outHeaderSize = int(unsafe.Sizeof(fuse.OutHeader{}))
+	entrySize     = int(unsafe.Sizeof(fuse.EntryOut{}))
+	storeSize     = int(unsafe.Sizeof(fuse.NotifyStoreOut{}))
+
+	// bufferSize leaves room for the headers around the largest read or write.
+	bufferSize = MaxRead + 64<<10
+)
+
+// A worker serves one request at a time. It decodes the three that every file
+// costs, and leaves the others to go-fuse.
+type worker struct {
+	*server
+
+	// These are mapped and not on the heap, so that only the pages in use count.
+	memory, in, out []byte
+}
+
+func newWorker(s *server) (*worker, error) {
+	memory, err := unix.Mmap(-1, 0, 2*bufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return nil, err
+	}
+	return &worker{server: s, memory: memory, in: memory[:bufferSize], out: memory[bufferSize:]}, nil
+}
+
+func (w *worker) close() { _ = unix.Munmap(w.memory) }
+
+// at views the start of one of a worker's buffers as a message.
+func at[T any](buffer []byte) *T { return (*T)(unsafe.Pointer(unsafe.SliceData(buffer))) }
+
+func (w *worker) receive() ([]byte, error) {
+	for {
+		n, err := unix.Read(w.fd, w.in)
+		if err == nil {
+			return w.in[:n], nil
+		}
+		if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
+			return nil, err
+		}
+	}
+}
+
+// send writes a reply, or with unique 0 a notification, whose body is in w.out.
+func (w *worker) send(unique uint64, code int32, size int) error {
+	*at[fuse.OutHeader](w.out) = fuse.OutHeader{Length: uint32(outHeaderSize + size), Status: code, Unique: unique}
+	_, err := unix.Write(w.fd, w.out[:outHeaderSize+size])
+	return err
+}
+
+func (w *worker) serve(request []byte) fuse.Status {
+	size, status := w.dispatch(request)
+	if size < 0 {
+		return status
+	}
+	if !status.Ok() {
+		size = 0
+	}
+	// This fails only if the reader has gone, or the whole mount.
+	_ = w.send(at[fuse.InHeader](request).Unique, -int32(status), size)
+	return status
+}
+
+// dispatch puts the body of the reply in w.out and returns its size, which is
+// negative for a request that takes no reply.
+func (w *worker) dispatch(request []byte) (size int, status fuse.Status) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			size, status = 0, w.adapter.failPanic(cause)
+		}
+	}()
+	header, body := at[fuse.InHeader](request), w.out[outHeaderSize:]
+	switch header.Opcode {
+	case opLookup:
+		entry := at[fuse.EntryOut](body)
+		*entry = fuse.EntryOut{}
+		return entrySize, w.adapter.Lookup(nil, header, unsafe.String(&request[inHeaderSize], len(request)-inHeaderSize-1), entry)
+	case opRead:
+		in := at[fuse.ReadIn](request)
+		return w.adapter.read(in.NodeId, body[:in.Size], in.Offset)
+	case opIoctl:
+		if in := at[fuse.IoctlIn](request); in.Cmd == unix.TCGETS && in.Flags&ioctlOnDirectory == 0 {
+			w.push(index.Node(in.NodeId))
+			return 0, fuse.Status(unix.ENOTTY)
+		}
+	case opInterrupt:
+		// Any signal to a reader sends one, and the reader would take a failed read
+		// for damage. This answer makes the kernel send no more.
+		return 0, fuse.ENOSYS
+	}
+	n, status := w.protocol.HandleRequest([][]byte{request}, [][]byte{w.out})
+	if !status.Ok() {
+		return 0, status
+	}
+	return n - outHeaderSize, fuse.Status(-at[fuse.OutHeader](w.out).Status)
+}
