@@ -37,6 +37,9 @@ func DefaultMemory() int64 {
 	return max(min(1<<30, sysmem.Limit(os.DirFS("/"))/4), MinMemory)
 }
 
+// AvailableMemory estimates how many bytes the kernel could use for its caches.
+func AvailableMemory() int64 { return sysmem.Available(os.DirFS("/")) }
+
 // Config holds a cache's settings. Zero values choose the defaults.
 type Config struct {
 	Path   ReadPath

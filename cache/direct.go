@@ -1,13 +1,11 @@
 package cache
 
 import (
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"shardfs/cache/internal/policy"
-	"shardfs/cache/internal/sysmem"
 )
 
 // direct reads shards through the kernel's page cache and holds nothing itself.
@@ -50,7 +48,7 @@ const (
 )
 
 func newDirect(s *shards) *direct {
-	available := sysmem.Available(os.DirFS("/"))
+	available := AvailableMemory()
 	d := &direct{
 		shards: s, ahead: min(max(available/32, pieceSize), 32<<20),
 		warmed: make([]warmedPiece, min(s.size(), available)/pieceSize+int64(len(s.files))),
@@ -60,7 +58,7 @@ func newDirect(s *shards) *direct {
 }
 
 func (d *direct) sizeUp() {
-	d.fits.Store(d.shards.size() <= sysmem.Available(os.DirFS("/"))/2)
+	d.fits.Store(d.shards.size() <= AvailableMemory()/2)
 	d.clock.Add(1)
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -7,11 +7,15 @@ import (
 	"path/filepath"
 	"strings"
 
+	"shardfs/cache"
 	"shardfs/fs/internal/fusefs"
 	"shardfs/fs/internal/mountpoint"
 	"shardfs/fs/internal/shardset"
 	"shardfs/fs/internal/view"
 )
+
+// kernelEntrySize is about what the kernel takes for a name and its inode.
+const kernelEntrySize = 1 << 10
 
 // Views lists the names that MountConfig.View accepts.
 func Views() []string { return view.Names() }
@@ -94,7 +98,10 @@ func (m *Mount) serve(cfg MountConfig) error {
 	if m.attached, err = mountpoint.Attach(cfg.MountPoint, d.set.Dir, fusefs.MaxRead); err != nil {
 		return err
 	}
-	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{Tree: tree, Counters: &m.counters, Log: cfg.Log, Baseline: cfg.BaselineKernel})
+	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{
+		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.attached.Point, Baseline: cfg.BaselineKernel,
+		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
+	})
 	if err != nil {
 		_ = m.attached.Detach() // the first error is the one to report
 		return fmt.Errorf("cannot serve %s: %w", cfg.MountPoint, err)

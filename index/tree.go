@@ -84,22 +84,27 @@ func (f *file) holds(at place) bool {
 	return at.ref().number() < f.shards[at.shard()].members
 }
 
-// Parent returns the directory that holds a directory, or 0 for a root.
-func (x *Index) Parent(dir Node) (parent Node, err error) {
+// Parent returns the directory that holds a directory and its name there, or 0
+// for a root.
+func (x *Index) Parent(dir Node) (parent Node, name string, err error) {
 	err = x.read(func(f *file) {
 		s := f.section(dir.shard())
-		switch {
-		case dir.kind() == sampleNode:
-			parent = makeNode(samplesDirNode, dir.shard(), s.members.Row(dir.number()).Get(colParent))
-		case dir.number() == 0:
-		case dir.kind() == filesDirNode:
-			first := f.part(dir.shard(), s.dirs.Row(dir.number()).Get(colParent)).first
+		if dir.kind() == sampleNode {
+			head := s.members.Row(dir.number())
+			parent, name = makeNode(samplesDirNode, dir.shard(), head.Get(colParent)), strings.Clone(keyOf(s.name(head)))
+			return
+		}
+		if dir.number() == 0 {
+			return
+		}
+		row := s.dirs.Row(dir.number())
+		parent, name = makeNode(dir.kind(), dir.shard(), row.Get(colParent)), strings.Clone(s.name(row))
+		if dir.kind() == filesDirNode {
+			first := f.part(parent.shard(), parent.number()).first
 			parent = makeNode(filesDirNode, first.shard(), first.ref().number())
-		default:
-			parent = makeNode(dir.kind(), dir.shard(), s.dirs.Row(dir.number()).Get(colParent))
 		}
 	})
-	return parent, err
+	return parent, name, err
 }
 
 // Readlink returns the target of a node whose mode is that of a symlink.

@@ -22,6 +22,7 @@ const forever = 10 * 365 * 24 * 60 * 60
 type adapter struct {
 	fuse.RawFileSystem
 	Config
+	primer    *primer // nil if the kernel is not to be primed
 	given     *given
 	owner     fuse.Owner
 	offered   uint64 // the kernel's capabilities
@@ -88,6 +89,9 @@ func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out 
 		out.NodeId, out.EntryValid = s.id, 0
 	default:
 		a.setEntry(out, attr)
+		if a.primer != nil {
+			a.primer.lookedUp(index.Node(in.NodeId))
+		}
 	}
 	return fuse.OK
 }
@@ -161,14 +165,22 @@ func (a *adapter) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntry
 }
 
 func (a *adapter) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return a.list(in, func(e fuse.DirEntry, attr view.Attr) bool {
+	entries := 0
+	status := a.list(in, func(e fuse.DirEntry, attr view.Attr) bool {
 		entry := out.AddDirLookupEntry(e)
+		if entry == nil {
+			return false
+		}
 		// An entry that is left zero has the kernel look the name up when needed.
-		if entry != nil && attr.Node != 0 && !attr.Live && !isEmptyFile(attr) {
+		if entries++; attr.Node != 0 && !attr.Live && !isEmptyFile(attr) {
 			a.setEntry(entry, attr)
 		}
-		return entry != nil
+		return true
 	})
+	if a.primer != nil && status.Ok() {
+		a.primer.sawListing(index.Node(in.NodeId), in.Offset, out.Offset, entries)
+	}
+	return status
 }
 
 // list numbers "." and ".." 1 and 2, and the rest by the view's cursors plus 2.
@@ -176,7 +188,7 @@ func (a *adapter) list(in *fuse.ReadIn, add func(fuse.DirEntry, view.Attr) bool)
 	const dots = 2
 	dir := index.Node(in.NodeId)
 	if in.Offset < dots {
-		parent, err := a.Tree.Parent(dir)
+		parent, _, err := a.Tree.Parent(dir)
 		if err != nil {
 			return a.fail(err)
 		}

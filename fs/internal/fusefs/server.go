@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -36,6 +37,13 @@ type Config struct {
 	Tree     *view.Tree
 	Counters *Counters
 	Log      *slog.Logger
+
+	// Point is where the connection is mounted.
+	Point string
+
+	// Roomy says that the kernel has memory for an entry of every file. Listings
+	// then always bring their entries along, and the kernel is primed with them.
+	Roomy bool
 
 	// Baseline does without every optional feature of the kernel.
 	Baseline bool
@@ -71,6 +79,8 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 	}
 	if cfg.Baseline {
 		options.DisabledCapabilities |= optional
+	} else if cfg.Roomy {
+		options.DisabledCapabilities |= fuse.CAP_READDIRPLUS_AUTO
 	}
 	s := &server{fd: fd, adapter: a, protocol: fuse.NewProtocolServer(a, options)}
 	if err := s.handshake(); err != nil {
@@ -78,10 +88,18 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 		return nil, err
 	}
 	s.crew = newCrew(min(runtime.NumCPU(), 16), s.work)
+	var priming sync.WaitGroup
+	if cfg.Roomy && a.offered&fuse.CAP_READDIRPLUS != 0 {
+		a.primer = newPrimer(cfg.Tree, cfg.Point)
+		started := make(chan struct{})
+		priming.Go(func() { a.primer.run(s.crew.dismissed, started) })
+		<-started
+	}
 	s.crew.add()
 	done := make(chan struct{})
 	go func() {
 		s.crew.wait()
+		priming.Wait()
 		_ = unix.Close(fd)
 		close(done)
 	}()

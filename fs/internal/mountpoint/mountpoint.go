@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -164,6 +165,11 @@ func Find(point string) (string, error) {
 // Unmount removes the mount at a path from Find, unless it is busy.
 func Unmount(path string) error {
 	err := detach(path, false)
+	// The daemon lists its own directories for a moment after the last reader.
+	for pause := 10 * time.Millisecond; errors.Is(err, unix.EBUSY) && pause < time.Second/2; pause *= 2 {
+		time.Sleep(pause)
+		err = detach(path, false)
+	}
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s is busy; close its files, leave its directories and try again", path)
 	}

@@ -54,10 +54,15 @@ type Tree struct {
 	// as many as there are directories of shards.
 	own []*ownNode
 
-	// root is the node that shows as Root, and above leads from a root of the
-	// index to the node that holds it.
+	// root is the node that shows as Root, and above leads from an own node or a
+	// root of the index to where it is listed.
 	root  index.Node
-	above map[index.Node]index.Node
+	above map[index.Node]entry
+}
+
+type entry struct {
+	dir  index.Node
+	name string
 }
 
 // An ownNode is a directory or a virtual file.
@@ -74,7 +79,7 @@ func New(cfg Config) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]index.Node{}}
+	t := &Tree{cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{}}
 	t.root = t.add(&ownNode{})
 	sizes := t.sizes()
 	t.link(Root, "sizes.json", t.add(&ownNode{content: func() []byte { return sizes }}))
@@ -101,7 +106,7 @@ func (t *Tree) link(dir index.Node, name string, child index.Node) {
 	if d.children == nil {
 		d.children = map[string]index.Node{}
 	}
-	d.names, d.children[name], t.above[child] = append(d.names, name), child, dir
+	d.names, d.children[name], t.above[child] = append(d.names, name), child, entry{dir, name}
 }
 
 // addStems makes a directory that has each shard's root under its stem.
@@ -190,16 +195,25 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 	return nil
 }
 
-// Parent returns the directory that holds a directory.
-func (t *Tree) Parent(dir index.Node) (parent index.Node, err error) {
-	parent, known := t.above[dir]
+// Parent returns the directory that holds a directory, and its name there.
+func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error) {
+	e, known := t.above[dir]
 	if !known && dir != Root {
-		parent, err = t.cfg.Index.Parent(dir)
+		e.dir, e.name, err = t.cfg.Index.Parent(dir)
 	}
-	if dir == Root || parent == t.root {
-		return Root, err
+	if dir == Root || e.dir == t.root {
+		e.dir = Root
 	}
-	return parent, err
+	return e.dir, e.name, err
+}
+
+// Path returns a directory's path from the mount point, with a slash before
+// each name.
+func (t *Tree) Path(dir index.Node) (path string, err error) {
+	for name := ""; dir != Root && err == nil; path = "/" + name + path {
+		dir, name, err = t.Parent(dir)
+	}
+	return path, err
 }
 
 // Readlink returns a symlink's target.
