@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Installs what the demo, the tests or the benchmarks need, and nothing that is there already.
+#
+#   test/tools.sh demo|test|bench
+#
+# What cannot be had is reported and left out: the tests that need it skip, or fail under CI=true.
+set -euo pipefail
+
+dev=${SHARDFS_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/shardfs-dev}
+golangci_lint=v2.15.0
+
+say() { echo "tools: $*" >&2; }
+
+# debian PACKAGE... installs system packages.
+debian() {
+	local missing=() as_root=() package
+	if ! command -v apt-get >/dev/null; then
+		say "there is no apt-get; install these by hand if a test asks for them: $*"
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	((EUID == 0)) || as_root=(sudo)
+	say "installing ${missing[*]}"
+	"${as_root[@]}" apt-get update -qq || say "could not update the package lists"
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null ||
+		say "could not install ${missing[*]}"
+}
+
+# conda NAME PACKAGE... makes the environment $dev/NAME from conda-forge, again if its list changed.
+conda() {
+	local prefix=$dev/$1
+	shift
+	[[ $(cat "$prefix/.packages" 2>/dev/null) == "$*" ]] && return
+	say "installing $* in $prefix"
+	rm -rf "$prefix"
+	if micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"; then
+		echo "$*" >"$prefix/.packages"
+	else
+		say "could not install $*"
+	fi
+}
+
+pytorch() {
+	if command -v micromamba >/dev/null; then
+		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset ruff mypy
+	else
+		say "micromamba is not on PATH; using Debian's PyTorch, which comes without webdataset and ruff"
+		debian python3-torchvision mypy
+	fi
+}
+
+linter() {
+	[[ $("$dev/bin/golangci-lint" version --short 2>/dev/null) == "${golangci_lint#v}" ]] && return
+	say "building golangci-lint $golangci_lint"
+	GOBIN=$dev/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint" 2>&1 |
+		sed '/^go: downloading/d' >&2 || say "could not build golangci-lint"
+}
+
+case ${1:-} in
+demo)
+	# Root mounts without the helper.
+	((EUID == 0)) || command -v fusermount3 >/dev/null || debian fuse3
+	;;
+test)
+	linter &
+	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist
+	pytorch
+	wait
+	;;
+bench)
+	debian fuse3 squashfuse squashfs-tools
+	pytorch
+	if command -v micromamba >/dev/null; then
+		conda ratarmount ratarmount
+	else
+		say "micromamba is not on PATH; the benchmarks need ratarmount on PATH"
+	fi
+	;;
+*)
+	echo "usage: $0 demo|test|bench" >&2
+	exit 2
+	;;
+esac
