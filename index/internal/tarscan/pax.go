@@ -34,9 +34,8 @@ func (o *overrides) parsePAX(data []byte) error {
 }
 
 func (o *overrides) set(key, value []byte) (ok bool) {
-	if len(value) == 0 {
-		return true // an empty value leaves the header's own field in force
-	}
+	// An empty value takes back an earlier one, and leaves the header's own in force.
+	empty := len(value) == 0
 	switch string(key) {
 	case "path", "GNU.sparse.name":
 		o.name = string(value)
@@ -46,11 +45,11 @@ func (o *overrides) set(key, value []byte) (ok bool) {
 		return bytes.IndexByte(value, 0) < 0
 	case "size":
 		size, err := strconv.ParseInt(string(value), 10, 64)
-		o.size, o.hasSize = size, true
-		return err == nil && size >= 0
+		o.size, o.hasSize = size, !empty
+		return empty || err == nil && size >= 0
 	case "mtime":
 		o.modTime, o.hasModTime = parseTime(value)
-		return o.hasModTime
+		return empty || o.hasModTime
 	}
 	o.sparse = o.sparse || bytes.HasPrefix(key, []byte("GNU.sparse."))
 	return true
