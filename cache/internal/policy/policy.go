@@ -5,7 +5,11 @@
 // one shard goes on into the next.
 package policy
 
-import "math/bits"
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+)
 
 // A Pattern is what the readers of a mount are doing, taken together.
 type Pattern uint8
@@ -58,6 +62,7 @@ type cursor struct {
 	credit      int64 // bytes of reading in order that its window rests on
 	ahead       int64 // advised up to here
 	used        uint64
+	passed      int64 // the policy's, at the last use
 }
 
 // A Policy watches one mount. It is not safe for concurrent use.
@@ -66,6 +71,7 @@ type Policy struct {
 	budget  int64
 	cursors [maxCursors]cursor
 	reads   uint64
+	passed  int64 // bytes that all cursors have moved over
 
 	// jumps has a bit for each of the latest members, set if it began a new cursor.
 	jumps   uint64
@@ -88,8 +94,9 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 			p.inherit(c)
 		}
 	}
-	c.credit += max(read.End-c.next, 0)
-	c.next, c.used = max(c.next, read.End), p.reads
+	moved := max(read.End-c.next, 0)
+	p.passed += moved
+	c.next, c.credit, c.used, c.passed = c.next+moved, c.credit+moved, p.reads, p.passed
 
 	a := Advice{Pattern: p.pattern()}
 	limit := p.size
@@ -118,7 +125,8 @@ func (p *Policy) cursorFor(read Range) (c *cursor, continued bool) {
 		}
 		// A reader that stops early in a member goes on from its end.
 		distance := min(abs(read.Start-other.next), abs(read.Start-other.memberEnd))
-		if other.used != 0 && distance < nearest {
+		// A cursor of the last epoch would count its old window as advised.
+		if other.used != 0 && distance < nearest && p.passed-other.passed <= p.size/2 {
 			c, nearest = other, distance
 		}
 	}
@@ -130,10 +138,12 @@ func (p *Policy) cursorFor(read Range) (c *cursor, continued bool) {
 }
 
 // inherit lets a cursor that begins in another's window carry on its run: that
-// is a worker starting on its next batch.
+// is a worker starting on its next batch. One that begins behind the window, or
+// in an idle one, is a new epoch, for which nothing has been advised yet.
 func (p *Policy) inherit(c *cursor) {
 	for i := range p.cursors {
-		if other := &p.cursors[i]; other.members >= runMembers && other.start <= c.start && c.start < other.ahead+reach {
+		other := &p.cursors[i]
+		if other.members >= runMembers && p.isActive(other) && other.next-reach <= c.start && c.start < other.ahead+reach {
 			c.members, c.credit, c.ahead = runMembers, max(c.credit, other.credit), max(c.ahead, other.ahead)
 		}
 	}
@@ -142,24 +152,25 @@ func (p *Policy) inherit(c *cursor) {
 // share is the largest window for now: the budget, split between the runs that
 // are active and not in one another's windows.
 func (p *Policy) share() int64 {
-	var fronts [maxCursors]int64
-	n := 0
-next:
+	var all [maxCursors]Range
+	windows := all[:0]
 	for i := range p.cursors {
-		c := &p.cursors[i]
-		if c.ahead <= c.next || p.reads-c.used > 4*history {
-			continue
+		if c := &p.cursors[i]; c.ahead > c.next && p.isActive(c) {
+			windows = append(windows, Range{c.next, c.ahead})
 		}
-		for _, front := range fronts[:n] {
-			if abs(c.ahead-front) < p.budget {
-				continue next
-			}
-		}
-		fronts[n] = c.ahead
-		n++
 	}
-	return p.budget / int64(max(n, 1))
+	slices.SortFunc(windows, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
+	var n, end int64
+	for _, w := range windows {
+		if w.Start >= end {
+			n++
+		}
+		end = max(end, w.End)
+	}
+	return p.budget / max(n, 1)
 }
+
+func (p *Policy) isActive(c *cursor) bool { return p.reads-c.used <= 4*history }
 
 func (p *Policy) count(jump bool) {
 	p.jumps <<= 1
