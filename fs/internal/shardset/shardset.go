@@ -153,6 +153,9 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(path):
 			err = r.search(path, append(inside, self))
 		case extension(e.Name()) == "":
+			if e.Type() == fs.ModeSymlink {
+				r.warnIfBroken(path)
+			}
 		case e.Type().IsRegular():
 			r.found = append(r.found, path)
 		default:
@@ -163,6 +166,14 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 		}
 	}
 	return nil
+}
+
+// warnIfBroken is for a link that may have led to a directory of shards, on a
+// disk that is not mounted.
+func (r *resolver) warnIfBroken(link string) {
+	if _, err := os.Stat(link); err != nil {
+		r.log.Warn(fmt.Sprintf("link %s cannot be followed (%v), so any shards behind it are left out; repair or remove it", link, errors.Unwrap(err)))
+	}
 }
 
 func isHidden(name string) bool { return name[0] == '.' || name == "lost+found" || name == "__MACOSX" }

@@ -1,0 +1,61 @@
+package shardset
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func wantOrder(t *testing.T, names []string) {
+	t.Helper()
+	for i, a := range names {
+		for j, b := range names {
+			if got := compareNatural(a, b); cmp.Compare(got, 0) != cmp.Compare(i, j) {
+				t.Fatalf("compareNatural(%q, %q) = %d", a, b, got)
+			}
+		}
+	}
+}
+
+func TestNumbersInNamesAreOrderedByValue(t *testing.T) {
+	wantOrder(t, strings.Fields(`0.tar 02.tar 2.tar 003.tar 10.tar 99999999999999999999.tar 100000000000000000000.tar
+		B.tar a-2-9.tar a-2-10.tar a-10-1.tar a.tar a2/10.tar a10/2.tar`))
+}
+
+// If every pair agrees with one sorted list, the order is total. The alphabet has
+// bytes on both sides of the digits.
+func TestNaturalOrderIsTotal(t *testing.T) {
+	names := []string{""}
+	for i := 0; len(names[i]) < 4; i++ {
+		for _, c := range "-019a" {
+			names = append(names, names[i]+string(c))
+		}
+	}
+	slices.SortFunc(names, compareNatural)
+	wantOrder(t, names)
+}
+
+func TestNamesAndStems(t *testing.T) {
+	for _, c := range []struct{ locations, dir, names, stems string }{
+		{"/d/a.tar", "/d", "a.tar", "a"},
+		{"/a.tar /b/c.tar", "/", "a.tar b/c.tar", "a b/c"},
+		{"/d/train/0.tar /d/val/0.tar", "/d", "train/0.tar val/0.tar", "train/0 val/0"},
+		{"/d/x/0.tar /d/x2/0.tar", "/d", "x/0.tar x2/0.tar", "x/0 x2/0"},
+		{"/a.tar.gz /b.tgz /c.tar.zst /d.TAR /e.v1.tar /f.bin", "/", "a.tar.gz b.tgz c.tar.zst d.TAR e.v1.tar f.bin", "a b c d e.v1 f.bin"},
+		{"/a.tar /a.tgz /b.tar", "/", "a.tar a.tgz b.tar", "a.tar a.tgz b"},
+		{"/a.tar /a.tar.tar /a.tgz", "/", "a.tar a.tar.tar a.tgz", "a.tar a.tar.tar a.tgz"},
+		{"/a.tar /a/b.tar", "/", "a.tar a/b.tar", "a.tar a/b"},
+		{"/...tar /..tar /x/.tar", "/", "...tar ..tar x/.tar", "...tar ..tar x/.tar"},
+	} {
+		var set Set
+		set.name(strings.Fields(c.locations))
+		var names, stems []string
+		for _, shard := range set.Shards {
+			names, stems = append(names, shard.Name), append(stems, shard.Stem)
+		}
+		if set.Dir != c.dir || strings.Join(names, " ") != c.names || strings.Join(stems, " ") != c.stems {
+			t.Errorf("%s: got %+v", c.locations, set)
+		}
+	}
+}
