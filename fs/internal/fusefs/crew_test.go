@@ -1,0 +1,108 @@
+package fusefs
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// All time in these tests passes on synctest's clock, which also fails a test
+// that leaves a worker behind.
+
+const testCores = 2
+
+// A kernel queues requests for a crew, as the connection does.
+type kernel struct {
+	crew     *crew
+	requests chan func()
+	serving  atomic.Int32
+}
+
+func withCrew(t *testing.T, test func(*testing.T, *kernel)) {
+	synctest.Test(t, func(t *testing.T) {
+		k := &kernel{requests: make(chan func(), 10_000)}
+		k.crew = newCrew(testCores, k.work)
+		k.crew.add()
+		defer k.crew.wait()
+		defer close(k.requests)
+		test(t, k)
+	})
+}
+
+func (k *kernel) work() {
+	for k.crew.ready() {
+		serve, ok := <-k.requests
+		if !ok {
+			k.crew.dismiss()
+			return
+		}
+		began := k.crew.begin()
+		k.serving.Add(1)
+		serve()
+		k.serving.Add(-1)
+		k.crew.finish(began)
+	}
+}
+
+// send queues n requests and lets time pass.
+func (k *kernel) send(n int, serve func(), wait time.Duration) {
+	for range n {
+		k.requests <- serve
+	}
+	time.Sleep(wait)
+	synctest.Wait()
+}
+
+func fromMemory()  { time.Sleep(10 * time.Microsecond) }
+func fromStorage() { time.Sleep(20 * time.Millisecond) }
+
+func TestFastRequestsGetOneWorkerForEachCore(t *testing.T) {
+	withCrew(t, func(t *testing.T, k *kernel) {
+		k.send(2000, fromMemory, time.Second)
+		if started := k.crew.started.Load(); started != testCores || len(k.requests) > 0 {
+			t.Errorf("%d workers, %d requests left", started, len(k.requests))
+		}
+	})
+}
+
+func TestSlowRequestsAreServedSideBySideAndThenTheCrewShrinks(t *testing.T) {
+	withCrew(t, func(t *testing.T, k *kernel) {
+		for round := range 3 {
+			k.send(40, fromStorage, 15*time.Millisecond)
+			if serving := k.serving.Load(); serving != 40 {
+				t.Errorf("round %d: %d of 40 requests are being served", round, serving)
+			}
+			time.Sleep(time.Second)
+			for range 1000 {
+				k.send(1, fromMemory, time.Millisecond)
+			}
+			if active := k.crew.active.Load(); active > testCores {
+				t.Errorf("round %d: %d workers stay active for fast requests", round, active)
+			}
+		}
+		if started := k.crew.started.Load(); started > 50 {
+			t.Errorf("%d workers were started: parked ones are not used again", started)
+		}
+	})
+}
+
+func TestStuckRequestsHoldUpNoOthersUntilTheCrewIsFull(t *testing.T) {
+	withCrew(t, func(t *testing.T, k *kernel) {
+		release := make(chan struct{})
+		stuck := func() { <-release }
+		k.send(maxWorkers-1, stuck, 0)
+		k.send(10, fromMemory, time.Second)
+		if len(k.requests) > 0 {
+			t.Errorf("%d requests wait behind the stuck ones", len(k.requests))
+		}
+		k.send(maxWorkers, stuck, time.Second)
+		if serving := k.serving.Load(); serving != maxWorkers {
+			t.Errorf("%d requests are being served, want %d", serving, maxWorkers)
+		}
+		close(release)
+		if synctest.Wait(); len(k.requests) > 0 {
+			t.Errorf("%d requests are never served", len(k.requests))
+		}
+	})
+}
