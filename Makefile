@@ -20,7 +20,7 @@ demo: build ## mount a small dataset, look at it and read a shuffled epoch
 	@go run ./test/demo bin/shardfs
 
 test: lint ## fetch what the tests need, lint, and run every test under the race detector
-	go test -race -timeout 12m ./...
+	go test -race -count 1 -timeout 12m ./...
 
 lint: ## run go vet, golangci-lint, ruff and mypy
 	@test/tools.sh test

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 dev=${SHARDFS_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/shardfs-dev}
-PATH=$dev/bin:$dev/torch/bin:$PATH
+PATH=$dev/lint/bin:$dev/torch/bin:$PATH
 
 lint() {
 	if command -v "$1" >/dev/null; then

@@ -7,7 +7,7 @@
 set -euo pipefail
 
 dev=${SHARDFS_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/shardfs-dev}
-golangci_lint=v2.15.0
+golangci_lint=2.12.2
 
 say() { echo "tools: $*" >&2; }
 
@@ -53,10 +53,13 @@ pytorch() {
 }
 
 linter() {
-	[[ $("$dev/bin/golangci-lint" version --short 2>/dev/null) == "${golangci_lint#v}" ]] && return
-	say "building golangci-lint $golangci_lint"
-	GOBIN=$dev/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint" 2>&1 |
-		sed '/^go: downloading/d' >&2 || say "could not build golangci-lint"
+	if command -v micromamba >/dev/null; then
+		conda lint "golangci-lint=$golangci_lint"
+	elif [[ $("$dev/lint/bin/golangci-lint" version --short 2>/dev/null) != "$golangci_lint" ]]; then
+		say "building golangci-lint $golangci_lint"
+		GOBIN=$dev/lint/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint" ||
+			say "could not build golangci-lint"
+	fi
 }
 
 case ${1:-} in
@@ -65,10 +68,9 @@ demo)
 	((EUID == 0)) || command -v fusermount3 >/dev/null || debian fuse3
 	;;
 test)
-	linter &
+	linter
 	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist
 	pytorch
-	wait
 	;;
 bench)
 	debian fuse3 squashfuse squashfs-tools
