@@ -28,7 +28,7 @@ lint: ## run go vet, golangci-lint, ruff and mypy
 
 fuzz: ## run each fuzzer for FUZZTIME (30s)
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzzminimizetime 5x -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit; \
 	done
 
 bench: build ## measure shardfs beside its peers, as root (ROWS=small,mount RUNS=5)

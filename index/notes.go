@@ -25,6 +25,7 @@ const (
 	noteKeyRepeats
 	noteFileRepeats
 	noteNameTaken
+	noteJoined
 	noteKinds
 )
 
@@ -60,6 +61,8 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 		"files/ marks a repeat with ~<stem>"},
 	noteNameTaken: {"name is taken by a directory or a marked name", "names are taken by a directory or a marked name",
 		"such a name gets ~2, ~3 and so on"},
+	noteJoined: {"shard has members after an end marker", "shards have members after an end marker",
+		"they are shown, as for archives joined end to end, but a shard with a zeroed stretch looks the same, so check the sample counts"},
 }
 
 // Warnings returns one message for each kind of oddity that the shards have.

@@ -57,6 +57,9 @@ func (s *scan) run() ([]byte, shardInfo, error) {
 	if !s.tar.Closed() {
 		d.notes[noteUnfinished].count++
 	}
+	if s.tar.Joined() {
+		d.notes[noteJoined].count++
+	}
 	if err := d.resolveLinks(); err != nil {
 		return nil, shardInfo{}, err
 	}

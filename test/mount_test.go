@@ -16,10 +16,16 @@ import (
 // A mode is the flags for one way of serving, all of which must act alike.
 type mode []string
 
+var (
+	directMode   = mode{"--read-path", "direct"}
+	blocksMode   = mode{"--read-path", "blocks", "--memory", "8MiB"}
+	baselineMode = mode{"--baseline-kernel"}
+)
+
 func eachMode(t *testing.T, test func(*testing.T, mode)) {
-	t.Run("direct", func(t *testing.T) { test(t, mode{"--read-path", "direct"}) })
-	t.Run("blocks", func(t *testing.T) { test(t, mode{"--read-path", "blocks", "--memory", "8MiB"}) })
-	t.Run("baseline kernel", func(t *testing.T) { test(t, mode{"--baseline-kernel"}) })
+	t.Run("direct", func(t *testing.T) { test(t, directMode) })
+	t.Run("blocks", func(t *testing.T) { test(t, blocksMode) })
+	t.Run("baseline kernel", func(t *testing.T) { test(t, baselineMode) })
 }
 
 func (m mode) mount(t *testing.T, args ...string) *mounted {

@@ -78,15 +78,17 @@ func TestEachOddityGetsOneWarningOnEveryMount(t *testing.T) {
 	unclosed := tarOf("z.x")
 	dir := directoryOf(t, map[string][]byte{
 		"0.tar": odd, "1.tar": odd, "2.tar": tarOf("README"), "3.tar": unclosed[:len(unclosed)-1024],
+		"4.tar":      append(tarOf("x.x"), tarOf("y.x")...),
 		"sizes.json": []byte(`{"0.tar": 7}`),
 	})
 	for range 2 {
 		m := mount(t, dir)
 		mentions(t, m.warnings, "4 samples repeat a member's name", "3 samples repeat a key of an earlier shard",
 			`2 members have paths that leave the root (first: "../out\n\x1b[2J.x" in 0.tar)`, "2 members are devices or FIFOs",
-			"1 shard has files but no samples (2.tar)", "1 shard has no proper end marker (3.tar)", "0.tar has 7 samples, but it has 3")
-		equal(t, "lines", strings.Count(m.warnings, "\n"), 7)
-		equal(t, "files", fmt.Sprint(list(t, m.path("files"))), "[a.x a~2.x a~3.x a~1.x a~2~1.x a~3~1.x README z.x]")
+			"1 shard has files but no samples (2.tar)", "1 shard has no proper end marker (3.tar)", "0.tar has 7 samples, but it has 3",
+			"1 shard has members after an end marker (4.tar)")
+		equal(t, "lines", strings.Count(m.warnings, "\n"), 8)
+		equal(t, "files", fmt.Sprint(list(t, m.path("files"))), "[a.x a~2.x a~3.x a~1.x a~2~1.x a~3~1.x README z.x x.x y.x]")
 	}
 }
 

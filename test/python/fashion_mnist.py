@@ -1,9 +1,9 @@
 """Writes Fashion-MNIST as PNGs in class folders, loose and as shards.
 
-Usage: fashion_mnist.py IDX_DIR OUT
+Usage: fashion_mnist.py IDX_DIR train|t10k OUT
 
-It makes OUT/<split>/loose and OUT/<split>/shards for the splits train and t10k.
-OUT/<split>/counts.json holds the samples that webdataset yields from each shard.
+It makes OUT/loose and OUT/shards. OUT/counts.json holds the number of samples that
+webdataset yields from each shard.
 """
 
 import gzip
@@ -42,5 +42,4 @@ def write_split(source: Path, split: str, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in ["train", "t10k"]:
-        write_split(Path(sys.argv[1]), name, Path(sys.argv[2]) / name)
+    write_split(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

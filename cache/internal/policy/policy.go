@@ -39,9 +39,11 @@ type Advice struct {
 const (
 	maxCursors = 64
 
-	// reach is how far from a cursor a read may start and still continue it.
+	// The reach is how far from a cursor a read may start and still continue it.
 	// Readers skip members, and workers with small batches overtake each other.
-	reach = 512 << 10
+	// In a small dataset it is less, or every read would be near some cursor.
+	minReach = 16 << 10
+	maxReach = 512 << 10
 
 	// A cursor is a run once it has passed this many members. One or two near
 	// each other happen by chance, and a shuffled sample has a few.
@@ -69,6 +71,7 @@ type cursor struct {
 type Policy struct {
 	size    int64
 	budget  int64
+	reach   int64
 	cursors [maxCursors]cursor
 	reads   uint64
 	passed  int64 // bytes that all cursors have moved over
@@ -80,7 +83,9 @@ type Policy struct {
 
 // New returns a policy for positions below size whose windows add up to about
 // budget bytes at most.
-func New(size, budget int64) *Policy { return &Policy{size: size, budget: budget} }
+func New(size, budget int64) *Policy {
+	return &Policy{size: size, budget: budget, reach: min(max(size/(16*maxCursors), minReach), maxReach)}
+}
 
 // Observe takes a read within a member that ends at memberEnd.
 func (p *Policy) Observe(read Range, memberEnd int64) Advice {
@@ -117,7 +122,7 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 // cursorFor returns the nearest cursor that the read continues, or else a new
 // one in place of the one that has been idle longest.
 func (p *Policy) cursorFor(read Range) (c *cursor, continued bool) {
-	nearest, idlest := int64(reach+1), &p.cursors[0]
+	nearest, idlest := p.reach+1, &p.cursors[0]
 	for i := range p.cursors {
 		other := &p.cursors[i]
 		if other.used < idlest.used {
@@ -143,7 +148,7 @@ func (p *Policy) cursorFor(read Range) (c *cursor, continued bool) {
 func (p *Policy) inherit(c *cursor) {
 	for i := range p.cursors {
 		other := &p.cursors[i]
-		if other.members >= runMembers && p.isActive(other) && other.next-reach <= c.start && c.start < other.ahead+reach {
+		if other.members >= runMembers && p.isActive(other) && other.next-p.reach <= c.start && c.start < other.ahead+p.reach {
 			c.members, c.credit, c.ahead = runMembers, max(c.credit, other.credit), max(c.ahead, other.ahead)
 		}
 	}

@@ -185,7 +185,14 @@ func isDir(path string) bool {
 
 // sidecars are the extensions of files that stand beside shards and that a glob
 // does not mean.
-var sidecars = []string{".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml", ".log", ".md5", ".sha256"}
+var sidecars = []string{
+	".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml", ".log", ".md5", ".sha256", ".tmp",
+}
+
+func isSidecar(path string) bool {
+	name := strings.ToLower(filepath.Base(path))
+	return slices.Contains(sidecars, filepath.Ext(name)) || name == "__len__" || name == "readme" || name == "license"
+}
 
 func (r *resolver) addGlob(dir, pattern string) error {
 	base, rest := doublestar.SplitPattern(pattern)
@@ -199,7 +206,7 @@ func (r *resolver) addGlob(dir, pattern string) error {
 		switch path := filepath.Join(base, match); {
 		case isDir(path):
 			err = r.search(path, nil)
-		case !slices.Contains(sidecars, filepath.Ext(path)) && filepath.Base(path) != "__len__":
+		case !isSidecar(path):
 			err = r.addPath(path)
 		}
 		if err != nil {

@@ -56,6 +56,7 @@ type Scanner struct {
 	global   overrides
 	lastEnd  int64
 	closed   bool
+	joined   bool
 }
 
 // New returns a scanner of the size bytes of r.
@@ -66,6 +67,9 @@ func New(r io.ReaderAt, size int64) *Scanner {
 // Closed reports, after Next has returned io.EOF, whether the archive ended as
 // a finished one does. If not, it may have been cut between two members.
 func (s *Scanner) Closed() bool { return s.closed }
+
+// Joined reports whether members have followed an end marker.
+func (s *Scanner) Joined() bool { return s.joined }
 
 // End returns the offset just past the last member that Next has passed.
 func (s *Scanner) End() int64 { return s.lastEnd }
@@ -124,6 +128,7 @@ func (s *Scanner) skipZeros() error {
 			if run := s.pos - start; run == blockSize || run > maxPadding {
 				return s.damage(start, "zeros stand where a header should be")
 			}
+			s.joined = s.joined || s.pos > start
 			return nil
 		}
 		s.pos += int64(n)
