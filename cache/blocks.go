@@ -1,9 +1,15 @@
 package cache
 
 import (
+	"context"
 	"errors"
+	"io"
+	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
+	"shardfs/cache/internal/disk"
 	"shardfs/cache/internal/policy"
 	"shardfs/cache/internal/source"
 )
@@ -11,67 +17,307 @@ import (
 // blockSize is the unit that is cached.
 const blockSize = 256 << 10
 
-// A blockID is a block's position, counted in blocks.
-type blockID uint64
-
-// blocks reads shards through blocks that it keeps in memory.
+// blocks reads shards through blocks that it keeps in memory and on disk. This
+// file decides what a read or the prefetcher fetches; flight.go fetches it.
 type blocks struct {
+	ctx     context.Context // ends every fetch
 	shards  *shards
-	tier    *memoryTier
-	changed []atomic.Bool // shards that no block can be fetched from any more
+	timeout time.Duration
+	memory  *memoryTier
+
+	disk    *disk.Tier // these two are nil if there is no disk tier
+	pages   *steering
+	warming chan struct{} // bounds the pieces that the prefetcher maps at once
+
+	// keptFrom is the position from which blocks are kept in memory for a shuffle.
+	// Each epoch hits on that fixed part, where a cache of the latest reads would
+	// hit on almost none. It is at the end because the disk tier fills from the start.
+	keptFrom int64
+
+	changed  []atomic.Bool // shards that no block can be fetched from any more
+	timedOut timeouts
+	passes   passes
+	flying   sync.WaitGroup
 }
 
-func newBlocks(s *shards, memory int64) (*blocks, error) {
-	tier, err := newMemoryTier(memory)
-	return &blocks{shards: s, tier: tier, changed: make([]atomic.Bool, len(s.files))}, err
+func newBlocks(ctx context.Context, s *shards, cfg Config, storage *Storage) (*blocks, error) {
+	memory, err := newMemoryTier(cfg.Memory)
+	if err != nil {
+		return nil, err
+	}
+	b := &blocks{
+		ctx: ctx, shards: s, timeout: storage.client.Timeout(), memory: memory, disk: openDisk(s, cfg, storage.log),
+		changed: make([]atomic.Bool, len(s.sources)),
+	}
+	var size int64 // less than the positions, which round each shard up
+	for _, src := range s.sources {
+		size += max(src.Size(), blockCost)
+	}
+	if size > cfg.Memory-2*blockSize {
+		b.keptFrom = max(s.size()-memory.keptLimit, 0)
+	}
+	if b.disk != nil {
+		b.pages, b.warming = newSteering(s, b.disk), make(chan struct{}, 4)
+	}
+	return b, nil
 }
 
-// read takes what it can from blocks. It fetches new ones only where the
-// prefetcher would: elsewhere the rest of a block would be evicted unread.
 func (b *blocks) read(r Request, p []byte, a policy.Advice) error {
-	whole := a.InRun || a.Pattern == policy.Shuffled && b.shards.bases[r.Shard]+r.Offset+int64(len(p)) <= b.fillSize()
+	if r.Again {
+		b.forget(r, len(p))
+	}
+	w := b.timedOut.wait(r, b.timeout)
+	err := b.gather(r, p, a, w)
+	if errors.Is(err, source.ErrOutage) {
+		b.timedOut.record(r, w)
+	}
+	return err
+}
+
+// gather takes each part of a read from memory, from disk or from a new fetch.
+func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait) error {
 	for off := r.Offset; len(p) > 0; {
-		data := b.block(r.Shard, off, whole)
-		if data == nil {
-			return b.shards.read(r.Shard, p, off, r.Checked)
+		rest := piece{r.Shard, off, int64(len(p))}
+		found, n := b.memory.find(b.shards.around(r.Shard, off, blockSize), true), 0
+		if found == nil && b.disk != nil {
+			b.pages.serve(rest, a)
+			n = b.disk.Read(r.Shard, p, off)
 		}
-		n := copy(p, data[off%blockSize:])
+		if n == 0 {
+			if found == nil {
+				found = b.fetchFor(r, rest, a, w)
+			}
+			if found == nil || !w.await(found) {
+				return b.readExactly(r, p, off, w, nil)
+			}
+			if found.err != nil {
+				return b.readExactly(r, p, off, w, found.err)
+			}
+			n = copy(p, found.data[off-found.off:])
+		}
 		p, off = p[n:], off+int64(n)
 	}
 	return nil
 }
 
-// block returns the block that holds an offset, or nil. It waits for one that
-// is on its way.
-func (b *blocks) block(shard int, off int64, fetch bool) []byte {
-	off -= off % blockSize
-	id := blockID((b.shards.bases[shard] + off) / blockSize)
-	found, claimed := b.tier.get(id, fetch && !b.changed[shard].Load())
-	if claimed {
-		data := make([]byte, min(blockSize, b.shards.files[shard].Size()-off))
-		if err := b.shards.read(shard, data, off, false); err != nil {
-			// The read goes to the source by itself, and reports what it finds.
-			b.changed[shard].Store(errors.Is(err, source.ErrChanged))
-			data = nil
+// readExactly goes to the source for what no block could give. A fetch that has
+// failed may have been the prefetcher's, begun long before this read.
+func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure error) error {
+	if f := b.shards.file(r.Shard); f != nil {
+		return f.Read(p, off, r.Checked)
+	}
+	patience := w.left()
+	switch {
+	case r.Optional && patience <= 0:
+		return errSlow
+	case failure != nil && (patience <= 0 || !errors.Is(failure, source.ErrOutage)):
+		return failure
+	}
+	stream := b.shards.sources[r.Shard].Range(b.ctx, off, off+int64(len(p)), max(patience, w.patience/8))
+	defer stream.Close()
+	_, err := io.ReadFull(stream, p)
+	return err
+}
+
+// maxExtra is how much of the rest of its sample is fetched with a member.
+const maxExtra = 256 << 10
+
+// fetchFor starts fetching the rest of a read and what its reader will ask for
+// next, and returns the block that the rest starts in. It returns nil if there is
+// nothing to gain from a block, or no room for one.
+func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, w wait) *block {
+	member, sample := r.Member.in(r.Shard), r.Sample.in(r.Shard)
+	want := rest
+	for _, whole := range []piece{member, sample} {
+		if whole.off <= rest.off && rest.end() <= whole.end() && whole.size <= min(policy.Small, member.size+maxExtra) {
+			if scrap := b.memory.find(whole, true); scrap != nil {
+				return scrap
+			}
+			want = whole
 		}
-		b.tier.finish(found, data)
 	}
-	return found.wait()
+	large := member.size > policy.Small && b.shards.far[r.Shard]
+	if large {
+		want.size = max(rest.size, min(member.end()-rest.off, policy.Small))
+	}
+	switch {
+	case b.changed[r.Shard].Load():
+		return nil
+	case large || a.InRun || !b.shards.sources[r.Shard].Seeks() || a.Pattern == policy.Shuffled && b.keepsInMemory(rest) || b.admits(rest):
+		// Elsewhere the rest of a block would be evicted unread.
+		return b.fetchBlocks(want, rest.off, w)
+	case want != rest:
+		scrap, claimed := b.memory.claim(want, true)
+		if claimed {
+			b.flying.Go(func() { _ = b.fly([]*block{scrap}, w.left(), linger) })
+		}
+		return scrap
+	}
+	return nil
 }
 
-func (b *blocks) warm(p piece, _ bool) {
-	for off := p.off - p.off%blockSize; off < p.off+p.size; off += blockSize {
-		b.block(p.shard, off, true)
+// fetchBlocks starts fetching the blocks of a stretch that are nowhere yet, and
+// returns the one that holds offset first.
+func (b *blocks) fetchBlocks(want piece, first int64, w wait) *block {
+	// It is claimed even if it seems to be on disk: the disk tier has just missed.
+	needed, claimed := b.memory.claim(b.shards.around(want.shard, first, blockSize), true)
+	if needed == nil {
+		return nil
+	}
+	var own []*block
+	for off := want.off - want.off%blockSize; off < want.end(); off += blockSize {
+		if off == needed.off && claimed {
+			own = append(own, needed)
+		} else if next, _ := b.claimMissing(want.shard, off); next != nil {
+			own = append(own, next)
+		}
+	}
+	for len(own) > 0 {
+		n := 1
+		for n < len(own) && own[n].off == own[n-1].end() {
+			n++
+		}
+		run := own[:n]
+		b.flying.Go(func() { _ = b.fly(run, w.left(), linger) })
+		own = own[n:]
+	}
+	return needed
+}
+
+// claimMissing claims the block at an offset, unless it is on disk, in memory or
+// on its way. It reports false if it is none of these and there is no room.
+func (b *blocks) claimMissing(shard int, off int64) (claim *block, ok bool) {
+	p := b.shards.around(shard, off, blockSize)
+	if b.memory.find(p, false) != nil || b.onDisk(p) {
+		return nil, true
+	}
+	found, claimed := b.memory.claim(p, false)
+	if !claimed {
+		return nil, found != nil
+	}
+	return found, true
+}
+
+func (b *blocks) onDisk(p piece) bool { return b.disk != nil && b.disk.Has(p.shard, p.off, p.size) }
+func (b *blocks) admits(p piece) bool { return b.disk != nil && b.disk.Admits(p.shard, p.off) }
+
+func (b *blocks) keepsInMemory(p piece) bool {
+	return b.shards.bases[p.shard]+p.off-p.off%blockSize >= b.keptFrom
+}
+
+// forget drops all that a read could take its bytes from.
+func (b *blocks) forget(r Request, n int) {
+	b.memory.forget(r.Member.in(r.Shard))
+	b.memory.forget(r.Sample.in(r.Shard))
+	for off := r.Offset - r.Offset%blockSize; off < r.Offset+int64(n); off += blockSize {
+		p := b.shards.around(r.Shard, off, blockSize)
+		if b.memory.forget(p); b.disk != nil {
+			b.disk.Forget(p.shard, p.off, p.size)
+		}
 	}
 }
 
-// window leaves the stage room for what has been read as well: by age, that is
-// evicted after what was fetched before it.
-func (b *blocks) window() int64 { return int64(b.tier.stageLimit) * blockSize / 3 }
+func (b *blocks) ahead(p piece) {
+	if b.onDisk(p) {
+		b.warm(p, true)
+	} else {
+		b.fetchPiece(p, linger)
+	}
+}
 
-// fillSize keeps a fixed part of a dataset that does not fit. Each epoch then
-// hits on that part, where a cache of the latest reads would hit on almost none.
-func (b *blocks) fillSize() int64 { return min(b.shards.size(), b.tier.capacity()) }
+func (b *blocks) fill(p piece) bool {
+	switch {
+	case b.onDisk(p):
+		if b.pages.fits.Load() {
+			b.warm(p, false)
+		}
+		return true
+	case b.admits(p):
+		done, ours := b.disk.Claim(p.shard, p.off, p.size)
+		if !ours {
+			return false
+		}
+		defer done()
+		return b.fetchPiece(p, release)
+	}
+	// keptFrom may lie within the piece.
+	for p.size > 0 && !b.keepsInMemory(p) {
+		p.off, p.size = p.off+blockSize, p.size-blockSize
+	}
+	return p.size <= 0 || b.fetchPiece(p, linger)
+}
 
-func (b *blocks) memory() int64 { return b.tier.bytes() }
-func (b *blocks) close()        { b.tier.close() }
+func (b *blocks) warm(p piece, inRun bool) {
+	b.warming <- struct{}{}
+	defer func() { <-b.warming }()
+	b.pages.touch(p.shard, p.off, 0, inRun)
+}
+
+// fetchPiece fetches what is missing of a piece, and reports false if a later try
+// could do better. It claims one run at a time, so that no reader waits for a
+// block that has not been asked for.
+func (b *blocks) fetchPiece(p piece, ifStored fate) bool {
+	for off := p.off - p.off%blockSize; off < p.end() && !b.changed[p.shard].Load(); off += blockSize {
+		var run []*block
+		room := true
+		for ; off < p.end(); off += blockSize {
+			var next *block
+			if next, room = b.claimMissing(p.shard, off); next == nil {
+				break
+			}
+			run = append(run, next)
+		}
+		if len(run) > 0 {
+			if err := b.fly(run, b.timeout, ifStored); err != nil {
+				return !errors.Is(err, source.ErrOutage)
+			}
+			if !room {
+				off -= blockSize // the run has made some
+			}
+		} else if !room {
+			return false
+		}
+	}
+	return true
+}
+
+// maxFetches of a piece each come to about 500 MB/s from a store that takes a
+// tenth of a second to answer.
+const maxFetches = 32
+
+// limits leaves the stage room for demand reads, and for what has just been read.
+func (b *blocks) limits() limits {
+	l := limits{window: b.memory.stageLimit / 3, aheadAtOnce: 4, fillAtOnce: 1}
+	if slices.Contains(b.shards.far, true) {
+		l.aheadAtOnce = int(min(max(b.memory.stageLimit/2/pieceSize, 1), maxFetches))
+		l.fillAtOnce = l.aheadAtOnce
+	}
+	return l
+}
+
+func (b *blocks) room() int64 {
+	room := b.shards.size() - b.keptFrom
+	if b.disk != nil {
+		room += b.disk.Bound()
+	}
+	return room
+}
+
+func (b *blocks) memoryBytes() int64 { return b.memory.bytes() }
+
+func (b *blocks) diskBytes() int64 {
+	if b.disk == nil {
+		return 0
+	}
+	return b.disk.Held()
+}
+
+func (b *blocks) close() {
+	b.flying.Wait()
+	b.passes.close()
+	b.memory.close()
+	if b.disk != nil {
+		b.pages.close()
+		b.disk.Close()
+	}
+}

@@ -1,21 +1,21 @@
 // Package cache delivers the bytes of shards, fast. It owns the sources, the
-// read-ahead and every byte of shard data in the daemon's memory. It knows
-// nothing of what is in a shard.
+// read-ahead and every byte of shard data in the daemon's memory and in the
+// cache directory. It knows nothing of what is in a shard.
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
+	"log/slog"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/dustin/go-humanize"
 
 	"shardfs/cache/internal/policy"
-	"shardfs/cache/internal/source"
 	"shardfs/cache/internal/sysmem"
 )
 
@@ -24,9 +24,9 @@ type ReadPath string
 
 // The read paths.
 const (
-	Auto   ReadPath = "auto"   // Direct, unless a shard is on a network filesystem
+	Auto   ReadPath = "auto"   // Direct, unless a shard is at a URL or on a network filesystem
 	Direct ReadPath = "direct" // through the kernel's page cache, with no copy in the daemon
-	Blocks ReadPath = "blocks" // through blocks held in the daemon
+	Blocks ReadPath = "blocks" // through blocks held in the daemon and on disk
 )
 
 // MinMemory is the least that Config.Memory may be.
@@ -40,10 +40,22 @@ func DefaultMemory() int64 {
 // AvailableMemory estimates how many bytes the kernel could use for its caches.
 func AvailableMemory() int64 { return sysmem.Available(os.DirFS("/")) }
 
-// Config holds a cache's settings. Zero values choose the defaults.
+// AutoSize as Config.DiskSize takes half of the room that the disk tier could
+// have, and stores only shards that are read across a network.
+const AutoSize = -1
+
+// Config holds a cache's settings.
 type Config struct {
-	Path   ReadPath
-	Memory int64 // bound on the shard data held, in flight included
+	Path   ReadPath // Auto if empty
+	Memory int64    // bound on the shard data held, in flight included; DefaultMemory if 0
+
+	// DiskSize bounds the shard data in the cache directory Dir, of all mounts
+	// together. If either is zero, none is stored.
+	Dir      string
+	DiskSize int64
+
+	// Label is what ListStored calls these shards.
+	Label string
 }
 
 // A Cache reads a fixed list of shards, each at the version it had when the
@@ -53,6 +65,8 @@ type Cache struct {
 	path     readPath
 	pathName ReadPath
 	prefetch *prefetcher
+	log      *slog.Logger
+	cancel   context.CancelFunc
 
 	mu      sync.Mutex
 	policy  *policy.Policy
@@ -63,152 +77,163 @@ type Cache struct {
 type readPath interface {
 	read(r Request, p []byte, a policy.Advice) error
 
-	// warm makes later reads of a piece fast. It returns when they are.
-	warm(p piece, inRun bool)
+	// ahead makes the reads of a piece that are about to come fast.
+	ahead(p piece)
 
-	// window is how many bytes may be warmed ahead of all readers together.
-	window() int64
+	// fill brings a piece in for a shuffle, if there is room to keep it. It
+	// reports false if a later try could do better.
+	fill(p piece) bool
 
-	// fillSize is how many bytes, from the first on, to warm for a shuffle.
-	fillSize() int64
+	limits() limits
 
-	memory() int64
+	// room is how many bytes a fill can keep.
+	room() int64
+
+	memoryBytes() int64
+	diskBytes() int64
 	close()
 }
 
-// Open fixes the version of the shard at each location.
-func Open(ctx context.Context, locations []string, cfg Config) (*Cache, error) {
-	if cfg.Memory == 0 {
-		cfg.Memory = DefaultMemory()
-	}
-	if cfg.Memory < MinMemory {
+type limits struct {
+	window                  int64 // bytes ahead of all readers together
+	aheadAtOnce, fillAtOnce int   // pieces
+}
+
+// Open fixes the version of the shard at each location. ctx is for this call only.
+func Open(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*Cache, error) {
+	if cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory()); cfg.Memory < MinMemory {
 		return nil, fmt.Errorf("the memory bound must be at least %d bytes", MinMemory)
 	}
-	pool := source.NewPool()
-	files := make([]*source.File, len(locations))
-	errs := make([]error, len(locations))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i := 0; i < len(locations) && ctx.Err() == nil; i++ {
-		group.Go(func() error {
-			files[i], errs[i] = source.OpenFile(locations[i], pool)
-			return nil
-		})
+	if i := slices.IndexFunc(locations, func(l Location) bool { return !l.IsLocal() }); i >= 0 && cfg.Path == Direct {
+		return nil, fmt.Errorf("shard %s: the direct read path is only for files; use --read-path auto", locations[i])
 	}
-	_ = group.Wait() // errors are taken in shard order below
-	if err := ctx.Err(); err != nil {
+	s, err := openShards(ctx, storage.client, locations)
+	if err != nil {
 		return nil, err
 	}
-	for i, err := range errs {
-		if err != nil {
-			return nil, fmt.Errorf("shard %s: %w", locations[i], err)
+	c := &Cache{shards: s, pathName: cmp.Or(cfg.Path, Auto), log: storage.log}
+	if c.pathName == Auto {
+		if c.pathName = Direct; slices.Contains(s.far, true) {
+			c.pathName = Blocks
 		}
 	}
-
-	c := &Cache{shards: newShards(files, pool), pathName: cfg.Path}
-	if cfg.Path == "" || cfg.Path == Auto {
-		c.pathName = choosePath(locations)
-	}
+	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	switch c.pathName {
 	case Direct:
-		c.path = newDirect(c.shards)
+		c.path = newDirect(s)
 	case Blocks:
-		blocks, err := newBlocks(c.shards, cfg.Memory)
-		if err != nil {
-			return nil, err
-		}
-		c.path = blocks
+		c.path, err = newBlocks(ctx, s, cfg, storage)
 	default:
-		return nil, fmt.Errorf("unknown read path %q", cfg.Path)
+		err = fmt.Errorf("unknown read path %q", cfg.Path)
 	}
-	c.policy = policy.New(c.shards.size(), c.path.window())
-	c.prefetch = startPrefetcher(c.shards, c.path)
+	if err != nil {
+		c.cancel()
+		return nil, err
+	}
+	c.policy = policy.New(s.size(), c.path.limits().window)
+	c.prefetch = startPrefetcher(ctx, s, c.path, func() {
+		if c.pathName == Blocks && slices.Contains(s.far, true) {
+			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or read in order")
+		}
+	})
 	return c, nil
 }
 
-func choosePath(locations []string) ReadPath {
-	seen := map[string]bool{}
-	for _, location := range locations {
-		if dir := filepath.Dir(location); !seen[dir] {
-			if seen[dir] = true; source.OnNetwork(location) {
-				return Blocks
-			}
-		}
+func (c *Cache) warnIfTooLarge(what, result string) {
+	if size, room := c.shards.size(), c.path.room(); size > room {
+		c.log.Warn(fmt.Sprintf("%s, but the caches have room for only %s of the shards' %s, so %s",
+			what, humanize.IBytes(uint64(room)), humanize.IBytes(uint64(size)), result))
 	}
-	return Direct
+}
+
+// Preload starts filling the caches in the background, as far as they have room.
+// It must come before the first Read.
+func (c *Cache) Preload() {
+	result := "only that part is fetched; raise --cache-size"
+	if c.pathName == Direct {
+		result = "nothing is preloaded"
+	}
+	c.warnIfTooLarge("--preload was given", result)
+	c.prefetch.preload(func() { c.log.Info("preloading has ended") })
 }
 
 // Close stops all background work. No other call may be under way or follow.
 func (c *Cache) Close() {
-	c.prefetch.stop()
+	c.cancel()
+	c.prefetch.running.Wait()
 	c.path.close()
-	c.shards.pool.Close()
 }
 
 // Size returns the size of shard i.
-func (c *Cache) Size(i int) int64 { return c.shards.files[i].Size() }
+func (c *Cache) Size(i int) int64 { return c.shards.sources[i].Size() }
 
-// Version identifies the content of shard i at its location.
-func (c *Cache) Version(i int) string { return c.shards.files[i].Version() }
+// Version identifies the content of shard i at its location. It holds no secret.
+func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 
-// A Scanner reads one shard without caching it or teaching the read-ahead.
-type Scanner interface {
-	io.ReaderAt
-	io.Closer
-}
+// Remote reports whether shard i is fetched across a network into the tiers.
+func (c *Cache) Remote(i int) bool { return c.shards.far[i] && c.pathName == Blocks }
 
-// Scan opens shard i for a pass from front to back.
-func (c *Cache) Scan(i int) (Scanner, error) {
-	s, err := c.shards.files[i].Scan()
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
-}
+// A Span is the bytes of a shard from Start up to End.
+type Span struct{ Start, End int64 }
+
+func (s Span) in(shard int) piece { return piece{shard, s.Start, s.End - s.Start} }
 
 // A Request says where a read is.
 type Request struct {
 	Shard  int
 	Offset int64
 
-	// MemberEnd is where the file that is being read ends. It tells one large
-	// file from a run of small ones.
-	MemberEnd int64
+	// Member is the file that is being read, which tells one large file from a
+	// run of small ones. Sample, if known, is all that may be read along with it.
+	Member, Sample Span
 
 	// Checked says that the caller has checksums for these bytes, so that they
-	// may come from any version of the shard.
+	// may come from any version of a file.
 	Checked bool
+
+	// Again says that the bytes were wrong the last time, so that none may come
+	// from a cache.
+	Again bool
+
+	// Optional says that the caller would rather fail than wait out a fault.
+	Optional bool
 }
 
 // Read fills p, or fails.
 func (c *Cache) Read(r Request, p []byte) error {
 	end := r.Offset + int64(len(p))
-	if r.Offset < 0 || end > c.Size(r.Shard) {
-		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, end)
+	if r.Offset < 0 || max(end, r.Member.End, r.Sample.End) > c.Size(r.Shard) {
+		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, max(end, r.Member.End, r.Sample.End))
 	}
 	base := c.shards.bases[r.Shard]
 	c.mu.Lock()
-	advice := c.policy.Observe(policy.Range{Start: base + r.Offset, End: base + end}, base+r.MemberEnd)
+	advice := c.policy.Observe(policy.Range{Start: base + r.Offset, End: base + end}, base+r.Member.End)
 	c.mu.Unlock()
 	c.pattern.Store(uint32(advice.Pattern))
 	c.prefetch.follow(advice, len(p))
 	return c.path.read(r, p, advice)
 }
 
+// Memory returns the bytes of shard data that are held in memory.
+func (c *Cache) Memory() int64 { return c.path.memoryBytes() }
+
 // Stats is a snapshot of a cache's counters.
 type Stats struct {
 	Path           ReadPath
 	Pattern        string
-	SourceBytes    int64 // read from the shards, scans aside
+	SourceBytes    int64 // read from the shards, scans of local ones aside
 	SourceRequests int64
+	SourceRetries  int64
 	MemoryBytes    int64
+	DiskBytes      int64
 }
 
 // Stats returns the counters.
 func (c *Cache) Stats() Stats {
+	counters := &c.shards.counters
 	return Stats{
 		Path: c.pathName, Pattern: policy.Pattern(c.pattern.Load()).String(),
-		SourceBytes: c.shards.bytes.Load(), SourceRequests: c.shards.requests.Load(),
-		MemoryBytes: c.path.memory(),
+		SourceBytes: counters.Bytes.Load(), SourceRequests: counters.Requests.Load(), SourceRetries: counters.Retries.Load(),
+		MemoryBytes: c.Memory(), DiskBytes: c.path.diskBytes(),
 	}
 }

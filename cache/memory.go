@@ -16,78 +16,129 @@ import (
 // A block's bytes are never reused, so a reader needs no hold on them.
 type memoryTier struct {
 	kept      *ristretto.Cache[uint64, *block]
-	keptLimit int
-	keptCount atomic.Int64
+	keptLimit int64
+	keptBytes atomic.Int64
 
 	mu         sync.Mutex
-	stage      map[blockID]*block
-	idle       list.List // the stage's finished blocks, most recently used first
-	stageCount int
-	stageLimit int
+	stage      map[piece]*block
+	stageBytes int64
+	stageLimit int64
+
+	// The stage's settled blocks, latest first. By age alone, those that have
+	// been read would outlast those that were fetched ahead.
+	read, unread idleList
 }
 
+type idleList struct {
+	list.List
+	bytes int64
+}
+
+// A block is a stretch of a shard between multiples of blockSize, or else a
+// scrap: the exact bytes of one sample, which only the stage holds.
 type block struct {
-	id      blockID
-	data    []byte // nil if the fetch failed
-	done    chan struct{}
-	element *list.Element // in idle
-}
+	piece
+	done chan struct{}
+	data []byte // these two are set before done is closed
+	err  error
 
-// wait returns the block's bytes, or nil if there is no block or it failed.
-func (b *block) wait() []byte {
-	if b == nil {
-		return nil
-	}
-	<-b.done
-	return b.data
+	wanted  bool // by a reader
+	keep    bool // it is worth a place in ristretto
+	in      *idleList
+	element *list.Element
 }
 
 const maxStage = 256 << 20
 
+// blockCost keeps tiny scraps from filling the heap with their bookkeeping.
+const blockCost = 1 << 10
+
+func (p piece) cost() int64 { return max(p.size, blockCost) }
+
 func newMemoryTier(memory int64) (*memoryTier, error) {
-	m := &memoryTier{stage: map[blockID]*block{}, stageLimit: int(min(memory/2, maxStage) / blockSize)}
-	m.keptLimit = int(memory/blockSize) - m.stageLimit
+	m := &memoryTier{stage: map[piece]*block{}, stageLimit: min(memory/2, maxStage) / blockSize * blockSize}
+	m.keptLimit = memory - m.stageLimit
 	var err error
 	m.kept, err = ristretto.NewCache(&ristretto.Config[uint64, *block]{
-		NumCounters: int64(m.keptLimit) * 10, MaxCost: int64(m.keptLimit), BufferItems: 64, IgnoreInternalCost: true,
+		NumCounters: m.keptLimit / blockSize * 10, MaxCost: m.keptLimit, BufferItems: 64, IgnoreInternalCost: true,
 		// Ristretto uses an integer key as it is, and needs all its bits to vary.
 		// Multiplying by an odd number maps no two keys to one.
 		KeyToHash: func(id uint64) (uint64, uint64) { return (id + 1) * 0x9e3779b97f4a7c15, id + 1 },
 		OnExit: func(b *block) {
 			if b != nil {
-				m.keptCount.Add(-1)
+				m.keptBytes.Add(-b.cost())
 			}
 		},
 	})
 	return m, err
 }
 
-// get returns the block if it is held or on its way. Otherwise, if claim is set
-// and there is room, it returns a new one, which the caller must finish.
-func (m *memoryTier) get(id blockID, claim bool) (b *block, claimed bool) {
+func (p piece) key() uint64 { return uint64(p.shard)<<40 | uint64(p.off/blockSize) }
+
+// find returns a block that is held or on its way, or nil. wanted says that a
+// reader asks, and not the prefetcher.
+func (m *memoryTier) find(p piece, wanted bool) *block {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if b := m.stage[id]; b != nil {
-		if b.element != nil {
-			m.idle.MoveToFront(b.element)
+	return m.findLocked(p, wanted)
+}
+
+func (m *memoryTier) findLocked(p piece, wanted bool) *block {
+	if b := m.stage[p]; b != nil {
+		if b.wanted = b.wanted || wanted; b.in != nil {
+			m.unlist(b)
+			m.enlist(b, wanted)
 		}
+		return b
+	}
+	if b, ok := m.kept.Get(p.key()); ok && b.piece == p {
+		return b
+	}
+	return nil
+}
+
+func (m *memoryTier) enlist(b *block, read bool) {
+	if b.in = &m.unread; read {
+		b.in = &m.read
+	}
+	b.element = b.in.PushFront(b)
+	b.in.bytes += b.cost()
+}
+
+func (m *memoryTier) unlist(b *block) {
+	b.in.Remove(b.element)
+	b.in.bytes -= b.cost()
+	b.in, b.element = nil, nil
+}
+
+// claim is like find, but if there is no such block and there is room, it returns
+// a new one. The caller must fail that, or else publish and settle it.
+func (m *memoryTier) claim(p piece, wanted bool) (b *block, claimed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if b := m.findLocked(p, wanted); b != nil {
 		return b, false
 	}
-	if b, ok := m.kept.Get(uint64(id)); ok || !claim {
-		return b, false
-	}
-	var oldest *block
-	if m.stageCount < m.stageLimit {
-		m.stageCount++
-	} else if e := m.idle.Back(); e != nil {
-		oldest = m.idle.Remove(e).(*block)
-		oldest.element = nil
-	} else {
+	if m.stageBytes-m.read.bytes-m.unread.bytes+p.cost() > m.stageLimit {
 		return nil, false
 	}
-	b = &block{id: id, done: make(chan struct{})}
-	m.stage[id] = b
-	if oldest != nil {
+	b = &block{piece: p, done: make(chan struct{}), wanted: wanted}
+	m.stage[p], m.stageBytes = b, m.stageBytes+p.cost()
+	var retiring []*block
+	for m.stageBytes > m.stageLimit {
+		from := &m.read
+		if from.Len() == 0 || m.unread.bytes > m.stageLimit*2/3 {
+			from = &m.unread
+		}
+		oldest := from.Back().Value.(*block)
+		m.unlist(oldest)
+		if m.stageBytes -= oldest.cost(); oldest.keep {
+			retiring = append(retiring, oldest)
+		} else {
+			delete(m.stage, oldest.piece)
+		}
+	}
+	for _, oldest := range retiring {
 		m.retire(oldest)
 	}
 	return b, true
@@ -97,35 +148,89 @@ func (m *memoryTier) get(id blockID, claim bool) (b *block, claimed bool) {
 // meanwhile. The block can be found in one or the other throughout.
 func (m *memoryTier) retire(b *block) {
 	m.mu.Unlock()
-	m.keptCount.Add(1)
-	if !m.kept.Set(uint64(b.id), b, 1) {
-		m.keptCount.Add(-1)
+	m.keptBytes.Add(b.cost())
+	if !m.kept.Set(b.key(), b, b.cost()) {
+		m.keptBytes.Add(-b.cost())
 	}
 	m.kept.Wait()
 	m.mu.Lock()
-	delete(m.stage, b.id)
+	delete(m.stage, b.piece)
 }
 
-// finish gives a claimed block its bytes, or with nil gives up the claim.
-func (m *memoryTier) finish(b *block, data []byte) {
+func (b *block) isDone() bool {
+	select {
+	case <-b.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// publish hands a block's bytes to its readers. It reports false if another
+// fetch was first; if not, the caller must settle the block.
+func (m *memoryTier) publish(b *block, data []byte) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if b.data = data; data != nil {
-		b.element = m.idle.PushFront(b)
-	} else {
-		delete(m.stage, b.id)
-		m.stageCount--
+	if b.isDone() {
+		return false
 	}
+	b.data = data
 	close(b.done)
+	return true
 }
 
-func (m *memoryTier) capacity() int64 { return int64(m.stageLimit+m.keptLimit) * blockSize }
+// A fate is what becomes of a block once it has been fetched.
+type fate uint8
+
+const (
+	release fate = iota // it leaves memory at once
+	linger              // it stays on the stage for a while
+	keep                // and is then offered to ristretto
+)
+
+func (m *memoryTier) settle(b *block, f fate) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if b.keep = f == keep; f == release {
+		m.remove(b)
+	} else {
+		m.enlist(b, b.wanted)
+	}
+}
+
+// fail gives up a claim, unless another fetch has brought the block.
+func (m *memoryTier) fail(b *block, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !b.isDone() {
+		b.err = err
+		m.remove(b)
+		close(b.done)
+	}
+}
+
+func (m *memoryTier) remove(b *block) {
+	delete(m.stage, b.piece)
+	m.stageBytes -= b.cost()
+}
+
+// forget drops a block whose bytes are suspect.
+func (m *memoryTier) forget(p piece) {
+	m.kept.Del(p.key())
+	m.kept.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if b := m.stage[p]; b != nil && b.in != nil {
+		m.unlist(b)
+		m.remove(b)
+	}
+}
 
 func (m *memoryTier) bytes() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// A block that ristretto is still weighing is counted on the stage.
-	return (int64(m.stageCount) + min(m.keptCount.Load(), int64(m.keptLimit))) * blockSize
+	// Ristretto holds a block that it is still weighing on top of its limit.
+	return m.stageBytes + min(m.keptBytes.Load(), m.keptLimit)
 }
 
 func (m *memoryTier) close() { m.kept.Close() }

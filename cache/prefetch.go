@@ -6,46 +6,45 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"shardfs/cache/internal/policy"
 )
 
 const (
-	prefetchWorkers = 4
-
 	// fillPatience is how long a fill goes on after the last shuffled read.
 	fillPatience = 5 * time.Second
+
+	// refillPause comes before another look at the pieces that a fill had to leave.
+	refillPause = time.Second
 )
 
 // A prefetcher carries out the policy's advice in the background. Advice is
 // only advice: what cannot be queued or fails is left to the read that needs it.
 type prefetcher struct {
+	ctx    context.Context
 	shards *shards
 	path   readPath
+	limits limits
 
 	ahead    chan piece
 	wake     chan struct{} // a shuffled read has happened
 	shuffled atomic.Int64  // bytes read while the pattern was a shuffle
-
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	filling  sync.Mutex
+	running  sync.WaitGroup
 }
 
-func startPrefetcher(s *shards, path readPath) *prefetcher {
-	ctx, cancel := context.WithCancel(context.Background())
+// startPrefetcher works until ctx ends. It calls onShuffle when it first sees one.
+func startPrefetcher(ctx context.Context, s *shards, path readPath, onShuffle func()) *prefetcher {
 	p := &prefetcher{
-		shards: s, path: path, cancel: cancel,
+		ctx: ctx, shards: s, path: path, limits: path.limits(),
 		ahead: make(chan piece, 1024), wake: make(chan struct{}, 1),
 	}
-	for range prefetchWorkers {
-		p.running.Go(func() { p.work(ctx) })
+	for range p.limits.aheadAtOnce {
+		p.running.Go(p.work)
 	}
-	p.running.Go(func() { p.fillWhileShuffled(ctx) })
+	p.running.Go(func() { p.fillWhileShuffled(sync.OnceFunc(onShuffle)) })
 	return p
-}
-
-func (p *prefetcher) stop() {
-	p.cancel()
-	p.running.Wait()
 }
 
 // follow queues the advice on a read of n bytes. It never blocks.
@@ -55,7 +54,7 @@ func (p *prefetcher) follow(a policy.Advice, n int) {
 		return
 	}
 	// The filler needs to hear of a shuffle now and then, not at every read.
-	const every = 256 << 10
+	const every = 64 << 10
 	if total := p.shuffled.Add(int64(n)); total == int64(n) || total/every != (total-int64(n))/every {
 		select {
 		case p.wake <- struct{}{}:
@@ -77,45 +76,94 @@ func (p *prefetcher) queue(r policy.Range) {
 	}
 }
 
-func (p *prefetcher) work(ctx context.Context) {
-	for ctx.Err() == nil {
+func (p *prefetcher) work() {
+	for p.ctx.Err() == nil {
 		select {
 		case piece := <-p.ahead:
-			p.path.warm(piece, true)
-		case <-ctx.Done():
+			p.path.ahead(piece)
+		case <-p.ctx.Done():
 		}
 	}
 }
 
-// fillWhileShuffled streams the shards in from the start when a shuffle begins,
-// and again for each further epoch, in case some have been evicted since. It
-// asks for one piece at a time, so that readers never queue behind more.
-func (p *prefetcher) fillWhileShuffled(ctx context.Context) {
-	for due := int64(0); p.awaitShuffle(ctx); {
-		if p.shuffled.Load() < due {
+// fillWhileShuffled streams the shards in when a shuffle begins, and again for
+// each further epoch, in case some have been evicted since.
+func (p *prefetcher) fillWhileShuffled(onShuffle func()) {
+	for due := int64(0); p.awaitShuffle(); {
+		if onShuffle(); p.shuffled.Load() < due {
+			// Without this, every read of a fast shuffle would wake us for nothing.
+			p.pause(10 * time.Millisecond)
 			continue
 		}
 		due = p.shuffled.Load() + p.shards.size()
 		heard := time.Now()
-		for piece := range p.shards.pieces(policy.Range{End: p.path.fillSize()}) {
-			if len(p.wake) > 0 || time.Since(heard) > fillPatience {
-				if !p.awaitShuffle(ctx) {
-					return
+		p.fill(func() bool {
+			if len(p.wake) == 0 && time.Since(heard) < fillPatience {
+				return true
+			}
+			wanted := p.awaitShuffle()
+			heard = time.Now()
+			return wanted
+		})
+	}
+}
+
+// preload fills at once, whatever the readers do, and then calls done.
+func (p *prefetcher) preload(done func()) {
+	p.filling.Lock() // a shuffle's fill would hold it for as long as its readers pause
+	p.running.Go(func() {
+		defer p.filling.Unlock()
+		if p.fillLocked(func() bool { return true }); p.ctx.Err() == nil {
+			done()
+		}
+	})
+}
+
+// fill goes through the shards from the start until no piece is left to do. It
+// calls goOn before each.
+func (p *prefetcher) fill(goOn func() bool) {
+	p.filling.Lock()
+	defer p.filling.Unlock()
+	p.fillLocked(goOn)
+}
+
+func (p *prefetcher) fillLocked(goOn func() bool) {
+	for {
+		var left atomic.Bool
+		var group errgroup.Group
+		group.SetLimit(p.limits.fillAtOnce)
+		for piece := range p.shards.pieces(policy.Range{End: p.shards.size()}) {
+			if p.ctx.Err() != nil || !goOn() {
+				break
+			}
+			group.Go(func() error {
+				if !p.path.fill(piece) {
+					left.Store(true)
 				}
-				heard = time.Now()
-			}
-			if p.path.warm(piece, false); ctx.Err() != nil {
-				return
-			}
+				return nil
+			})
+		}
+		_ = group.Wait() // none fails
+		if !left.Load() || !p.pause(refillPause) {
+			return
 		}
 	}
 }
 
-func (p *prefetcher) awaitShuffle(ctx context.Context) bool {
+func (p *prefetcher) awaitShuffle() bool {
 	select {
 	case <-p.wake:
 		return true
-	case <-ctx.Done():
+	case <-p.ctx.Done():
+		return false
+	}
+}
+
+func (p *prefetcher) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-p.ctx.Done():
 		return false
 	}
 }

@@ -5,32 +5,39 @@ package fs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"shardfs/cache"
+	"shardfs/fs/internal/headers"
 	"shardfs/fs/internal/shardset"
 	"shardfs/index"
 )
 
-// indexName is the name of a portable index that stands beside its shards.
-const indexName = "shardfs.index"
-
 // Config says which shards to open and how.
 type Config struct {
-	// Shards is any mix of files, directories, globs, brace patterns and @lists.
+	// Shards is any mix of files, directories, globs, brace patterns, URLs and @lists.
 	Shards []string
 
-	// Index is a portable index. By default it is shardfs.index in the directory
-	// that the shards share, if that is there.
+	// Index is the path or URL of a portable index. By default it is shardfs.index
+	// in the directory that the shards share, if that is there.
 	Index string
 
-	// CacheDir is where indexes are cached. If it is empty, none is.
+	// CacheDir is where indexes and shard data are cached. If it is empty, none is.
 	CacheDir string
 
+	// Cache has its Dir and Label set from the other fields.
 	Cache cache.Config
+
+	// Headers are sent to the hosts of http and https URLs. Each is "Name: value",
+	// or "@FILE" with one of those on each line.
+	Headers []string
+
+	Endpoint  string        // of an S3 service other than the one that AWS's settings name
+	Anonymous bool          // S3 requests are not signed
+	Timeout   time.Duration // how long a read waits out an outage; cache.DefaultTimeout if 0
 
 	// Log receives warnings, and the cause of every failed read. It is required.
 	Log *slog.Logger
@@ -39,85 +46,100 @@ type Config struct {
 	Progress func(done, total int64)
 }
 
-// A dataset is an open set of shards.
-type dataset struct {
-	cfg      Config
-	set      *shardset.Set
-	shards   []index.Shard
-	cache    *cache.Cache
-	portable *index.Portable
-	index    *index.Index
+// IsURL reports whether a name of shards or of an index is a URL, and no path.
+func IsURL(name string) bool { return shardset.IsURL(name) }
+
+// CheckHeader reports whether text can be one of Config.Headers. The error does
+// not quote it.
+func CheckHeader(text string) error { return headers.Check(text) }
+
+func (c Config) indexDir() string {
+	if c.CacheDir == "" {
+		return ""
+	}
+	return filepath.Join(c.CacheDir, "index")
 }
 
-// openDataset checks and indexes a set of shards. With checksums it reads all
-// their data, and trusts no portable index.
-func openDataset(ctx context.Context, cfg Config, set *shardset.Set, checksums bool) (_ *dataset, err error) {
-	d := &dataset{cfg: cfg, set: set}
-	defer func() {
-		if err != nil {
-			d.close()
-		}
-	}()
-	counts, err := readSidecars(set, cfg.Log, checksums)
-	if err != nil {
-		return nil, err
-	}
-	if err := d.openShards(ctx); err != nil {
-		return nil, err
-	}
-	if !checksums {
-		if err := d.openPortable(); err != nil {
+// A dataset is a set of shards, found and then opened.
+type dataset struct {
+	cfg Config
+
+	// reindexing reads all the data for its checksums, and trusts no portable index.
+	reindexing bool
+
+	storage  *cache.Storage
+	sidecars *sidecars
+	set      *shardset.Set
+
+	shards []index.Shard
+	cache  *cache.Cache
+	index  *index.Index
+}
+
+// findDataset works out which shards are meant.
+func findDataset(ctx context.Context, cfg Config, reindexing bool) (_ *dataset, err error) {
+	access := cache.Access{Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, Timeout: cfg.Timeout}
+	if len(cfg.Headers) > 0 {
+		if access.Header, err = headers.Loader(cfg.Headers); err != nil {
 			return nil, err
 		}
 	}
-	indexDir := cfg.CacheDir
-	if indexDir != "" {
-		indexDir = filepath.Join(indexDir, "index")
-	}
-	d.index, err = index.Open(ctx, index.Config{
-		Shards: d.shards, Open: func(i int) (index.Reader, error) { return d.cache.Scan(i) },
-		CacheDir: indexDir, Portable: d.portable, Checksums: checksums, Log: cfg.Log, Progress: cfg.Progress,
-	})
-	if err != nil {
+	d := &dataset{cfg: cfg, reindexing: reindexing, storage: cache.NewStorage(access, cfg.Log)}
+	d.sidecars = newSidecars(ctx, cfg, d.storage)
+	if d.set, err = shardset.Resolve(cfg.Shards, d.sidecars, cfg.Log); err != nil {
+		d.close()
 		return nil, err
-	}
-	if err := d.compareCounts(counts); err != nil {
-		return nil, err
-	}
-	for _, warning := range d.index.Warnings() {
-		cfg.Log.Warn(warning)
 	}
 	return d, nil
 }
 
-func (d *dataset) openShards(ctx context.Context) (err error) {
-	locations := make([]string, len(d.set.Shards))
-	for i, s := range d.set.Shards {
-		locations[i] = s.Location
-	}
-	if d.cache, err = cache.Open(ctx, locations, d.cfg.Cache); err != nil {
+// open checks and indexes the shards.
+func (d *dataset) open(ctx context.Context) error {
+	if err := d.openShards(ctx); err != nil {
 		return err
 	}
-	for i, s := range d.set.Shards {
-		d.shards = append(d.shards, index.Shard{
-			Name: s.Name, Stem: s.Stem, Location: s.Location, Size: d.cache.Size(i), Version: d.cache.Version(i),
-		})
+	counts, err := d.readStatements()
+	if err != nil {
+		return err
+	}
+	var portable *index.Portable
+	if !d.reindexing {
+		if portable, err = d.sidecars.portableFor(d.set.Dir); err != nil {
+			return err
+		}
+	}
+	d.sidecars.closeAllBut(portable)
+	d.index, err = index.Open(ctx, index.Config{
+		Shards: d.shards, Open: func(ctx context.Context, i int) (index.Reader, error) { return d.cache.Scan(ctx, i) },
+		CacheDir: d.cfg.indexDir(), Portable: portable, Checksums: d.reindexing, Log: d.cfg.Log, Progress: d.cfg.Progress,
+	})
+	if err != nil {
+		return err
+	}
+	if err := d.compareCounts(counts); err != nil {
+		return err
+	}
+	for _, warning := range d.index.Warnings() {
+		d.cfg.Log.Warn(warning)
 	}
 	return nil
 }
 
-func (d *dataset) openPortable() (err error) {
-	path := d.cfg.Index
-	if path == "" {
-		path = filepath.Join(d.set.Dir, indexName)
+func (d *dataset) openShards(ctx context.Context) (err error) {
+	locations := make([]cache.Location, len(d.set.Shards))
+	for i, s := range d.set.Shards {
+		locations[i] = s.Location
 	}
-	d.portable, err = index.OpenPortable(path)
-	switch {
-	case err == nil:
-	case d.cfg.Index != "":
-		return fmt.Errorf("index %s: %w; write one with shardfs index", path, cause(err))
-	case !errors.Is(err, os.ErrNotExist):
-		d.cfg.Log.Warn(fmt.Sprintf("%s is ignored: %v; run shardfs index again", path, cause(err)))
+	cfg := d.cfg.Cache
+	cfg.Dir, cfg.Label = d.cfg.CacheDir, d.set.Dir.String()
+	if d.cache, err = cache.Open(ctx, d.storage, locations, cfg); err != nil {
+		return err
+	}
+	for i, s := range d.set.Shards {
+		d.shards = append(d.shards, index.Shard{
+			Name: s.Name, Stem: s.Stem, Location: s.Location.String(),
+			Size: d.cache.Size(i), Version: d.cache.Version(i), Remote: d.cache.Remote(i),
+		})
 	}
 	return nil
 }
@@ -133,20 +155,22 @@ func cause(err error) error {
 	return err
 }
 
-func (d *dataset) read(member index.Extent, p []byte, off int64) error {
-	return d.cache.Read(cache.Request{
-		Shard: member.Shard, Offset: off, MemberEnd: member.Offset + member.Size, Checked: member.Checked,
-	}, p)
+func (d *dataset) reader(optional bool) index.ReadFunc {
+	return func(e index.Extent, p []byte, off int64) error {
+		return d.cache.Read(cache.Request{
+			Shard: e.Shard, Offset: off, Member: cache.Span{Start: e.Start, End: e.End}, Sample: cache.Span{Start: e.SampleStart, End: e.SampleEnd},
+			Checked: e.Checked, Again: e.Again, Optional: optional,
+		}, p)
+	}
 }
 
 func (d *dataset) close() {
 	if d.index != nil {
 		d.index.Close()
 	}
-	if d.portable != nil {
-		d.portable.Close()
-	}
+	d.sidecars.closeAllBut(nil)
 	if d.cache != nil {
 		d.cache.Close()
 	}
+	d.storage.Close()
 }

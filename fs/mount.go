@@ -28,6 +28,9 @@ type MountConfig struct {
 	// View is the one view to show at the root. If it is empty, all are shown.
 	View string
 
+	// Preload fills the caches in the background, without waiting for a shuffle.
+	Preload bool
+
 	// BaselineKernel does without every optional feature of the kernel's FUSE.
 	BaselineKernel bool
 }
@@ -47,16 +50,19 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	set, err := shardset.Resolve(cfg.Shards, cfg.Log)
+	d, err := findDataset(ctx, cfg.Config, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkNothingHidden(point, set, cfg.CacheDir); err != nil {
+	if err = checkNothingHidden(point, d.set, cfg.CacheDir); err == nil {
+		err = d.open(ctx)
+	}
+	if err != nil {
+		d.close()
 		return nil, err
 	}
-	d, err := openDataset(ctx, cfg.Config, set, false)
-	if err != nil {
-		return nil, err
+	if cfg.Preload {
+		d.cache.Preload()
 	}
 	m := &Mount{dataset: d, done: make(chan struct{})}
 	if err := m.serve(cfg); err != nil {
@@ -76,9 +82,13 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 	}
 	checked := map[string]bool{}
 	for _, s := range set.Shards {
-		dir := filepath.Dir(s.Location)
-		_, notLink := os.Readlink(s.Location)
-		if !checked[dir] && hides(dir) || notLink == nil && hides(s.Location) {
+		if !s.Location.IsLocal() {
+			continue
+		}
+		path := s.Location.Path()
+		dir := filepath.Dir(path)
+		_, notLink := os.Readlink(path)
+		if !checked[dir] && hides(dir) || notLink == nil && hides(path) {
 			return fmt.Errorf("mount point %s would hide shard %s; choose an empty directory", point, s.Location)
 		}
 		checked[dir] = true
@@ -91,11 +101,13 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 
 func (m *Mount) serve(cfg MountConfig) error {
 	d := m.dataset
-	tree, err := view.New(view.Config{Index: d.index, Shards: d.shards, Read: d.read, Only: cfg.View, Stats: m.stats})
+	tree, err := view.New(view.Config{
+		Index: d.index, Shards: d.shards, Read: d.reader(false), TryRead: d.reader(true), Only: cfg.View, Stats: m.stats,
+	})
 	if err != nil {
 		return err
 	}
-	if m.attached, err = mountpoint.Attach(cfg.MountPoint, d.set.Dir, fusefs.MaxRead); err != nil {
+	if m.attached, err = mountpoint.Attach(cfg.MountPoint, d.set.Dir.String(), fusefs.MaxRead); err != nil {
 		return err
 	}
 	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{
@@ -116,6 +128,9 @@ func (m *Mount) serve(cfg MountConfig) error {
 
 // Point returns the canonical path of the mount point.
 func (m *Mount) Point() string { return m.attached.Point }
+
+// Memory returns the bytes of shard data that the process holds.
+func (m *Mount) Memory() int64 { return m.dataset.cache.Memory() }
 
 // Done is closed once the mount is gone and its resources are released.
 func (m *Mount) Done() <-chan struct{} { return m.done }

@@ -1,116 +1,125 @@
 package fs
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 
+	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
 	"shardfs/fs/internal/textfile"
 	"shardfs/index"
 )
 
-// Files that stand beside shards say which shards there should be, and how many
-// samples in each. They are only compared with what is found, never shown.
+// sidecars reads the files that stand beside shards, each once, wherever they are. It serves the opening
+// of one dataset, and is safe for concurrent use.
+type sidecars struct {
+	ctx     context.Context
+	cfg     Config
+	storage *cache.Storage
 
-const sizesName = "sizes.json"
-
-// A statedCount is a sizes.json's claim about one shard.
-type statedCount struct {
-	samples int64
-	by      string
+	mu      sync.Mutex
+	sizes   map[string]func() sidecar[map[string]int64] // by location, without its query
+	indexes map[string]func() sidecar[*index.Portable]
 }
 
-// readSidecars makes sure that no shard is missing from a searched directory,
-// and returns the stated counts by shard location. While reindexing, what the
-// old index lists gives only a warning: that is how a shard is removed on purpose.
-func readSidecars(set *shardset.Set, log *slog.Logger, reindexing bool) (map[string]statedCount, error) {
-	searched, dirs := map[string]bool{}, map[string]bool{set.Dir: true}
-	for _, dir := range set.Searched {
-		searched[dir], dirs[dir] = true, true
-	}
-	present, baseNames := map[string]bool{}, map[string]bool{}
-	for _, s := range set.Shards {
-		present[s.Location], baseNames[filepath.Base(s.Name)], dirs[filepath.Dir(s.Location)] = true, true, true
-	}
-	exists := func(location string) bool {
-		_, err := os.Stat(location)
-		return present[location] || err == nil
-	}
+// A sidecar is a file's content, or one of three reasons to have none.
+type sidecar[T any] struct {
+	content T
+	absent  error // servers may also refuse a file that is not there
+	invalid error
+	failed  error // it may be there and valid, so the mount must not go on without it
+}
 
-	counts := map[string]statedCount{}
-	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
-		path := filepath.Join(dir, sizesName)
-		sizes, err := readSizes(path)
-		if err != nil {
-			log.Warn(fmt.Sprintf("%s is ignored: %v", path, err))
-		}
-		var missing []string
-		for name, samples := range sizes {
-			// Some writers list shards by where they were, or by base name alone.
-			base := filepath.Base(name)
-			switch location := filepath.Join(dir, name); {
-			case present[location]:
-				counts[location] = statedCount{samples, path}
-			case filepath.IsAbs(name) && present[filepath.Join(dir, base)]:
-				counts[filepath.Join(dir, base)] = statedCount{samples, path}
-			case searched[dir] && shardset.IsShardName(name) && !exists(location) && (name != base || !baseNames[base] || holdsShards(set, dir)):
-				missing = append(missing, name)
+func (s sidecar[T]) err() error { return errors.Join(s.absent, s.invalid, s.failed) }
+
+func newSidecars(ctx context.Context, cfg Config, storage *cache.Storage) *sidecars {
+	return &sidecars{
+		ctx: ctx, cfg: cfg, storage: storage,
+		sizes: map[string]func() sidecar[map[string]int64]{}, indexes: map[string]func() sidecar[*index.Portable]{},
+	}
+}
+
+// load reads the file at l with local or remote, unless it has been read before.
+func load[T any](s *sidecars, loaded map[string]func() sidecar[T], l cache.Location,
+	local func(path string) (T, error), remote func(content io.Reader, version string) (T, error),
+) sidecar[T] {
+	read := func() (file sidecar[T]) {
+		if l.IsLocal() {
+			if file.content, file.invalid = local(l.Path()); errors.Is(file.invalid, os.ErrNotExist) {
+				return sidecar[T]{absent: cause(file.invalid)}
 			}
+			file.invalid = cause(file.invalid)
+			return file
 		}
-		if !searched[dir] {
-			continue
+		content, version, err := s.storage.Fetch(s.ctx, l)
+		switch {
+		case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission), errors.Is(err, cache.ErrNoSize):
+			return sidecar[T]{absent: err}
+		case err != nil:
+			return sidecar[T]{failed: err}
 		}
-		if err := missingError(path, missing); err != nil {
+		defer content.Close()
+		transfer := &watchedReader{r: content}
+		if file.content, file.invalid = remote(transfer, version); transfer.err != nil {
+			return sidecar[T]{failed: transfer.err}
+		}
+		return file
+	}
+	s.mu.Lock()
+	once := loaded[l.String()]
+	if once == nil {
+		once = sync.OnceValue(read)
+		loaded[l.String()] = once
+	}
+	s.mu.Unlock()
+	return once()
+}
+
+// A watchedReader tells a transfer that failed from content that is wrong.
+type watchedReader struct {
+	r   io.Reader
+	err error
+}
+
+func (w *watchedReader) Read(p []byte) (int, error) {
+	n, err := w.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.err = err
+	}
+	return n, err
+}
+
+func (s *sidecars) sizesIn(dir cache.Location) sidecar[map[string]int64] {
+	parse := func(text string, err error) (map[string]int64, error) {
+		if err != nil {
 			return nil, err
 		}
-		path = filepath.Join(dir, indexName)
-		missing = slices.DeleteFunc(indexedNames(path), func(name string) bool { return exists(filepath.Join(dir, name)) })
-		if err := missingError(path, missing); err != nil && !reindexing {
-			return nil, err
-		} else if err != nil {
-			log.Warn(fmt.Sprintf("%s listed %d shards that are gone (first: %s)", path, len(missing), missing[0]))
-		}
+		return parseSizes(text)
 	}
-	return counts, nil
+	return load(s, s.sizes, dir.Join(shardset.SizesName),
+		func(path string) (map[string]int64, error) { return parse(textfile.Read(path)) },
+		func(content io.Reader, _ string) (map[string]int64, error) { return parse(textfile.ReadFrom(content)) })
 }
 
-func holdsShards(set *shardset.Set, dir string) bool {
-	return slices.ContainsFunc(set.Shards, func(s shardset.Shard) bool { return filepath.Dir(s.Location) == dir })
-}
-
-func missingError(sidecar string, names []string) error {
-	if len(names) == 0 {
-		return nil
-	}
-	others := ""
-	if len(names) > 1 {
-		others = fmt.Sprintf(" (and %d more)", len(names)-1)
-	}
-	return fmt.Errorf("shard %s%s is missing, though %s lists it; restore it, or name the rest with a glob such as '*.tar'",
-		slices.Min(names), others, sidecar)
-}
-
-// readSizes returns nothing if there is no such file.
-func readSizes(path string) (map[string]int64, error) {
-	text, err := textfile.Read(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, cause(err)
-	}
+func parseSizes(text string) (map[string]int64, error) {
 	var numbers map[string]json.Number // which also takes 1000.0 and "1000"
 	if err := json.Unmarshal([]byte(text), &numbers); err != nil {
 		return nil, errors.New("it is not a JSON object of shard names and sample counts")
 	}
 	sizes := make(map[string]int64, len(numbers))
 	for name, number := range numbers {
+		if name = filepath.Clean(name); shardset.IsURL(name) {
+			name = "/" + path.Base(name) // like any other place where the shard once was
+		}
 		n, err := number.Float64()
 		if err != nil {
 			return nil, fmt.Errorf("the count of %s is not a number", name)
@@ -120,39 +129,95 @@ func readSizes(path string) (map[string]int64, error) {
 	return sizes, nil
 }
 
-// indexedNames returns nothing for an index that is absent or cannot be read.
-func indexedNames(path string) []string {
-	portable, err := index.OpenPortable(path)
-	if err != nil {
-		return nil
-	}
-	defer portable.Close()
-	return portable.Names()
+func (s *sidecars) indexAt(l cache.Location) sidecar[*index.Portable] {
+	return load(s, s.indexes, l, index.OpenPortable, func(content io.Reader, version string) (*index.Portable, error) {
+		return index.FetchPortable(l.String(), version, content, s.cfg.indexDir(), s.cfg.Log)
+	})
 }
 
-// compareCounts warns of stated counts that are wrong. A shard that has no end
-// marker and fewer samples than stated has been cut, which is an error.
-func (d *dataset) compareCounts(stated map[string]statedCount) error {
-	wrong, first := 0, ""
-	for i, shard := range d.shards {
-		claim, ok := stated[shard.Location]
-		found := d.index.Summary(i)
-		if !ok || claim.samples == found.Samples {
-			continue
-		}
-		if found.Unfinished && found.Samples < claim.samples {
-			return fmt.Errorf("shard %s: it is cut short: it has %d samples and no end marker, and %s says %d; copy the shard again",
-				shard.Location, found.Samples, claim.by, claim.samples)
-		}
-		if wrong++; wrong == 1 {
-			first = fmt.Sprintf("%s says that %s has %d samples, but it has %d", claim.by, shard.Name, claim.samples, found.Samples)
+// portableFor returns the index that the user has named, or else the one in dir,
+// or nil.
+func (s *sidecars) portableFor(dir cache.Location) (*index.Portable, error) {
+	l := dir.Join(shardset.IndexName)
+	if s.cfg.Index != "" {
+		l = cache.Local(s.cfg.Index)
+	}
+	if IsURL(s.cfg.Index) {
+		var err error
+		if l, err = cache.ParseURL(s.cfg.Index); err != nil {
+			return nil, fmt.Errorf("index: %w", err)
 		}
 	}
-	if wrong > 1 {
-		first += fmt.Sprintf(" (%d more shards disagree)", wrong-1)
+	file := s.indexAt(l)
+	switch {
+	case file.failed != nil, file.absent != nil && IsURL(s.cfg.Index):
+		return nil, fmt.Errorf("index %s: %w", l, file.err())
+	case file.err() != nil && s.cfg.Index != "":
+		return nil, fmt.Errorf("index %s: %w; write one with shardfs index", l, file.err())
+	case file.invalid != nil:
+		s.cfg.Log.Warn(fmt.Sprintf("%s is ignored: %v; run shardfs index again", l, file.invalid))
 	}
-	if wrong > 0 {
-		d.cfg.Log.Warn(first + "; the mount shows the true counts")
+	return file.content, nil
+}
+
+// List implements shardset.Lister. On a web server, sidecars stand in for a listing.
+func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, error) {
+	if !dir.IsHTTP() {
+		return s.storage.List(s.ctx, dir.Join(prefix))
 	}
-	return nil
+	sizes, own := s.sizesIn(dir), s.indexAt(dir.Join(shardset.IndexName))
+	if sizes.failed != nil {
+		return nil, sizes.failed
+	}
+	if own.failed != nil {
+		return nil, own.failed
+	}
+	var names []string
+	if own.content == nil && sizes.content == nil && s.cfg.Index != "" {
+		var err error
+		if own.content, err = s.portableFor(dir); err != nil {
+			return nil, err
+		}
+	}
+	if own.content != nil {
+		names = own.content.Names()
+	}
+	indexed := map[string]bool{}
+	for _, name := range names {
+		indexed[path.Base(name)] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(sizes.content)) {
+		if path.IsAbs(name) {
+			name = path.Base(name)
+		}
+		// Some writers list the shards of subdirectories by base name alone.
+		if shardset.IsShardName(name) && !indexed[name] {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		why := sizes.err()
+		if why == nil {
+			why = errors.New("it lists no shard")
+		}
+		return nil, fmt.Errorf("%w that can be used (%s: %w)", shardset.ErrUnlisted, shardset.SizesName, why)
+	}
+	files := make([]cache.Location, len(names))
+	for i, name := range names {
+		if files[i] = dir.Join(name); !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("it lists %s, which lies outside it", name)
+		}
+	}
+	return files, nil
+}
+
+// closeAllBut releases the portable indexes that have been read, except one.
+func (s *sidecars) closeAllBut(kept *index.Portable) {
+	maps.DeleteFunc(s.indexes, func(_ string, loaded func() sidecar[*index.Portable]) bool {
+		portable := loaded().content
+		if portable != nil && portable != kept {
+			portable.Close()
+		}
+		return portable != kept
+	})
 }

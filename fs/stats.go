@@ -19,6 +19,7 @@ type stats struct {
 	ReadErrors     int64    `json:"read_errors"`
 	SourceBytes    int64    `json:"source_bytes"`
 	SourceRequests int64    `json:"source_requests"`
+	SourceRetries  int64    `json:"source_retries"`
 	MemoryBytes    int64    `json:"memory_bytes"`
 	DiskCacheBytes int64    `json:"disk_cache_bytes"`
 	HeapBytes      uint64   `json:"heap_bytes"`
@@ -35,7 +36,8 @@ func (m *Mount) stats() []byte {
 		Shards: len(m.dataset.shards), Samples: total.Samples, Files: total.Files,
 		Fingerprint: fmt.Sprintf("%016x", total.Digest), SkippedShards: []string{},
 		ServedBytes: m.counters.ServedBytes.Load(), ReadRequests: m.counters.ReadRequests.Load(), ReadErrors: m.counters.ReadErrors.Load(),
-		SourceBytes: cached.SourceBytes, SourceRequests: cached.SourceRequests, MemoryBytes: cached.MemoryBytes,
+		SourceBytes: cached.SourceBytes, SourceRequests: cached.SourceRequests, SourceRetries: cached.SourceRetries,
+		MemoryBytes: cached.MemoryBytes, DiskCacheBytes: cached.DiskBytes,
 		HeapBytes: heap[0].Value.Uint64(), ReadPath: string(cached.Path), Pattern: cached.Pattern, PID: os.Getpid(),
 	}, "", "  ")
 	if err != nil {

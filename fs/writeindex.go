@@ -9,7 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
+	"shardfs/index"
 )
 
 // An IndexReport describes a portable index that has been written.
@@ -23,15 +25,19 @@ type IndexReport struct {
 // WriteIndex reads the shards whole and writes their portable index to output,
 // which may be a directory. By default that is the one the shards share.
 func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, error) {
-	set, err := shardset.Resolve(cfg.Shards, cfg.Log)
+	cfg.Cache = cache.Config{Memory: cache.MinMemory} // nothing is read twice
+	d, err := findDataset(ctx, cfg, true)
 	if err != nil {
 		return IndexReport{}, err
 	}
+	defer d.close()
 	if output == "" {
-		output = set.Dir
+		if output = d.set.Dir.Path(); !d.set.Dir.IsLocal() {
+			return IndexReport{}, fmt.Errorf("shardfs does not write to %s; name a file with --output, and upload that as %s", d.set.Dir, d.set.Dir.Join(shardset.IndexName))
+		}
 	}
 	if info, err := os.Stat(output); err == nil && info.IsDir() {
-		output = filepath.Join(output, indexName)
+		output = filepath.Join(output, shardset.IndexName)
 	}
 	cannotWrite := func(err error) error {
 		return fmt.Errorf("cannot write %s: %w; name another place with --output", output, cause(err))
@@ -40,11 +46,9 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 		return IndexReport{}, cannotWrite(err)
 	}
 
-	d, err := openDataset(ctx, cfg, set, true)
-	if err != nil {
+	if err := d.open(ctx); err != nil {
 		return IndexReport{}, err
 	}
-	defer d.close()
 	if err := d.index.Export(output); err != nil {
 		return IndexReport{}, cannotWrite(err)
 	}
@@ -59,10 +63,18 @@ func checkOutput(path string) error {
 		return err
 	}
 	if info, err := os.Stat(path); err == nil {
-		replaceable := info.Size() == 0 || filepath.Ext(path) == ".index" || indexedNames(path) != nil
+		replaceable := info.Size() == 0 || filepath.Ext(path) == ".index" || isPortable(path)
 		if !info.Mode().IsRegular() || !replaceable {
 			return errors.New("it exists and is not an index")
 		}
 	}
 	return nil
+}
+
+func isPortable(path string) bool {
+	portable, err := index.OpenPortable(path)
+	if err == nil {
+		portable.Close()
+	}
+	return err == nil
 }

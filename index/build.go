@@ -21,13 +21,16 @@ type build struct {
 	done, total atomic.Int64 // bytes to scan
 }
 
-// A donor is where a shard's section can be copied from, if file is set, and
-// the version that the section must have in any case.
+// A donor is where a shard's section can be copied from, if anywhere, and the
+// version that the section must have in any case.
 type donor struct {
 	file    *file
 	shard   int
+	inPart  bool
 	version uint64
 }
+
+func (d donor) found() bool { return d.file != nil || d.inPart }
 
 func newBuild(cfg Config) *build {
 	b := &build{cfg: cfg, donors: make([]donor, len(cfg.Shards))}
@@ -45,14 +48,27 @@ func (b *build) findOrRun(ctx context.Context) (*file, error) {
 		return p.file, nil
 	}
 	store := store(b.cfg.CacheDir)
-	if f := store.load(b.cfg.Shards); f != nil {
+	if f := store.load(store.path(b.cfg.Shards)); f != nil {
 		if b.describedBy(f, func(i int) bool { return b.accepts(&f.shards[i], i) }) {
 			return f, nil
 		}
 		f.close()
 	}
-	for _, f := range b.adopt(store) {
-		defer f.close()
+	used := b.adopt(store)
+	defer func() {
+		for _, f := range used {
+			f.close()
+		}
+	}()
+	if remote, _ := b.unscanned(); remote > 0 {
+		release, err := store.awaitTurn(ctx, b.cfg.Shards, b.cfg.Log)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		used = append(used, b.adopt(store)...)
+		b.adoptParts(store)
+		b.announce()
 	}
 	return b.run(ctx)
 }
@@ -107,14 +123,18 @@ func (b *build) adopt(store store) (used []*file) {
 }
 
 func (b *build) run(ctx context.Context) (*file, error) {
-	out, err := store(b.cfg.CacheDir).create(b.cfg.Shards, b.cfg.Log)
+	store := store(b.cfg.CacheDir)
+	out, err := store.create(store.path(b.cfg.Shards), b.cfg.Log)
 	if err != nil {
 		return nil, err
 	}
 	defer out.close()
+	if _, err := out.append([]byte(magic)); err != nil {
+		return nil, err
+	}
 
 	for i, d := range b.donors {
-		if d.file == nil {
+		if !d.found() {
 			b.total.Add(b.cfg.Shards[i].Size)
 		}
 	}
@@ -136,7 +156,17 @@ func (b *build) run(ctx context.Context) (*file, error) {
 	if err := out.appendMerged(ctx, &c); err != nil {
 		return nil, err
 	}
-	return out.finish(&c)
+	if _, err := out.append(appendFooter(c.encode())); err != nil {
+		return nil, err
+	}
+	f, err := out.finish()
+	if err != nil {
+		return nil, fmt.Errorf("index %s: %w", out.path, err)
+	}
+	if !out.inMemory {
+		store.removeParts(b.cfg.Shards)
+	}
+	return f, nil
 }
 
 // eachShard runs work for n shards in parallel. There are more workers than
@@ -155,16 +185,24 @@ func eachShard(ctx context.Context, n int, work func(context.Context, int) error
 
 func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
 	shard, d := b.cfg.Shards[i], b.donors[i]
+	if d.inPart {
+		if d.file = b.openPart(store(b.cfg.CacheDir), i); d.file != nil {
+			defer d.file.close()
+		}
+	}
 	if d.file != nil {
 		info := d.file.shards[d.shard]
 		if data, damage := d.file.copyBlob(info.section); damage == nil {
 			info.version = d.version
 			return data, info, nil
 		}
+		d.file.discardCopy()
+	}
+	if d.found() {
 		b.total.Add(shard.Size)
 	}
 
-	r, err := b.cfg.Open(i)
+	r, err := b.cfg.Open(ctx, i)
 	if err != nil {
 		return nil, shardInfo{}, err
 	}
@@ -173,6 +211,9 @@ func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
 	s.advance(0)
 	data, info, err := s.run()
 	info.size, info.version = uint64(shard.Size), shard.version()
+	if err == nil && shard.Remote {
+		store(b.cfg.CacheDir).savePart(data, info)
+	}
 	return data, info, err
 }
 

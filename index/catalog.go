@@ -35,11 +35,13 @@ type shardInfo struct {
 	members, dirs, samples, bytes uint64
 
 	digest  uint64
-	newest  uint64 // the latest time of a member, as stored by packTime
-	checked uint64 // 1 if the section holds checksums of the members
-	probes  [3]span
+	newest  uint64  // the latest time of a member, as stored by packTime
+	checked uint64  // 1 if the section holds checksums of the members
+	probes  [3]span // over the first member's headers, the last one's, and the end marker
 	notes   notes
 }
+
+const endProbe = 2
 
 // A span is a stretch of a shard and its CRC-32C.
 type span struct{ off, size, sum uint64 }

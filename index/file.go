@@ -31,8 +31,9 @@ const (
 // A file is a mapped index file.
 type file struct {
 	catalog
-	path string
-	data []byte
+	path     string // for messages
+	copyPath string // where it is kept, if it is a copy of a remote one
+	data     []byte
 
 	// Parsed on first use.
 	sections []atomic.Pointer[section]

@@ -29,6 +29,11 @@ type Shard struct {
 	// may have. A cached section is reused only while both are the same.
 	Location string
 	Version  string
+
+	// Remote says that reading the shard is costly. A portable index is then taken
+	// at its word until members are read, and a scan is announced, shared between
+	// processes and resumed after an interruption.
+	Remote bool
 }
 
 // A Reader reads one shard.
@@ -43,7 +48,7 @@ type Config struct {
 
 	// Open opens Shards[i]. Its reads must fail once the shard has changed. It
 	// is called for as long as the index is open, to repair damage.
-	Open func(i int) (Reader, error)
+	Open func(ctx context.Context, i int) (Reader, error)
 
 	// CacheDir holds the cached indexes. If it is empty or cannot be written,
 	// the index is kept in memory.
@@ -159,6 +164,7 @@ func (x *Index) repair(broken *file, damage error) error {
 		return x.repairErr
 	}
 	x.cfg.Log.Warn(fmt.Sprintf("index %s is damaged (%v); rebuilding the damaged parts from the shards", broken.path, damage))
+	broken.discardCopy()
 	f, err := x.rebuild(broken)
 	x.repairErr, x.repairAt = err, time.Now()
 	if err == nil {
@@ -172,7 +178,7 @@ func (x *Index) rebuild(broken *file) (*file, error) {
 	cfg.Progress = nil
 	b := newBuild(cfg)
 	for i := range b.donors {
-		b.donors[i] = donor{broken, i, broken.shards[i].version}
+		b.donors[i] = donor{file: broken, shard: i, version: broken.shards[i].version}
 	}
 	f, err := b.run(context.Background())
 	if err != nil {

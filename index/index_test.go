@@ -69,7 +69,7 @@ func (w *world) config(stems ...string) index.Config {
 			Name: stem + ".tar", Stem: stem, Location: "/data/" + stem + ".tar", Size: int64(len(w.data[stem])), Version: string(w.data[stem]),
 		})
 	}
-	cfg.Open = func(i int) (index.Reader, error) {
+	cfg.Open = func(_ context.Context, i int) (index.Reader, error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.opened = append(w.opened, stems[i])

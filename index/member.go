@@ -8,17 +8,6 @@ import (
 	"sync"
 )
 
-// An Extent is where a member's data lies.
-type Extent struct {
-	Shard  int
-	Offset int64
-	Size   int64
-
-	// Checked is set if Read compares the bytes with checksums, so that nothing
-	// else need vouch for them.
-	Checked bool
-}
-
 // A ReadFunc fills p from offset off of the shard that holds a member.
 type ReadFunc func(member Extent, p []byte, off int64) error
 
@@ -31,24 +20,29 @@ var errMismatch = errors.New("it does not match its checksum in the index: the s
 func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 	var (
 		e       Extent
-		own     span
+		at      int64 // of p in the shard
+		apart   [2]span
 		backing [8]span
 		chunks  = backing[:0]
+		remote  = x.cfg.Shards[n.shard()].Remote
 	)
 	err := x.read(func(f *file) {
 		s := f.section(n.shard())
 		row := s.members.Row(n.number())
-		e = Extent{n.shard(), int64(row.Get(colOffset)), int64(row.Get(colSize)), f.shards[n.shard()].checked != 0}
-		p = p[:max(0, min(int64(len(p)), e.Size-off))]
+		offset, size := int64(row.Get(colOffset)), int64(row.Get(colSize))
+		e, at = f.extent(n, row, remote), offset+off
+		p = p[:max(0, min(int64(len(p)), size-off))]
 		if !e.Checked || len(p) == 0 && off > 0 {
 			return
 		}
-		own, chunks = span{row.Get(colLinkAt), row.Get(colLinkSize), row.Get(colLinkSum)}, chunks[:0]
+		apart[0], chunks = span{row.Get(colLinkAt), row.Get(colLinkSize), row.Get(colLinkSum)}, chunks[:0]
+		if info := &f.shards[n.shard()]; remote && off == 0 && n.number() == info.members-1 {
+			apart[1] = info.probes[endProbe] // members may have been added in the padding
+		}
 		for i := off / chunkSize; i <= max(off+int64(len(p))-1, 0)/chunkSize; i++ {
-			c := span{off: uint64(e.Offset + i*chunkSize), size: uint64(min(chunkSize, e.Size-i*chunkSize))}
+			c := span{off: uint64(offset + i*chunkSize), size: uint64(min(chunkSize, size-i*chunkSize))}
 			if i == 0 {
-				headers := row.Get(colHeaderSize) * blockSize
-				c = span{c.off - headers, c.size + headers, row.Get(colSum)}
+				c = span{uint64(e.Start), c.size + uint64(offset-e.Start), row.Get(colSum)}
 			} else {
 				c.sum = s.sums.Row(row.Get(colMoreSums) + uint64(i) - 1).Get(0)
 			}
@@ -58,18 +52,19 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if own.size > 0 {
-		err = readChecked(e, nil, int64(own.off), []span{own}, read)
-	}
 	switch {
-	case err != nil:
 	case len(chunks) > 0:
-		err = readChecked(e, p, e.Offset+off, chunks, read)
+		err = readChecked(e, p, at, chunks, read)
 	case len(p) > 0:
-		err = read(e, p, e.Offset+off)
+		err = read(e, p, at)
+	}
+	for i := range apart {
+		if err == nil && apart[i].size > 0 {
+			err = readChecked(e, nil, int64(apart[i].off), apart[i:i+1], read)
+		}
 	}
 	if err != nil {
-		return 0, fmt.Errorf("shard %s, member %q at byte %d: %w", x.cfg.Shards[e.Shard].Location, x.pathOf(n), e.Offset+off, err)
+		return 0, fmt.Errorf("shard %s, member %q at byte %d: %w", x.cfg.Shards[e.Shard].Location, x.pathOf(n), at, err)
 	}
 	return len(p), nil
 }
@@ -77,6 +72,7 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 var scratch = sync.Pool{New: func() any { return new([]byte) }}
 
 // readChecked reads adjacent chunks, checks each, and fills p from shard offset off.
+// It gives them a second chance, since a cache may have kept a garbled transfer.
 func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) error {
 	start, last := chunks[0].off, chunks[len(chunks)-1]
 	size := int(last.off + last.size - start)
@@ -90,8 +86,13 @@ func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) er
 		return err
 	}
 	for _, c := range chunks {
-		if !c.matches(data[c.off-start:][:c.size]) {
+		switch {
+		case c.matches(data[c.off-start:][:c.size]):
+		case e.Again:
 			return errMismatch
+		default:
+			e.Again = true
+			return readChecked(e, p, off, chunks, read)
 		}
 	}
 	copy(p, data[off-int64(start):])

@@ -26,8 +26,8 @@ type output struct {
 	inMemory bool
 }
 
-func (s store) create(shards []Shard, log *slog.Logger) (*output, error) {
-	o := &output{store: s, path: s.path(shards), log: log}
+func (s store) create(path string, log *slog.Logger) (*output, error) {
+	o := &output{store: s, path: path, log: log}
 	var err error
 	if s != "" {
 		if err = os.MkdirAll(string(s), 0o700); err == nil {
@@ -38,10 +38,6 @@ func (s store) create(shards []Shard, log *slog.Logger) (*output, error) {
 		if err := o.moveToMemory(err); err != nil {
 			return nil, err
 		}
-	}
-	if _, err := o.append([]byte(magic)); err != nil {
-		o.close()
-		return nil, err
 	}
 	return o, nil
 }
@@ -85,6 +81,13 @@ func (o *output) append(data []byte) (uint64, error) {
 	return uint64(o.size) - uint64(len(data)), nil
 }
 
+func (o *output) Write(data []byte) (int, error) {
+	if _, err := o.append(data); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
 // appendMerged merges the sections written so far.
 func (o *output) appendMerged(ctx context.Context, c *catalog) error {
 	sections, err := mapFile(o.fd)
@@ -104,23 +107,17 @@ func (o *output) appendMerged(ctx context.Context, c *catalog) error {
 	return err
 }
 
-// finish gives the file its name and maps it. It is not synced: after a crash,
+// finish maps the file and gives it its name. It is not synced: after a crash,
 // its checksums tell what was lost.
-func (o *output) finish(c *catalog) (*file, error) {
-	if _, err := o.append(appendFooter(c.encode())); err != nil {
-		return nil, err
-	}
-	if !o.inMemory {
+func (o *output) finish() (*file, error) {
+	f, err := loadFile(o.fd, o.path)
+	if err == nil && !o.inMemory {
 		if err := os.Rename(o.fd.Name(), o.path); err != nil {
 			o.warn(err)
 		}
 		o.store.prune(time.Now())
 	}
-	f, err := loadFile(o.fd, o.path)
-	if err != nil {
-		return nil, fmt.Errorf("index %s: %w", o.path, err)
-	}
-	return f, nil
+	return f, err
 }
 
 // close releases the file, and removes it unless finish has named it.

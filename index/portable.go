@@ -23,6 +23,10 @@ func OpenPortable(path string) (*Portable, error) {
 	if err != nil {
 		return nil, err
 	}
+	return asPortable(f)
+}
+
+func asPortable(f *file) (*Portable, error) {
 	if slices.ContainsFunc(f.shards, func(s shardInfo) bool { return s.checked == 0 }) {
 		f.close()
 		return nil, errors.New("it is a cached index, which has no checksums")
@@ -80,19 +84,19 @@ func (b *build) borrow(ctx context.Context) (rest []outdated, err error) {
 		return nil, nil
 	}
 	rows := p.match(b.cfg.Shards)
-	err = eachShard(ctx, len(rows), func(_ context.Context, i int) error {
+	err = eachShard(ctx, len(rows), func(ctx context.Context, i int) error {
 		if rows[i] < 0 {
 			return nil
 		}
 		info := &p.file.shards[rows[i]]
-		ok, err := b.fits(i, info)
+		ok, err := b.fits(ctx, i, info)
 		if err != nil {
 			return fmt.Errorf("shard %s: %w", b.cfg.Shards[i].Location, err)
 		}
 		if ok {
 			// Not the shard's own version: the section was never compared with
 			// all of it, so it must not pass for a scan once the index is gone.
-			b.donors[i] = donor{p.file, rows[i], info.section.id}
+			b.donors[i] = donor{file: p.file, shard: rows[i], version: info.section.id}
 		}
 		return nil
 	})
@@ -107,12 +111,13 @@ func (b *build) borrow(ctx context.Context) (rest []outdated, err error) {
 }
 
 // fits compares a shard's size, first and last headers and end marker with the
-// index. That finds members added or dropped at the end, which no read would.
-func (b *build) fits(i int, info *shardInfo) (bool, error) {
-	if uint64(b.cfg.Shards[i].Size) != info.size {
-		return false, nil
+// index. That finds members added or dropped at the end. Of a remote shard it
+// compares the size alone, and leaves the end marker to the last member's read.
+func (b *build) fits(ctx context.Context, i int, info *shardInfo) (bool, error) {
+	if sameSize := uint64(b.cfg.Shards[i].Size) == info.size; !sameSize || b.cfg.Shards[i].Remote {
+		return sameSize, nil
 	}
-	r, err := b.cfg.Open(i)
+	r, err := b.cfg.Open(ctx, i)
 	if err != nil {
 		return false, err
 	}

@@ -19,6 +19,9 @@ type store string
 
 const (
 	indexSuffix = ".index"
+	copySuffix  = ".copy" // of a remote portable index, named by its location and version
+	partSuffix  = ".part"
+	lockSuffix  = ".lock"
 	tempSuffix  = ".tmp"
 
 	// Indexes are kept for this long unused, and only so many for one directory,
@@ -39,12 +42,12 @@ func (s store) path(shards []Shard) string {
 	return filepath.Join(string(s), fmt.Sprintf("%016x-%016x%s", xxh3.HashString(family), set.Sum64(), indexSuffix))
 }
 
-// load returns the cached index of these shards, current or not, or nil.
-func (s store) load(shards []Shard) *file {
+// load returns an index of the store, current or not, or nil.
+func (s store) load(path string) *file {
 	if s == "" {
 		return nil
 	}
-	f, err := openFile(s.path(shards))
+	f, err := openFile(path)
 	if err != nil {
 		return nil
 	}
@@ -78,12 +81,14 @@ func (s store) indexes() (paths []string) {
 func (s store) prune(now time.Time) {
 	inFamily := map[string]int{}
 	for _, info := range s.files("") {
-		family, _, _ := strings.Cut(info.Name(), "-")
+		family := info.Name()[:max(strings.IndexAny(info.Name(), "-."), 0)]
 		age, stale := now.Sub(info.ModTime()), false
 		switch filepath.Ext(info.Name()) {
-		case indexSuffix:
+		case indexSuffix, copySuffix:
 			inFamily[family]++
 			stale = age > keepUnused || inFamily[family] > keepPerFamily
+		case partSuffix, lockSuffix:
+			stale = age > keepUnused
 		case tempSuffix:
 			stale = age > keepTemp
 		}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
+
+	"shardfs/fs"
 )
 
 // noEnvironment lists the flags that say what one call is to do, and so make no
@@ -68,7 +70,7 @@ func (s sizeFlag) Set(text string) error {
 }
 
 func (s sizeFlag) String() string {
-	if *s.value == 0 {
+	if *s.value <= 0 {
 		return "0"
 	}
 	return humanize.IBytes(uint64(*s.value))
@@ -104,7 +106,7 @@ func (c choiceFlag[T]) Type() string {
 type pathFlag struct{ value *string }
 
 func (p pathFlag) Set(text string) (err error) {
-	if text == "" {
+	if text == "" || fs.IsURL(text) {
 		return errors.New("want a path")
 	}
 	if *p.value = text; !filepath.IsAbs(text) {
@@ -118,9 +120,19 @@ func (p pathFlag) Set(text string) (err error) {
 func (p pathFlag) String() string { return *p.value }
 func (pathFlag) Type() string     { return "PATH" }
 
+type pathOrURLFlag struct{ pathFlag }
+
+func (p pathOrURLFlag) Set(text string) error {
+	if fs.IsURL(text) {
+		*p.value = text
+		return nil
+	}
+	return p.pathFlag.Set(text)
+}
+
 func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
 	*dir = defaultCacheDir()
-	flags.Var(pathFlag{dir}, "cache-dir", "`DIR` for cached indexes and logs")
+	flags.Var(pathFlag{dir}, "cache-dir", "`DIR` for cached indexes, shard data and logs")
 }
 
 func defaultCacheDir() string {

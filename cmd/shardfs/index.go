@@ -26,14 +26,15 @@ func (a *app) indexCommand() *cobra.Command {
 		Short: "Write a portable index, with a checksum for every member",
 		Long: "Read the shards whole and write a portable index. A mount that finds it needs no\n" +
 			"scan, and checks every member against its checksum.\n\n" + shardsHelp,
-		Example: "  shardfs index /data/train",
+		Example: "  shardfs index /data/train\n  shardfs index --output shardfs.index s3://bucket/train",
 		Args:    needs(1, -1, "one or more shards"),
 		RunE:    action(c.run),
 	}
 	flags := cmd.Flags()
-	flags.VarP(pathFlag{&c.output}, "output", "o", "`FILE` or directory to write to (default shardfs.index beside the shards)")
+	flags.VarP(pathFlag{&c.output}, "output", "o", "`FILE` or directory to write to (default shardfs.index beside local shards)")
 	flags.BoolVar(&c.json, "json", false, "report as JSON")
 	addCacheDirFlag(flags, &c.cfg.CacheDir)
+	addAccessFlags(cmd, &c.cfg)
 	return cmd
 }
 

@@ -73,7 +73,7 @@ func (a *app) root() *cobra.Command {
 		SilenceUsage:               true,
 	}
 	root.SetVersionTemplate("shardfs {{.Version}}\n")
-	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand())
+	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand(), cacheCommand())
 	return root
 }
 

@@ -14,7 +14,8 @@ import (
 )
 
 const shardsHelp = `SHARDS is any mix of files, directories (searched recursively), globs, brace
-patterns such as 'train-{000000..000127}.tar', and @list.txt with one on each line.`
+patterns such as 'train-{000000..000127}.tar', http://, https:// and s3:// URLs,
+and @list.txt with one on each line.`
 
 type mountCommand struct {
 	*app
@@ -29,21 +30,26 @@ func (a *app) mountCommand() *cobra.Command {
 		Short: "Mount shards, and return once the mount is usable",
 		Long: "Mount shards read-only, and return once the mount is usable.\n\n" + shardsHelp +
 			"\n\nEach flag can be set as SHARDFS_<FLAG>, such as SHARDFS_CACHE_DIR. The flag wins.",
-		Example: "  shardfs mount /data/train /mnt/train\n  shardfs mount --view files 'train-{000..127}.tar' /mnt/train",
-		Args:    needs(2, -1, "one or more shards and then a mount point"),
-		RunE:    action(c.run),
+		Example: "  shardfs mount /data/train /mnt/train\n  shardfs mount --view files 'train-{000..127}.tar' /mnt/train\n" +
+			"  shardfs mount --cache-dir /scratch/shardfs s3://bucket/train /mnt/train",
+		Args: needs(2, -1, "one or more shards and then a mount point"),
+		RunE: action(c.run),
 	}
-	c.cfg.Cache = cache.Config{Path: cache.Auto, Memory: cache.DefaultMemory()}
+	c.cfg.Cache = cache.Config{Path: cache.Auto, Memory: cache.DefaultMemory(), DiskSize: cache.AutoSize}
 	flags := cmd.Flags()
 	flags.BoolVar(&c.foreground, "foreground", false, "stay attached; SIGINT and SIGTERM unmount")
 	flags.Var(choiceFlag[string]{&c.cfg.View, fs.Views()}, "view", "mount only this view, at the root")
 	flags.Var(sizeFlag{&c.cfg.Cache.Memory, cache.MinMemory}, "memory", "bound on the shard data that the daemon holds")
+	flags.Var(sizeFlag{&c.cfg.Cache.DiskSize, 0}, "cache-size", "bound on the shard data in the cache directory; 0 stores none")
+	flags.Lookup("cache-size").DefValue = "half of the room that it could take"
+	flags.BoolVar(&c.cfg.Preload, "preload", false, "fill the caches at once, in the background")
 	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks}},
 		"read-path", "read through the kernel's page cache, or through blocks in the daemon")
-	flags.Var(pathFlag{&c.cfg.Index}, "index", "portable index `FILE` (default shardfs.index beside the shards, if there)")
+	flags.Var(pathOrURLFlag{pathFlag{&c.cfg.Index}}, "index", "portable index `FILE|URL` (default shardfs.index beside the shards, if there)")
 	flags.BoolVar(&c.cfg.BaselineKernel, "baseline-kernel", false, "use no optional feature of the kernel")
 	flags.Lookup("baseline-kernel").Hidden = true
 	addCacheDirFlag(flags, &c.cfg.CacheDir)
+	addAccessFlags(cmd, &c.cfg.Config)
 	return cmd
 }
 
@@ -58,7 +64,9 @@ func (c *mountCommand) run(ctx context.Context, args []string) error {
 	}
 	c.cfg.Shards, c.cfg.MountPoint = args[:len(args)-1], args[len(args)-1]
 	c.cfg.Log, c.cfg.Progress = c.log, c.console.Progress
+	scanned := daemon.BoundScan(c.cfg.Cache.Memory)
 	mount, err := fs.Start(starting, c.cfg)
+	scanned()
 	c.console.EndProgress()
 	if err != nil {
 		return err
@@ -70,7 +78,7 @@ func (c *mountCommand) run(ctx context.Context, args []string) error {
 		}
 	}
 	c.log.Info("mounted on " + mount.Point())
-	daemon.Tune(c.cfg.Cache.Memory)
+	daemon.Tune(c.cfg.Cache.Memory, mount.Memory())
 	return serve(ctx, mount)
 }
 

@@ -36,6 +36,10 @@ type Advice struct {
 	InRun   bool  // the read lies in what was advised, or leads up to it
 }
 
+// Small is the size up to which a member read on its own gets no advice. A cache
+// does best to fetch such a one whole.
+const Small = 1 << 20
+
 const (
 	maxCursors = 64
 
@@ -107,7 +111,7 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 	limit := p.size
 	if c.members < runMembers && c.next-c.start < p.budget || a.Pattern == Shuffled && c.members < history {
 		// Nothing says yet that the reader wants more than this member.
-		if limit = memberEnd; c.next-c.start < step/2 {
+		if limit = memberEnd; c.next-c.start <= Small {
 			return a
 		}
 	}

@@ -1,24 +1,23 @@
-// Package source reads the bytes of shards from where they are stored, and
-// makes sure that they are of the version first seen. It caches nothing.
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-// ErrChanged reports that a shard is no longer what it was when it was opened.
-var ErrChanged = errors.New("the shard has been changed, replaced or touched since it was opened; mount again")
+	"shardfs/cache/internal/pagecache"
+)
 
 // A File is a shard on a mounted filesystem.
 type File struct {
 	path     string
 	identity identity
-	pool     *Pool
+	counters *Counters
+	pool     *pool
 	slot     slot
 }
 
@@ -35,8 +34,7 @@ func identify(st *unix.Stat_t) identity {
 	return identity{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
 }
 
-// OpenFile fixes the version of the file at path. It holds no descriptor.
-func OpenFile(path string, pool *Pool) (*File, error) {
+func openFile(path string, pool *pool, counters *Counters) (Source, error) {
 	fd, err := open(path)
 	if err != nil {
 		return nil, err
@@ -49,7 +47,7 @@ func OpenFile(path string, pool *Pool) (*File, error) {
 	if st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, errors.New("not a regular file; a shard must allow reads at any offset")
 	}
-	f := &File{path: path, identity: identify(&st), pool: pool}
+	f := &File{path: path, identity: identify(&st), counters: counters, pool: pool}
 	time.Sleep(f.identity.settlesIn(time.Now()))
 	return f, nil
 }
@@ -86,15 +84,66 @@ func (f *File) Version() string {
 	return fmt.Sprint(f.identity.inode, f.identity.size, f.identity.mtime, f.identity.ctime)
 }
 
+// Seeks is true of every file.
+func (f *File) Seeks() bool { return true }
+
 // Read fills p from offset off. Unless the caller has checksums and sets
 // anyVersion, it fails if the file has changed.
 func (f *File) Read(p []byte, off int64, anyVersion bool) error {
-	fd, err := f.pool.acquire(f)
-	if err != nil {
-		return err
+	f.counters.Requests.Add(1)
+	f.counters.Bytes.Add(int64(len(p)))
+	return f.pool.use(f, func(fd int) error { return f.read(fd, p, off, anyVersion) })
+}
+
+// Range has no use for patience: a filesystem waits out its faults in the kernel.
+func (f *File) Range(ctx context.Context, off, end int64, _ time.Duration) io.ReadCloser {
+	return io.NopCloser(&fileRange{ctx: ctx, file: f, pos: off, end: end})
+}
+
+type fileRange struct {
+	ctx                context.Context
+	file               *File
+	pos, expected, end int64
+}
+
+// rangeAhead is how much of a range the kernel is asked for before it is read.
+const rangeAhead = 2 << 20
+
+func (r *fileRange) Read(p []byte) (int, error) {
+	if r.pos >= r.end {
+		return 0, io.EOF
 	}
-	defer f.pool.release(f)
-	return f.read(fd, p, off, anyVersion)
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	p = p[:min(int64(len(p)), r.end-r.pos)]
+	if from, to := max(r.expected, r.pos), min(r.pos+rangeAhead, r.end); to > from && to > r.pos+int64(len(p)) {
+		r.file.hint(func(fd int) { pagecache.Expect(fd, from, to-from) })
+		r.expected = to
+	}
+	if err := r.file.Read(p, r.pos, false); err != nil {
+		return 0, err
+	}
+	r.pos += int64(len(p))
+	return len(p), nil
+}
+
+// Warm reads a range into the kernel's page cache, and reports whether it is
+// known to have been absent.
+func (f *File) Warm(off, n int64) (wasCold bool) {
+	f.hint(func(fd int) { wasCold = pagecache.Warm(fd, off, n) })
+	return wasCold
+}
+
+// Drop takes a range out of the kernel's page cache.
+func (f *File) Drop(off, n int64) { f.hint(func(fd int) { pagecache.Drop(fd, off, n) }) }
+
+// hint leaves a file that cannot be opened for a read to report.
+func (f *File) hint(give func(fd int)) {
+	_ = f.pool.use(f, func(fd int) error {
+		give(fd)
+		return nil
+	})
 }
 
 func (f *File) read(fd int, p []byte, off int64, anyVersion bool) error {

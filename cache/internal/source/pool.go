@@ -2,14 +2,15 @@ package source
 
 import (
 	"container/list"
+	"errors"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// A Pool keeps a bounded number of files open, closing the one that was used
+// A pool keeps a bounded number of files open, closing the one that was used
 // longest ago when it needs room.
-type Pool struct {
+type pool struct {
 	mu      sync.Mutex
 	changed sync.Cond // a file was opened or released
 	limit   int
@@ -23,16 +24,25 @@ type slot struct {
 	users   int
 }
 
-// NewPool returns a pool that takes half of the process's descriptors at most.
-func NewPool() *Pool {
-	limit := unix.Rlimit{Cur: 256}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the guess stands if this fails
-	p := &Pool{limit: int(max(min(limit.Cur/2, 16384), 1))}
+func newPool(limit int) *pool {
+	p := &pool{limit: limit}
 	p.changed.L = &p.mu
 	return p
 }
 
-func (p *Pool) acquire(f *File) (int, error) {
+// use calls op with the file's descriptor. One that has failed is not kept: on a
+// network filesystem it may be stale, and a new one may work.
+func (p *pool) use(f *File, op func(fd int) error) error {
+	fd, err := p.acquire(f)
+	if err != nil {
+		return err
+	}
+	err = op(fd)
+	p.release(f, err != nil && !errors.Is(err, ErrChanged))
+	return err
+}
+
+func (p *pool) acquire(f *File) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -48,7 +58,7 @@ func (p *Pool) acquire(f *File) (int, error) {
 	}
 }
 
-func (p *Pool) makeRoom() bool {
+func (p *pool) makeRoom() bool {
 	for e := p.open.Back(); e != nil && p.open.Len() >= p.limit; e = e.Prev() {
 		if f := e.Value.(*File); f.slot.users == 0 {
 			p.close(f)
@@ -59,7 +69,7 @@ func (p *Pool) makeRoom() bool {
 }
 
 // reopen gives up the lock while it opens the file, which may be slow.
-func (p *Pool) reopen(f *File) (int, error) {
+func (p *pool) reopen(f *File) (int, error) {
 	f.slot = slot{element: p.open.PushFront(f), fd: -1, users: 1}
 	p.mu.Unlock()
 	fd, err := open(f.path)
@@ -78,22 +88,25 @@ func (p *Pool) reopen(f *File) (int, error) {
 	return fd, nil
 }
 
-func (p *Pool) release(f *File) {
+func (p *pool) release(f *File, failed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if f.slot.users--; f.slot.users == 0 {
+		if failed {
+			p.close(f)
+		}
 		p.changed.Broadcast()
 	}
 }
 
-func (p *Pool) close(f *File) {
+func (p *pool) close(f *File) {
 	_ = unix.Close(f.slot.fd) // nothing was written, so nothing can be lost
 	p.open.Remove(f.slot.element)
 	f.slot = slot{}
 }
 
-// Close closes every file. None may be in use.
-func (p *Pool) Close() {
+// closeAll closes every file. None may be in use.
+func (p *pool) closeAll() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.open.Len() > 0 {

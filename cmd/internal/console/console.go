@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -60,8 +61,19 @@ func (c *Console) Handle(_ context.Context, r slog.Record) error {
 	if r.Level == slog.LevelWarn {
 		prefix += "warning: "
 	}
-	_, err := fmt.Fprintln(c.out, prefix+Printable(r.Message))
+	_, err := fmt.Fprintln(c.out, prefix+Printable(withoutSecrets(r.Message)))
 	return err
+}
+
+var (
+	password = regexp.MustCompile(`(?i)(https?:/+)[^/\s]*@`)
+	query    = regexp.MustCompile(`(?i)(https?:/[^?\s]*)\?[^\s"]*`)
+)
+
+// withoutSecrets is for a URL that was given where none is expected, such as in
+// place of the mount point, and is quoted as any other argument would be.
+func withoutSecrets(message string) string {
+	return query.ReplaceAllString(password.ReplaceAllString(message, "$1"), "$1")
 }
 
 // Printable escapes whatever in s could break a line or drive a terminal.

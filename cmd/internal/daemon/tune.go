@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
+	"time"
 )
 
 const (
@@ -18,16 +20,42 @@ const (
 )
 
 // Tune readies the Go runtime for serving. It gives back what a scan used, and
-// keeps garbage from taking the process far past memory bytes of shard data.
-func Tune(memory int64) {
+// keeps garbage from taking the process far past memory bytes of shard data, of
+// which it has held bytes already.
+func Tune(memory, held int64) {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareProcs)
 	}
 	debug.FreeOSMemory()
 	if os.Getenv("GOMEMLIMIT") == "" {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(live)
 		// Twice, because each shard's part of the index is parsed at its first use.
-		debug.SetMemoryLimit(memory + 2*int64(live[0].Value.Uint64()) + heapSlack)
+		debug.SetMemoryLimit(memory + 2*max(liveHeap()-held, 0) + heapSlack)
 	}
+}
+
+// BoundScan does the same until stop is called, while a scan may fill the caches.
+// The limit gives way to an index that needs more.
+func BoundScan(memory int64) (stop func()) {
+	done := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for tick := time.Tick(20 * time.Millisecond); os.Getenv("GOMEMLIMIT") == ""; {
+			debug.SetMemoryLimit(memory + 2*max(liveHeap()-memory, 0) + heapSlack)
+			select {
+			case <-tick:
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		watching.Wait()
+	}
+}
+
+func liveHeap() int64 {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return int64(live[0].Value.Uint64())
 }

@@ -73,7 +73,7 @@ func (g *given) end(n index.Node) {
 }
 
 // push gives the kernel the start of a member. Any failure is left for the read
-// to meet and report.
+// to meet and report, and so is an outage: the reader cannot be killed meanwhile.
 func (w *worker) push(node index.Node) {
 	a := w.adapter
 	if a.Baseline || node < index.MinNode || node >= firstSnapshotID || !a.given.begin(node) {
@@ -81,7 +81,7 @@ func (w *worker) push(node index.Node) {
 	}
 	defer a.given.end(node)
 	body := w.out[outHeaderSize:]
-	n, err := a.Tree.Read(node, body[storeSize:][:MaxRead], 0)
+	n, err := a.Tree.TryRead(node, body[storeSize:][:MaxRead], 0)
 	if err != nil {
 		return
 	}

@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"log/slog"
 	"testing"
@@ -16,7 +17,7 @@ import (
 func emptyTree(t *testing.T, stats func() []byte) *view.Tree {
 	t.Helper()
 	shards := []index.Shard{{Name: "0.tar", Stem: "0", Size: 1024}}
-	x, err := index.Open(t.Context(), index.Config{Shards: shards, Log: slog.New(slog.DiscardHandler), Open: func(int) (index.Reader, error) {
+	x, err := index.Open(t.Context(), index.Config{Shards: shards, Log: slog.New(slog.DiscardHandler), Open: func(context.Context, int) (index.Reader, error) {
 		return struct {
 			io.ReaderAt
 			io.Closer

@@ -26,7 +26,7 @@ func (r *resolver) addList(list string) error {
 		dir, _ = os.Getwd() // a pipe has no directory of its own
 	}
 
-	before := len(r.found)
+	before := r.count()
 	for n, line := range strings.Split(text, "\n") {
 		entry := line
 		if strings.TrimSpace(line) == "" || !exists(join(dir, line)) {
@@ -39,7 +39,7 @@ func (r *resolver) addList(list string) error {
 			if entry[0] == '#' {
 				continue
 			}
-			if len(r.found) == before && isHeading(entry) {
+			if r.count() == before && isHeading(entry) {
 				r.log.Warn(fmt.Sprintf("list %s, line %d: %q names no file and is taken for a heading", list, n+1, entry))
 				continue
 			}
@@ -51,7 +51,7 @@ func (r *resolver) addList(list string) error {
 			return fmt.Errorf("list %s, line %d: %w", list, n+1, err)
 		}
 	}
-	if len(r.found) == before {
+	if r.count() == before {
 		return fmt.Errorf("list %s names no shards", list)
 	}
 	return nil

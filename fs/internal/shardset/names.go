@@ -2,8 +2,12 @@ package shardset
 
 import (
 	"cmp"
+	"fmt"
 	"path"
+	"slices"
 	"strings"
+
+	"shardfs/cache"
 )
 
 // extensions are what a directory is searched for. Formats that cannot be read
@@ -22,25 +26,37 @@ func extension(name string) string {
 	return ""
 }
 
-// name fills the set from its sorted locations.
-func (s *Set) name(locations []string) {
-	prefix := locations[0]
-	for _, location := range locations {
-		for !strings.HasSuffix(prefix, "/") || !strings.HasPrefix(location, prefix) {
+// name fills the set from its locations. Hosts and queries play no part.
+func (s *Set) name(locations []cache.Location) error {
+	for _, l := range locations {
+		s.Shards = append(s.Shards, Shard{Location: l, Name: l.Path()})
+	}
+	slices.SortStableFunc(s.Shards, func(a, b Shard) int { return compareNatural(a.Name, b.Name) })
+	s.Shards = slices.Compact(s.Shards)
+	prefix := s.Shards[0].Name
+	for i, shard := range s.Shards {
+		if i > 0 && shard.Name == s.Shards[i-1].Name {
+			return fmt.Errorf("shards %s and %s would have one name, since names ignore a URL's host and query; give only one of them",
+				s.Shards[i-1].Location, shard.Location)
+		}
+		for !strings.HasSuffix(prefix, "/") || !strings.HasPrefix(shard.Name, prefix) {
 			prefix, _ = path.Split(strings.TrimSuffix(prefix, "/"))
 		}
 	}
-	s.Dir = path.Clean(prefix)
-	for _, location := range locations {
-		name := location[len(prefix):]
+	for s.Dir = s.Shards[0].Location; len(s.Dir.Path()) > len(path.Clean(prefix)); {
+		s.Dir = s.Dir.Dir()
+	}
+	for i := range s.Shards {
+		name := s.Shards[i].Name[len(prefix):]
 		stem := strings.TrimSuffix(name, extension(name))
 		if _, base := path.Split(stem); strings.Trim(base, ".") == "" {
 			stem = name
 		}
-		s.Shards = append(s.Shards, Shard{location, name, stem})
+		s.Shards[i].Name, s.Shards[i].Stem = name, stem
 	}
 	for s.widenStems() {
 	}
+	return nil
 }
 
 // widenStems gives its whole name to each shard whose stem is also another's, or

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"shardfs/cache"
 )
 
 func wantOrder(t *testing.T, names []string) {
@@ -47,14 +49,27 @@ func TestNamesAndStems(t *testing.T) {
 		{"/a.tar /a.tar.tar /a.tgz", "/", "a.tar a.tar.tar a.tgz", "a.tar a.tar.tar a.tgz"},
 		{"/a.tar /a/b.tar", "/", "a.tar a/b.tar", "a.tar a/b"},
 		{"/...tar /..tar /x/.tar", "/", "...tar ..tar x/.tar", "...tar ..tar x/.tar"},
+		{"https://h/d/10.tar?sig=a/b http://other/d/2.tar /d/3.tar", "http://other/d", "2.tar 3.tar 10.tar", "2 3 10"},
+		{"http://u:p@h/a%20b/c%2Bd+.tar", "http://h/a b", "c+d+.tar", "c+d+"},
+		{"s3://b/a%20b?.tar s3://b/x//y/../0.tar", "s3://b/", "a%20b?.tar x/0.tar", "a%20b? x/0"},
 	} {
 		var set Set
-		set.name(strings.Fields(c.locations))
+		var locations []cache.Location
+		for text := range strings.FieldsSeq(c.locations) {
+			l, err := cache.ParseURL(text)
+			if err != nil {
+				l = cache.Local(text)
+			}
+			locations = append(locations, l)
+		}
+		if err := set.name(locations); err != nil {
+			t.Fatal(err)
+		}
 		var names, stems []string
 		for _, shard := range set.Shards {
 			names, stems = append(names, shard.Name), append(stems, shard.Stem)
 		}
-		if set.Dir != c.dir || strings.Join(names, " ") != c.names || strings.Join(stems, " ") != c.stems {
+		if set.Dir.String() != c.dir || strings.Join(names, " ") != c.names || strings.Join(stems, " ") != c.stems {
 			t.Errorf("%s: got %+v", c.locations, set)
 		}
 	}

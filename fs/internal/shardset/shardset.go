@@ -14,29 +14,31 @@ import (
 	"syscall"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"shardfs/cache"
 )
 
 // A Shard is one member of a Set.
 type Shard struct {
-	Location string // an absolute path
-	Name     string // Location below the set's Dir
+	Location cache.Location
+	Name     string // its path below the set's Dir
 	Stem     string
 }
 
 // A Set is the shards of one dataset.
 type Set struct {
-	Shards []Shard // in natural order of their names
-	Dir    string  // the deepest directory that holds them all
+	Shards []Shard        // in natural order of their names
+	Dir    cache.Location // the deepest directory that holds them all
 
 	// Searched lists the directories from which every shard was asked for.
-	Searched []string
+	Searched []cache.Location
 }
 
 // Resolve finds the shards that args stand for. Anything that is named and
 // missing, or that yields no shard, is an error.
-func Resolve(args []string, log *slog.Logger) (*Set, error) {
+func Resolve(args []string, lister Lister, log *slog.Logger) (*Set, error) {
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
-	r := resolver{log: log}
+	r := resolver{lister: lister, log: log, holdsFiles: map[string]bool{}}
 	for _, arg := range args {
 		var err error
 		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
@@ -48,19 +50,31 @@ func Resolve(args []string, log *slog.Logger) (*Set, error) {
 			return nil, err
 		}
 	}
-	if len(r.found) == 0 {
+	if r.count() == 0 {
 		return nil, errors.New("no shards were given")
 	}
 	set := &Set{Searched: r.searched}
-	set.name(distinct(r.found))
+	for _, path := range distinct(r.found) {
+		r.remote = append(r.remote, cache.Local(path))
+	}
+	if err := set.name(r.remote); err != nil {
+		return nil, err
+	}
 	return set, nil
 }
 
 type resolver struct {
+	lister   Lister
 	log      *slog.Logger
-	found    []string
-	searched []string
+	found    []string // paths
+	remote   []cache.Location
+	searched []cache.Location
+
+	// holdsFiles has the directories in which a URL with no extension was a file.
+	holdsFiles map[string]bool
 }
+
+func (r *resolver) count() int { return len(r.found) + len(r.remote) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
@@ -91,8 +105,8 @@ func (r *resolver) add(dir, arg string) error {
 	if path := join(dir, arg); exists(path) {
 		return r.addPath(path)
 	}
-	if scheme, _, ok := strings.Cut(arg, "://"); ok && !strings.Contains(scheme, "/") {
-		return fmt.Errorf("%s:// shards are not supported; copy them to a local disk", scheme)
+	if IsURL(arg) {
+		return r.addURLs(arg)
 	}
 	patterns, err := expandBraces(arg)
 	if err != nil {
@@ -145,7 +159,7 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 	if err != nil {
 		return fmt.Errorf("cannot search %s for shards: %w", dir, errors.Unwrap(err))
 	}
-	r.searched = append(r.searched, dir)
+	r.searched = append(r.searched, cache.Local(dir))
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name())
 		switch {

@@ -39,7 +39,9 @@ type Attr struct {
 type Config struct {
 	Index  *index.Index
 	Shards []index.Shard
-	Read   index.ReadFunc
+
+	// Read waits out faults of the storage. TryRead would rather fail.
+	Read, TryRead index.ReadFunc
 
 	Only  string        // the view to show at the root, or "" for all
 	Stats func() []byte // the content of stats.json
@@ -221,11 +223,20 @@ func (t *Tree) Readlink(n index.Node) (string, error) { return t.cfg.Index.Readl
 
 // Read fills p from a file that is not live, unless the file ends first.
 func (t *Tree) Read(n index.Node, p []byte, off int64) (int, error) {
+	return t.read(n, p, off, t.cfg.Read)
+}
+
+// TryRead is Read for bytes that nobody has asked for yet.
+func (t *Tree) TryRead(n index.Node, p []byte, off int64) (int, error) {
+	return t.read(n, p, off, t.cfg.TryRead)
+}
+
+func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error) {
 	if _, own := t.resolve(n); own != nil {
 		content := own.content()
 		return copy(p, content[min(off, int64(len(content))):]), nil
 	}
-	return t.cfg.Index.Read(n, p, off, t.cfg.Read)
+	return t.cfg.Index.Read(n, p, off, read)
 }
 
 // Snapshot returns the content of a live file as of now.

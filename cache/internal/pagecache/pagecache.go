@@ -1,4 +1,7 @@
-package source
+// Package pagecache moves stretches of files into and out of the kernel's page
+// cache. These are hints, and report no errors: the read that needs the bytes
+// will meet the same one.
+package pagecache
 
 import (
 	"unsafe"
@@ -6,29 +9,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These are hints to the kernel. They report no errors: the read that needs the
-// bytes will meet the same one.
-
-// Warm reads a range into the kernel's page cache and returns when it is there.
-// It reports whether the range is known to have been absent. off must be a
-// multiple of the page size.
-func (f *File) Warm(off, n int64) (wasCold bool) {
-	fd, err := f.pool.acquire(f)
+// Warm reads a range in and returns when it is there. It reports whether the
+// range is known to have been absent. off must be a multiple of the page size.
+func Warm(fd int, off, n int64) (wasCold bool) {
+	wasCold, err := populate(fd, off, n)
 	if err != nil {
-		return false
-	}
-	defer f.pool.release(f)
-	wasCold, err = populate(fd, off, n)
-	if err != nil {
-		// The kernel cuts each request down to the device's read-ahead, which may
-		// be as little as this.
-		const step = 128 << 10
-		for at := off; at < off+n; at += step {
-			_ = unix.Fadvise(fd, at, min(step, off+n-at), unix.FADV_WILLNEED)
-		}
-		_ = f.read(fd, make([]byte, 1), off+n-1, true)
+		Expect(fd, off, n)
+		_, _ = unix.Pread(fd, make([]byte, 1), off+n-1)
 	}
 	return wasCold
+}
+
+// Expect has the kernel start reading a range in.
+func Expect(fd int, off, n int64) {
+	// The kernel cuts each request down to the device's read-ahead, which may
+	// be as little as this.
+	const step = 128 << 10
+	for at := off; at < off+n; at += step {
+		_ = unix.Fadvise(fd, at, min(step, off+n-at), unix.FADV_WILLNEED)
+	}
 }
 
 // populate reads a range by mapping it, which is the one way to ask for huge
@@ -56,10 +55,5 @@ func populate(fd int, off, n int64) (wasCold bool, err error) {
 	return wasCold, nil
 }
 
-// Drop takes a range out of the kernel's page cache.
-func (f *File) Drop(off, n int64) {
-	if fd, err := f.pool.acquire(f); err == nil {
-		_ = unix.Fadvise(fd, off, n, unix.FADV_DONTNEED)
-		f.pool.release(f)
-	}
-}
+// Drop takes a range out.
+func Drop(fd int, off, n int64) { _ = unix.Fadvise(fd, off, n, unix.FADV_DONTNEED) }

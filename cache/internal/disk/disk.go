@@ -1,0 +1,253 @@
+// Package disk keeps stretches of shards in a directory that any number of
+// mounts share. It is only a cache: whatever fails or is damaged is a miss.
+//
+//	ledger             how many bytes are set aside; its lock orders all changes to that
+//	datasets/<hash>    which shards a mount has used; locked while one does
+//	shards/<key>/<n>   segment n of one version of one shard
+package disk
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Shard is what a tier may hold parts of.
+type Shard struct {
+	ID   string // of one version of it; if empty, the shard is never stored
+	Size int64
+}
+
+// Config says what is to be stored where.
+type Config struct {
+	Dir    string
+	Label  string // for people to know the shards by
+	Shards []Shard
+
+	// Bound is on all that Dir holds. If negative, it is half of the room that
+	// Dir could take.
+	Bound int64
+
+	Log *slog.Logger
+}
+
+// A Tier is one mount's use of the directory. It is safe for concurrent use.
+//
+// It never evicts what a live mount may read, its own shards included. A dataset
+// that does not fit therefore keeps a fixed part, which is hit once an epoch,
+// where the latest reads would be hit by almost none.
+type Tier struct {
+	cfg  Config
+	keys []string
+
+	mu        sync.Mutex // held with the ledger
+	lease     *lease
+	fullUntil time.Time
+
+	pausedUntil atomic.Int64 // in Unix seconds
+	failed      sync.Once
+	damaged     sync.Once
+
+	counting  sync.Mutex
+	held      int64
+	heldUntil time.Time
+}
+
+// Open joins the directory, and trims it if it holds more than the bound.
+func Open(cfg Config) (*Tier, error) {
+	t := &Tier{cfg: cfg, keys: make([]string, len(cfg.Shards))}
+	for i, s := range cfg.Shards {
+		if s.ID != "" {
+			t.keys[i] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(s.ID)))
+		}
+	}
+	l, err := t.lock(time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	defer l.unlock()
+	if t.cfg.Bound < 0 {
+		var fs unix.Statfs_t
+		if err := unix.Statfs(cfg.Dir, &fs); err != nil {
+			return nil, errors.Join(err, t.lease.end())
+		}
+		t.cfg.Bound = (int64(fs.Bavail)*int64(fs.Frsize) + l.used) / 2 //nolint:unconvert // narrower on some machines
+	}
+	if l.used > t.cfg.Bound {
+		if err := t.evict(l, t.cfg.Bound, true); err != nil {
+			return nil, errors.Join(err, t.lease.end())
+		}
+	}
+	return t, nil
+}
+
+// lock takes the ledger. It sets the directory up anew if someone has removed it.
+func (t *Tier) lock(patience time.Duration) (*ledger, error) {
+	l, err := lockLedger(t.cfg.Dir, patience)
+	if err != nil || t.lease.stands() {
+		return l, err
+	}
+	renewed, err := takeLease(t.cfg, t.keys)
+	if err != nil {
+		l.unlock()
+		return nil, err
+	}
+	_ = t.lease.end() // its file is gone
+	t.lease = renewed
+	return l, nil
+}
+
+// Close leaves the directory. No other call may be under way or follow.
+func (t *Tier) Close() { _ = t.lease.end() } // at worst the shards seem older than they are
+
+// Bound returns the most that the directory may hold.
+func (t *Tier) Bound() int64 { return t.cfg.Bound }
+
+func (t *Tier) segment(shard int, off int64) segment {
+	start, key := off-off%segmentSize, t.keys[shard]
+	s := segment{start: start, size: min(segmentSize, t.cfg.Shards[shard].Size-start)}
+	if key != "" {
+		s.name = key + "/" + strconv.FormatInt(start/segmentSize, 10)
+		s.path = t.cfg.Dir + "/" + shardsDir + "/" + s.name
+	}
+	return s
+}
+
+// Admits reports whether the bytes at an offset can be stored. It sets room aside
+// for them and their neighbours, unless that has been done.
+func (t *Tier) Admits(shard int, off int64) bool {
+	if t.keys[shard] == "" || time.Now().Unix() < t.pausedUntil.Load() {
+		return false
+	}
+	s := t.segment(shard, off)
+	if s.exists() {
+		return true
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Now().Before(t.fullUntil) {
+		return s.exists()
+	}
+	ok, err := t.reserve(s)
+	if errors.Is(err, errBusy) {
+		t.fullUntil = time.Now().Add(2 * ledgerPatience)
+	} else if err != nil {
+		t.pause(err)
+	}
+	return ok
+}
+
+// ledgerPatience keeps a mount that is stopped with the lock from stopping ours.
+const ledgerPatience = 2 * time.Second
+
+func (t *Tier) reserve(s segment) (bool, error) {
+	l, err := t.lock(ledgerPatience)
+	if err != nil {
+		return false, err
+	}
+	defer l.unlock()
+	if s.exists() {
+		return true, nil
+	}
+	cost := charge(s.fileSize())
+	if l.used+cost > t.cfg.Bound {
+		// A survey is slow, so it makes room for many segments, and is not repeated soon.
+		began := time.Now()
+		if err := t.evict(l, t.cfg.Bound-max(cost, t.cfg.Bound/32), false); err != nil {
+			return false, err
+		}
+		if l.used+cost > t.cfg.Bound {
+			t.fullUntil = time.Now().Add(max(time.Second, 100*time.Since(began)))
+			return false, nil
+		}
+	}
+	// In this order a crash leaves too much on the ledger, which a survey corrects.
+	if err := l.set(l.used + cost); err != nil {
+		return false, err
+	}
+	err = s.create()
+	return err == nil, err
+}
+
+func (t *Tier) pause(cause error) {
+	t.pausedUntil.Store(time.Now().Unix() + 30)
+	t.failed.Do(func() {
+		t.cfg.Log.Warn(fmt.Sprintf("cannot write to the disk cache (%v); reads go on without it until it has room again; "+
+			"free some, or lower --cache-size", cause))
+	})
+}
+
+// Write stores data that starts on a page and ends on one or with its shard, and
+// lies in one segment. It reports whether it did.
+func (t *Tier) Write(shard int, off int64, data []byte) bool {
+	if !t.Admits(shard, off) {
+		return false
+	}
+	err := t.segment(shard, off).write(off, data)
+	if err != nil && !errors.Is(err, os.ErrNotExist) { // that is a cache being cleared
+		t.pause(err)
+	}
+	return err == nil
+}
+
+// Read fills as much of the start of p as it can from one segment.
+func (t *Tier) Read(shard int, p []byte, off int64) int {
+	s := t.segment(shard, off)
+	n, damaged := s.read(p, off)
+	if damaged {
+		t.Forget(shard, off+int64(n), 1)
+		t.damaged.Do(func() {
+			t.cfg.Log.Warn(fmt.Sprintf("%s in the disk cache is damaged; what fails its checksum is fetched again", s.path))
+		})
+	}
+	return n
+}
+
+// Has reports whether a range within one segment has been stored.
+func (t *Tier) Has(shard int, off, n int64) bool { return t.segment(shard, off).has(off, n) }
+
+// Forget makes a range within one segment a miss.
+func (t *Tier) Forget(shard int, off, n int64) { t.segment(shard, off).forget(off, n) }
+
+// Claim tells other mounts that a range within one segment is being fetched. It
+// fails if one of them has said so first.
+func (t *Tier) Claim(shard int, off, n int64) (release func(), ok bool) {
+	return t.segment(shard, off).claim(off, n)
+}
+
+// Warm reads a stored range into the kernel's page cache, and reports whether it
+// is known to have been absent from there.
+func (t *Tier) Warm(shard int, off, n int64) (wasCold bool) {
+	return t.segment(shard, off).warm(off, n)
+}
+
+// Drop takes a range out of the kernel's page cache.
+func (t *Tier) Drop(shard int, off, n int64) { t.segment(shard, off).drop(off, n) }
+
+// Held returns about how many bytes of the tier's shards are stored. Counting
+// takes a fiftieth of the time at most, so in a large cache the figure lags.
+func (t *Tier) Held() int64 {
+	t.counting.Lock()
+	defer t.counting.Unlock()
+	if began := time.Now(); began.After(t.heldUntil) {
+		t.held = 0
+		for _, key := range t.keys {
+			if key != "" {
+				t.held += measure(filepath.Join(t.cfg.Dir, shardsDir, key)).held
+			}
+		}
+		if took := time.Since(began); took > 20*time.Millisecond {
+			t.heldUntil = began.Add(50 * took)
+		}
+	}
+	return t.held
+}

@@ -1,0 +1,87 @@
+package disk
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A record says which shards were mounted together. Its file's mtime is when
+// they last were. It is read and written only with the ledger locked.
+type record struct {
+	Label string   `json:"label"`
+	Size  int64    `json:"size"`
+	Keys  []string `json:"keys"`
+
+	path     string
+	lastUsed time.Time
+	inUse    bool
+}
+
+// A lease is a shared lock on a record, which keeps its shards from eviction.
+// The kernel ends it if the mount dies.
+type lease struct{ file *os.File }
+
+func takeLease(cfg Config, keys []string) (*lease, error) {
+	r := record{Label: cfg.Label}
+	for i, key := range keys {
+		if key != "" {
+			r.Keys, r.Size = append(r.Keys, key), r.Size+cfg.Shards[i].Size
+		}
+	}
+	text, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(cfg.Dir, datasetsDir)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	file, err := openOwn(filepath.Join(dir, fmt.Sprintf("%.16x", sha256.Sum256(text))))
+	if err != nil {
+		return nil, err
+	}
+	_, err = file.WriteAt(text, 0)
+	if err = errors.Join(err, file.Truncate(int64(len(text))), unix.Flock(int(file.Fd()), unix.LOCK_SH)); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return &lease{file}, nil
+}
+
+// stands reports whether other mounts can still see the lease.
+func (l *lease) stands() bool {
+	var st unix.Stat_t
+	return l != nil && unix.Fstat(int(l.file.Fd()), &st) == nil && st.Nlink > 0
+}
+
+func (l *lease) end() error {
+	if l == nil {
+		return nil
+	}
+	return errors.Join(os.Chtimes(l.file.Name(), time.Time{}, time.Now()), l.file.Close())
+}
+
+// readRecords takes a record that is damaged for one of no shards.
+func readRecords(dir string) (records []record) {
+	entries, _ := os.ReadDir(filepath.Join(dir, datasetsDir)) // what cannot be listed holds nothing
+	for _, e := range entries {
+		r := record{path: filepath.Join(dir, datasetsDir, e.Name())}
+		if info, err := e.Info(); err == nil && info.Mode().IsRegular() {
+			r.lastUsed = info.ModTime()
+			if file, err := os.Open(r.path); err == nil {
+				r.inUse = errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+				_ = json.NewDecoder(file).Decode(&r)
+				file.Close()
+			}
+		}
+		records = append(records, r)
+	}
+	return records
+}

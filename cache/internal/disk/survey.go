@@ -1,0 +1,170 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// usage is what the segments of one shard take.
+type usage struct {
+	charged int64 // of the bound
+	held    int64 // about how much of the shard they hold
+}
+
+func measure(shardDir string) (u usage) {
+	entries, _ := os.ReadDir(shardDir) // what cannot be listed holds nothing
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil {
+			u.charged += charge(info.Size())
+			u.held += min(info.Sys().(*syscall.Stat_t).Blocks*512, info.Size()) * pageSize / (pageSize + sumSize)
+		}
+	}
+	return u
+}
+
+// A survey is what the directory really holds.
+type survey struct {
+	shards  map[string]usage // by key
+	records []record
+}
+
+// survey corrects the ledger, and removes the records that describe nothing.
+func (l *ledger) survey() (survey, error) {
+	s := survey{shards: map[string]usage{}}
+	entries, _ := os.ReadDir(filepath.Join(l.dir, shardsDir))
+	var used int64
+	for _, e := range entries {
+		s.shards[e.Name()] = measure(filepath.Join(l.dir, shardsDir, e.Name()))
+		used += s.shards[e.Name()].charged
+	}
+	for _, r := range readRecords(l.dir) {
+		if r.inUse || slices.ContainsFunc(r.Keys, func(key string) bool { return s.shards[key].charged > 0 }) {
+			s.records = append(s.records, r)
+		} else {
+			_ = os.RemoveAll(r.path) // tried again by the next survey
+		}
+	}
+	return s, l.set(used)
+}
+
+// evict removes the shards that were mounted longest ago until the directory is
+// down to target, or only those of live mounts are left. With ownToo it goes on
+// to the tier's own, unless another mount has them as well.
+func (t *Tier) evict(l *ledger, target int64, ownToo bool) error {
+	if ownToo {
+		if err := t.lease.end(); err != nil {
+			return err
+		}
+		t.lease = nil
+	}
+	s, err := l.survey()
+	if err != nil {
+		return err
+	}
+	lastUsed := map[string]time.Time{}
+	for _, r := range s.records {
+		for _, key := range r.Keys {
+			if r.inUse {
+				delete(s.shards, key)
+			} else if r.lastUsed.After(lastUsed[key]) {
+				lastUsed[key] = r.lastUsed
+			}
+		}
+	}
+	used := l.used
+	for _, key := range slices.SortedFunc(maps.Keys(s.shards), func(a, b string) int {
+		return cmp.Or(lastUsed[a].Compare(lastUsed[b]), cmp.Compare(a, b))
+	}) {
+		if used > target {
+			used -= removeSegments(filepath.Join(l.dir, shardsDir, key), used-target)
+		}
+	}
+	if ownToo {
+		t.lease, err = takeLease(t.cfg, t.keys)
+	}
+	return errors.Join(err, l.set(used))
+}
+
+// removeSegments frees at least enough bytes, or all that the shard has.
+func removeSegments(shardDir string, enough int64) (freed int64) {
+	entries, _ := os.ReadDir(shardDir)
+	for _, e := range slices.Backward(entries) {
+		if info, err := e.Info(); freed < enough && err == nil && os.RemoveAll(filepath.Join(shardDir, e.Name())) == nil {
+			freed += charge(info.Size())
+		}
+	}
+	_ = os.Remove(shardDir) // it fails while segments are left
+	return freed
+}
+
+// A Dataset is the shards of one mount, past or present.
+type Dataset struct {
+	Label      string
+	Shards     int
+	Size, Held int64
+	LastUsed   time.Time
+	InUse      bool
+}
+
+// List returns the datasets that dir holds parts of, the latest first, and about
+// how many bytes it holds in all. Datasets may share shards.
+func List(dir string) (datasets []Dataset, held int64, err error) {
+	err = inspect(dir, func(_ *ledger, s survey) error {
+		for _, r := range s.records {
+			d := Dataset{Label: r.Label, Shards: len(r.Keys), Size: r.Size, LastUsed: r.lastUsed, InUse: r.inUse}
+			for _, key := range r.Keys {
+				d.Held += s.shards[key].held
+			}
+			if d.Held = min(d.Held, d.Size); d.InUse {
+				d.LastUsed = time.Now()
+			}
+			datasets = append(datasets, d)
+		}
+		held = s.held()
+		return nil
+	})
+	slices.SortStableFunc(datasets, func(a, b Dataset) int { return b.LastUsed.Compare(a.LastUsed) })
+	return datasets, held, err
+}
+
+// Clear removes all shard data from dir, and returns about how much that was.
+// Live mounts fetch what they need again.
+func Clear(dir string) (held int64, err error) {
+	err = inspect(dir, func(l *ledger, s survey) error {
+		held = s.held()
+		removeErr := os.RemoveAll(filepath.Join(dir, shardsDir))
+		_, err := l.survey()
+		return errors.Join(removeErr, err)
+	})
+	return held, err
+}
+
+func (s survey) held() (bytes int64) {
+	for _, u := range s.shards {
+		bytes += u.held
+	}
+	return bytes
+}
+
+// inspect does nothing where there is no directory.
+func inspect(dir string, look func(*ledger, survey) error) error {
+	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	l, err := lockLedger(dir, time.Minute)
+	if err != nil {
+		return err
+	}
+	defer l.unlock()
+	s, err := l.survey()
+	if err != nil {
+		return err
+	}
+	return look(l, s)
+}

@@ -1,0 +1,139 @@
+// Package source reads the bytes of shards from where they are stored, and
+// makes sure that they are of the version first seen. It caches nothing.
+//
+// No error of this package holds a query, a password, a header or a server's
+// own text: any of them may be a secret.
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrChanged reports that a shard is no longer what it was when it was opened.
+var ErrChanged = errors.New("the shard has been changed, replaced or touched since it was opened; mount again")
+
+// A Source is one version of one shard. It is safe for concurrent use.
+type Source interface {
+	Size() int64
+
+	// Version changes whenever the content at the source's location may have.
+	Version() string
+
+	// Range reads the bytes from off up to end, and asks for none before the
+	// first Read. A Read waits out passing faults for as long as patience.
+	Range(ctx context.Context, off, end int64, patience time.Duration) io.ReadCloser
+
+	// Seeks is false once a range has been seen to cost all the bytes before it.
+	Seeks() bool
+}
+
+// Counters are what some sources have done so far.
+type Counters struct {
+	Bytes, Requests atomic.Int64
+	Retries         atomic.Int64 // requests that followed a failed or stalled one
+}
+
+// Config says how to reach remote sources.
+type Config struct {
+	// Header, if set, returns what is sent to the hosts of http and https
+	// locations. It is called at first use, and again after every 401.
+	Header func() (http.Header, error)
+
+	Endpoint  string // of an S3 service other than the one that AWS's settings name
+	Anonymous bool   // S3 requests are not signed
+
+	// Timeout is how long an outage is waited out.
+	Timeout time.Duration
+
+	Log *slog.Logger
+}
+
+// A Client opens sources, and owns their descriptors and connections.
+type Client struct {
+	cfg  Config
+	pool *pool
+	web  *web
+	s3   *s3Service
+
+	mu    sync.Mutex
+	hosts map[string]*host
+}
+
+// NewClient returns a client that takes three quarters of the process's
+// descriptors at most, if its sources are on one host.
+func NewClient(cfg Config) *Client {
+	limit := unix.Rlimit{Cur: 256}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the guess stands if this fails
+	connections := int(max(min(limit.Cur/4, 256), 1))
+	tune := func(t *http.Transport) {
+		// HTTP/2 would put all ranges on one connection, and compression would
+		// change the bytes that they count.
+		t.Protocols = new(http.Protocols)
+		t.Protocols.SetHTTP1(true)
+		t.DisableCompression = true
+		t.MaxConnsPerHost, t.MaxIdleConnsPerHost, t.MaxIdleConns = connections, connections, connections
+		// A dial outlives the request that began it, and holds a place meanwhile.
+		wait := min(cfg.Timeout, 30*time.Second)
+		t.DialContext, t.TLSHandshakeTimeout = (&net.Dialer{Timeout: wait}).DialContext, wait
+	}
+	return &Client{
+		cfg: cfg, pool: newPool(int(max(min(limit.Cur/2, 16384), 1))),
+		web: newWeb(cfg, tune), s3: newS3Service(cfg, tune), hosts: map[string]*host{},
+	}
+}
+
+// Timeout returns how long an outage is waited out.
+func (c *Client) Timeout() time.Duration { return c.cfg.Timeout }
+
+// Open fixes the version of the file at l. The source holds no descriptor.
+func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (Source, error) {
+	if l.IsLocal() {
+		return openFile(l.raw, c.pool, counters)
+	}
+	o := &object{host: c.host(l), counters: counters}
+	if l.IsHTTP() {
+		o.identity, o.request = l.identity(), c.web.resource(l).request
+		return o, o.open(ctx)
+	}
+	b, err := c.s3.bucket(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	o.identity, o.request = b.endpoint+" "+l.identity(), b.requester(l)
+	return o, o.open(ctx)
+}
+
+// List returns the objects whose s3:// URLs start as prefix does.
+func (c *Client) List(ctx context.Context, prefix Location) ([]Location, error) {
+	b, err := c.s3.bucket(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	return b.list(ctx, c.host(prefix), prefix)
+}
+
+func (c *Client) host(l Location) *host {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hosts[l.origin] == nil {
+		c.hosts[l.origin] = &host{name: l.origin, timeout: c.cfg.Timeout, log: c.cfg.Log}
+	}
+	return c.hosts[l.origin]
+}
+
+// Close releases the client. None of its sources may be in use.
+func (c *Client) Close() {
+	c.pool.closeAll()
+	c.web.client.CloseIdleConnections()
+	c.s3.close()
+}

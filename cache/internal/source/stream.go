@@ -1,0 +1,122 @@
+package source
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// A stream reads a range of an object through as many responses as it takes.
+// Only silence counts against its patience, never the length of the range.
+type stream struct {
+	object   *object
+	ctx      context.Context
+	pos, end int64
+	patience time.Duration
+
+	reply   *reply
+	begun   bool
+	reached int64 // the furthest that any reply has come
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if s.pos >= s.end {
+		return 0, io.EOF
+	}
+	for since := time.Now(); len(p) > 0; {
+		if s.reply == nil {
+			var err error
+			if s.reply, err = s.connect(since, nil); err != nil {
+				return 0, err
+			}
+		}
+		r, upTo := s.reply, s.end
+		early := r.pos < s.pos // these bytes are thrown away
+		if early {
+			upTo = s.pos
+		}
+		n, err := s.receive(p[:min(int64(len(p)), upTo-r.pos, r.end-r.pos)], since)
+		switch {
+		case err != nil:
+			return 0, err
+		case n > 0 && !early:
+			s.pos += int64(n)
+			return n, nil
+		case r.pos > s.reached:
+			s.reached, since = r.pos, time.Now()
+		case s.reply == nil && early:
+			if err := sleep(s.ctx, s.object.host.backoff(4)); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return 0, nil
+}
+
+func (s *stream) connect(since time.Time, abandoned <-chan struct{}) (*reply, error) {
+	o, pos := s.object, s.pos
+	if s.begun {
+		o.counters.Retries.Add(1)
+	}
+	s.begun = true
+	r, cancel, err := pursue(s.ctx, pursuit{o.host, since, s.patience, &o.counters.Retries, abandoned},
+		func(ctx context.Context) (*reply, error) { return o.get(ctx, pos, s.end) })
+	if err == nil {
+		r.cancel = cancel
+	}
+	return r, err
+}
+
+// receive reads from the reply, and drops it if it ends or breaks. If it stalls,
+// a request for the rest is raced against it, and the first to deliver goes on.
+func (s *stream) receive(p []byte, since time.Time) (n int, err error) {
+	var rival *reply
+	r, won, raced := s.reply, make(chan struct{}), make(chan struct{})
+	stall := s.object.host.stall(0)
+	if !s.object.Seeks() {
+		stall = s.object.host.stall(5) // a rival would start from the first byte
+	}
+	timer := time.AfterFunc(min(stall, s.patience), func() {
+		defer close(raced)
+		rival, err = s.connect(since, won)
+		select {
+		case <-won:
+		default:
+			r.cancel()
+		}
+	})
+	n, broke := r.body.Read(p)
+	r.pos += int64(n)
+	s.object.counters.Bytes.Add(int64(n))
+	if !timer.Stop() {
+		if n > 0 {
+			close(won)
+		}
+		<-raced
+	}
+	if broke != nil || r.pos == r.end {
+		s.Close()
+	}
+	if n > 0 {
+		rival.release()
+		return n, nil
+	}
+	if rival != nil {
+		s.Close()
+		s.reply = rival
+	}
+	return 0, err
+}
+
+func (r *reply) release() {
+	if r != nil {
+		r.cancel()
+		r.close()
+	}
+}
+
+func (s *stream) Close() error {
+	s.reply.release()
+	s.reply = nil
+	return nil
+}

@@ -1,0 +1,77 @@
+package cache
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"shardfs/cache/internal/disk"
+	"shardfs/cache/internal/source"
+)
+
+// tierDir is where the disk tier lies in a cache directory.
+func tierDir(cacheDir string) string { return filepath.Join(cacheDir, "data") }
+
+// openDisk returns nil if there is to be no disk tier, or none can be had.
+func openDisk(s *shards, cfg Config, log *slog.Logger) *disk.Tier {
+	auto := cfg.DiskSize == AutoSize
+	if cfg.Dir == "" || cfg.DiskSize == 0 || auto && !slices.Contains(s.far, true) {
+		return nil
+	}
+	if auto && source.OnNetwork(nearestExisting(tierDir(cfg.Dir))) {
+		log.Warn(fmt.Sprintf("the cache directory %s is on a network filesystem, so no shard data is kept there; "+
+			"name a local one with --cache-dir, or insist with --cache-size", cfg.Dir))
+		return nil
+	}
+	stored := make([]disk.Shard, len(s.sources))
+	for i, src := range s.sources {
+		if stored[i].Size = src.Size(); s.far[i] || !auto {
+			stored[i].ID = s.locations[i].String() + "\x00" + src.Version()
+		}
+	}
+	tier, err := disk.Open(disk.Config{Dir: tierDir(cfg.Dir), Label: cfg.Label, Shards: stored, Bound: cfg.DiskSize, Log: log})
+	if err != nil {
+		log.Warn(fmt.Sprintf("cannot keep shard data in the cache directory (%v); name another with --cache-dir", err))
+	}
+	return tier
+}
+
+func nearestExisting(path string) string {
+	if _, err := os.Stat(path); err != nil && path != filepath.Dir(path) {
+		return nearestExisting(filepath.Dir(path))
+	}
+	return path
+}
+
+// Stored describes the shard data in a cache directory.
+type Stored struct {
+	Bytes    int64           `json:"bytes"`
+	Datasets []StoredDataset `json:"datasets"` // the latest first; they may share shards
+}
+
+// A StoredDataset is the shards of one mount, past or present.
+type StoredDataset struct {
+	Location    string    `json:"location"`
+	Shards      int       `json:"shards"`
+	Bytes       int64     `json:"bytes"`
+	CachedBytes int64     `json:"cached_bytes"`
+	LastUsed    time.Time `json:"last_used"`
+	InUse       bool      `json:"in_use"`
+}
+
+// ListStored describes the shard data in a cache directory.
+func ListStored(cacheDir string) (Stored, error) {
+	datasets, held, err := disk.List(tierDir(cacheDir))
+	s := Stored{Bytes: held, Datasets: []StoredDataset{}}
+	for _, d := range datasets {
+		s.Datasets = append(s.Datasets, StoredDataset{d.Label, d.Shards, d.Size, d.Held, d.LastUsed.Truncate(time.Second), d.InUse})
+	}
+	return s, err
+}
+
+// ClearStored removes all shard data from a cache directory, and returns how many
+// bytes that was. Live mounts fetch what they need again.
+func ClearStored(cacheDir string) (int64, error) { return disk.Clear(tierDir(cacheDir)) }

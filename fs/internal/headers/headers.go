@@ -1,0 +1,105 @@
+// Package headers reads the HTTP headers that a user gives, as text or in files.
+// Its errors never quote them, since most are secrets.
+package headers
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"shardfs/fs/internal/textfile"
+)
+
+var (
+	token        = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	errMalformed = errors.New("want a name, a colon and a value, such as 'Authorization: Bearer TOKEN'")
+)
+
+// Check reports whether an argument is "Name: value" or "@FILE".
+func Check(arg string) error {
+	if len(arg) > 1 && arg[0] == '@' {
+		return nil
+	}
+	return add(http.Header{}, arg)
+}
+
+func add(h http.Header, line string) error {
+	name, value, ok := strings.Cut(line, ":")
+	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+	if !ok || !token.MatchString(name) || value == "" || strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+		return errMalformed
+	}
+	h.Add(name, value)
+	return nil
+}
+
+// Loader reads the headers once, to report what is wrong with them, and returns a
+// function that reads them again. What came from a pipe is remembered.
+func Loader(args []string) (func() (http.Header, error), error) {
+	fixed, files := http.Header{}, []string(nil)
+	for _, arg := range args {
+		var err error
+		if path, isFile := strings.CutPrefix(arg, "@"); !isFile {
+			err = add(fixed, arg)
+		} else if path, err = filepath.Abs(path); err == nil && canReread(path) {
+			files = append(files, path)
+		} else if err == nil {
+			err = addFile(fixed, path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	load := func() (http.Header, error) {
+		h := fixed.Clone()
+		for _, path := range files {
+			if err := addFile(h, path); err != nil {
+				return nil, err
+			}
+		}
+		return h, nil
+	}
+	_, err := load()
+	return load, err
+}
+
+// canReread is false of a descriptor's name, which means another file once the
+// daemon has detached.
+func canReread(path string) bool {
+	info, err := os.Stat(path)
+	dir := filepath.Dir(path)
+	return err == nil && info.Mode().IsRegular() && dir != "/dev" && dir != "/dev/fd" && dir != "/proc/self/fd"
+}
+
+func addFile(h http.Header, path string) error {
+	text, err := textfile.Read(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		return fmt.Errorf("header file %s: %w", path, err)
+	}
+	found := false
+	for n, line := range strings.Split(text, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		if last := len(line) - 1; last > 0 && line[0] == line[last] && strings.Contains(`"'`, line[:1]) {
+			line = line[1:last] // as cmd's echo leaves them
+		}
+		if err := add(h, line); err != nil {
+			return fmt.Errorf("header file %s, line %d: %w", path, n+1, err)
+		}
+		found = true
+	}
+	if !found {
+		return fmt.Errorf("header file %s holds no header", path)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package shardset
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"shardfs/cache"
+)
+
+// The sidecars that say which shards a directory should hold.
+const (
+	IndexName = "shardfs.index"
+	SizesName = "sizes.json"
+)
+
+// A Lister finds files in remote storage.
+type Lister interface {
+	// List returns the files, at any depth below dir, whose path from there starts
+	// with prefix. It may return others below dir as well.
+	List(dir cache.Location, prefix string) ([]cache.Location, error)
+}
+
+// ErrUnlisted is what a Lister reports of a directory that has no listing.
+var ErrUnlisted = errors.New("a web server lists no files, and there is no shardfs.index or sizes.json")
+
+// A mistyped http:/ counts, so that its secrets are not printed as a path.
+var urlStart = regexp.MustCompile(`^(?i:[a-z][a-z0-9+.-]*://|(https?|s3):/)`)
+
+// IsURL tells a URL from a path.
+func IsURL(text string) bool { return urlStart.MatchString(text) }
+
+func (r *resolver) addURLs(arg string) error {
+	urls, err := expandBraces(arg)
+	if err != nil {
+		return fmt.Errorf("the braces in a URL: %w", err)
+	}
+	for _, text := range urls {
+		l, err := cache.ParseURL(text)
+		if err != nil {
+			return err
+		}
+		spelt := text
+		if l.IsHTTP() {
+			spelt = text[:strings.IndexAny(text+"?", "?#")]
+		}
+		_, rest, _ := strings.Cut(spelt, "://")
+		_, rest, _ = strings.Cut(rest, "/")
+		switch {
+		case strings.ContainsAny(rest, "*?["):
+			err = r.addURLGlob(l)
+		case rest == "" || strings.HasSuffix(rest, "/"):
+			err = r.addURLDir(l)
+		case IsShardName(rest) || spelt != text || r.holdsFiles[l.Dir().String()]:
+			r.remote = append(r.remote, l)
+		default:
+			err = r.addAmbiguous(l)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// below returns a file's path from a directory that holds it.
+func below(dir, file cache.Location) string {
+	return strings.TrimPrefix(strings.TrimPrefix(file.Path(), dir.Path()), "/")
+}
+
+func hasHiddenPart(name string) bool {
+	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return part == "" || isHidden(part) })
+}
+
+// take adds those of a listing's files that a search of their directory would.
+// What a web server's sidecars list is a shard whatever its name.
+func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
+	for _, file := range files {
+		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || IsShardName(name) && !hasHiddenPart(name)) {
+			r.remote, taken = append(r.remote, file), taken+1
+		}
+	}
+	return taken
+}
+
+var errNoShards = errors.New("no file in it ends in .tar or the like")
+
+func (r *resolver) addURLDir(dir cache.Location) error {
+	files, err := r.lister.List(dir, "")
+	if err == nil && r.take(dir, files, "") == 0 {
+		err = errNoShards
+	}
+	if err != nil {
+		return fmt.Errorf("cannot find shards in %s: %w", dir, err)
+	}
+	r.searched = append(r.searched, dir)
+	for _, file := range files {
+		// A sidecar may be all that is left of a subdirectory.
+		name := below(dir, file)
+		telling := IsShardName(name) || path.Base(name) == SizesName || path.Base(name) == IndexName
+		if telling && !hasHiddenPart(name) && r.searched[len(r.searched)-1] != file.Dir() {
+			r.searched = append(r.searched, file.Dir())
+		}
+	}
+	return nil
+}
+
+// addAmbiguous takes a URL with no shard extension for a directory, else for a
+// file, and else in S3 for the start of some names.
+func (r *resolver) addAmbiguous(l cache.Location) error {
+	dirErr := r.addURLDir(l)
+	if !errors.Is(dirErr, errNoShards) && !errors.Is(dirErr, ErrUnlisted) {
+		return dirErr
+	}
+	if !l.IsHTTP() {
+		dir, start := l.Dir(), path.Base(l.Path())
+		files, err := r.lister.List(dir, start)
+		switch {
+		case err != nil:
+			return fmt.Errorf("cannot find shards at %s: %w", l, err)
+		case slices.Contains(files, l):
+		case r.take(dir, files, start) == 0:
+			return fmt.Errorf("there are no shards at %s; check the URL", l)
+		default:
+			return nil
+		}
+	}
+	r.remote, r.holdsFiles[l.Dir().String()] = append(r.remote, l), true
+	return nil
+}
+
+func (r *resolver) addURLGlob(l cache.Location) error {
+	dir := l.Dir()
+	for strings.ContainsAny(dir.Path(), "*?[") {
+		dir = dir.Dir()
+	}
+	pattern := below(dir, l)
+	files, err := r.lister.List(dir, pattern[:strings.IndexAny(pattern+"*", `*?[\`)])
+	if err != nil {
+		return fmt.Errorf("pattern %s: %w", l, err)
+	}
+	if slices.Contains(files, l) {
+		r.remote = append(r.remote, l) // a name that exists is never taken for a pattern
+		return nil
+	}
+	if !doublestar.ValidatePattern(pattern) {
+		return fmt.Errorf("pattern %s: %w", l, doublestar.ErrBadPattern)
+	}
+	before := len(r.remote)
+	for _, file := range files {
+		switch name := below(dir, file); {
+		case hasHiddenPart(name):
+		case doublestar.MatchUnvalidated(pattern, name) && !isSidecar(name),
+			doublestar.MatchUnvalidated(pattern+"/**/*", name) && IsShardName(name):
+			r.remote = append(r.remote, file)
+		}
+	}
+	if len(r.remote) == before {
+		return fmt.Errorf("pattern %s matches no shard", l)
+	}
+	return nil
+}
