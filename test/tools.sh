@@ -52,6 +52,14 @@ pytorch() {
 	fi
 }
 
+minio() {
+	if command -v micromamba >/dev/null; then
+		conda minio minio-server
+	else
+		say "micromamba is not on PATH; the tests of S3 need minio on PATH"
+	fi
+}
+
 linter() {
 	if command -v micromamba >/dev/null; then
 		conda lint "golangci-lint=$golangci_lint"
@@ -69,14 +77,15 @@ demo)
 	;;
 test)
 	linter
-	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist
+	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light
 	pytorch
+	minio
 	;;
 bench)
-	debian fuse3 squashfuse squashfs-tools
+	debian fuse3 squashfuse squashfs-tools curl
 	pytorch
 	if command -v micromamba >/dev/null; then
-		conda ratarmount ratarmount
+		conda ratarmount ratarmount fsspec aiohttp requests
 	else
 		say "micromamba is not on PATH; the benchmarks need ratarmount on PATH"
 	fi

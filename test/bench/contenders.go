@@ -40,11 +40,14 @@ func (d dataset) shardfsWith(name string, flags ...string) contender {
 var fusermount = []string{"fusermount3", "-u"}
 
 // ratarmount keeps its index beside the archive, so only the first run builds it.
-func (d dataset) ratarmount() contender {
+func (d dataset) ratarmount(flags ...string) contender {
 	return contender{name: "ratarmount", source: d.oneTar, unmount: fusermount, mount: func(source, point string) error {
 		program, err := tools.Find("ratarmount", "ratarmount")
 		if err == nil {
-			_, err = d.output(program, "-o", "ro,kernel_cache,entry_timeout=86400,attr_timeout=86400", source, point)
+			// It refuses to detach from a URL, and so is put in the background from here.
+			_, err = d.shell(`point=$1; shift; "$@" "$point" >/dev/null 2>&1 &
+				until mountpoint -q "$point"; do kill -0 $!; sleep 0.05; done`,
+				append([]string{point, program, "-f", "-o", "ro,kernel_cache,entry_timeout=86400,attr_timeout=86400"}, append(flags, source)...)...)
 		}
 		return err
 	}}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"shardfs/test/internal/synthetic"
 	"shardfs/test/internal/tools"
 )
 
@@ -32,6 +33,12 @@ var rows = []row{
 	{name: "mount", run: (*bench).mountTimes},
 	{name: "scale", run: (*bench).scale},
 	{name: "read-paths", run: (*bench).readPaths},
+	{name: "store-ordered", run: fromStore(storeSpec, 256, (*remote).inOrder)},
+	{name: "store-shuffled", run: fromStore(storeSpec, defaultMemory, (*remote).shuffled)},
+	{name: "store-remount", run: fromStore(storeSpec, 128, (*remote).remounted)},
+	{name: "store-quarter", run: fromStore(storeSpec, 128, (*remote).quarterCached)},
+	{name: "store-cat", run: fromStore(storeSpec, defaultMemory, (*remote).lookAround)},
+	{name: "store-mount", run: fromStore(synthetic.Spec{Files: 100_000, Size: 1000, Shards: 1000, Classes: 100}, defaultMemory, (*remote).mountTime)},
 	{name: "beyond-ram", run: (*bench).beyondRAM, onRequest: true},
 }
 

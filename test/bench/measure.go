@@ -38,6 +38,13 @@ func (f *figures) median(name string) float64 {
 	return (v[(len(v)-1)/2] + v[len(v)/2]) / 2
 }
 
+func (f *figures) most(name string) float64 {
+	if len(f.values[name]) == 0 {
+		return math.NaN()
+	}
+	return slices.Max(f.values[name])
+}
+
 func (f *figures) ratio(name, peer string) float64 { return f.median(name) / f.median(peer) }
 
 func (f *figures) print(unit string) {

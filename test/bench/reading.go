@@ -16,9 +16,9 @@ var (
 	largeSpec = synthetic.Spec{Files: 20_000, Size: 110_000, Shards: 20, Classes: 100}
 )
 
-func (d dataset) reader(root, order string) ([]string, error) {
+func (d dataset) reader(root, order string, flags ...string) ([]string, error) {
 	names, err := d.names()
-	return []string{tools.Script("read_files.py"), root, names, order}, err
+	return append([]string{tools.Script("read_files.py"), root, names, order}, flags...), err
 }
 
 // warmed makes contenders read their source into the page cache before every

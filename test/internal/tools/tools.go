@@ -1,4 +1,4 @@
-// Package tools finds the programs that `make tools` installs.
+// Package tools finds the programs that test/tools.sh installs.
 package tools
 
 import (
@@ -8,7 +8,7 @@ import (
 	"runtime"
 )
 
-// Dir is where `make tools` installs, and where the benchmarks keep their data.
+// Dir is where test/tools.sh installs, and where the benchmarks keep their data.
 func Dir() string {
 	if dir := os.Getenv("SHARDFS_DEV_DIR"); dir != "" {
 		return dir
