@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -71,6 +72,9 @@ type Cache struct {
 	mu      sync.Mutex
 	policy  *policy.Policy
 	pattern atomic.Uint32
+
+	run, longRun int64 // bytes read in order since the last shuffle; how many count as streaming
+	streaming    atomic.Bool
 }
 
 // A readPath is a way of reading shards, and of getting ready to.
@@ -111,7 +115,7 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{shards: s, pathName: cmp.Or(cfg.Path, Auto), log: storage.log}
+	c := &Cache{shards: s, pathName: cmp.Or(cfg.Path, Auto), log: storage.log, longRun: math.MaxInt64}
 	if c.pathName == Auto {
 		if c.pathName = Direct; slices.Contains(s.far, true) {
 			c.pathName = Blocks
@@ -129,6 +133,10 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 	if err != nil {
 		c.cancel()
 		return nil, err
+	}
+	// A short run may be a validation set, which is read again and again.
+	if available := AvailableMemory(); s.size() > available {
+		c.longRun = available / 16
 	}
 	c.policy = policy.New(s.size(), c.path.limits().window)
 	c.prefetch = startPrefetcher(ctx, s, c.path, func() {
@@ -208,11 +216,21 @@ func (c *Cache) Read(r Request, p []byte) error {
 	base := c.shards.bases[r.Shard]
 	c.mu.Lock()
 	advice := c.policy.Observe(policy.Range{Start: base + r.Offset, End: base + end}, base+r.Member.End)
+	if advice.InRun {
+		c.run += int64(len(p))
+	} else if advice.Pattern == policy.Shuffled {
+		c.run = 0
+	}
+	c.streaming.Store(c.run > c.longRun)
 	c.mu.Unlock()
 	c.pattern.Store(uint32(advice.Pattern))
 	c.prefetch.follow(advice, len(p))
 	return c.path.read(r, p, advice)
 }
+
+// Streaming reports whether the latest read was far into a run through shards
+// that the kernel's page cache cannot hold.
+func (c *Cache) Streaming() bool { return c.streaming.Load() }
 
 // Memory returns the bytes of shard data that are held in memory.
 func (c *Cache) Memory() int64 { return c.path.memoryBytes() }

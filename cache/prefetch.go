@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"shardfs/cache/internal/policy"
 )
 
@@ -128,23 +126,23 @@ func (p *prefetcher) fill(goOn func() bool) {
 }
 
 func (p *prefetcher) fillLocked(goOn func() bool) {
+	throttle, outcomes := newThrottle(p.limits.fillAtOnce), make(chan bool)
 	for {
-		var left atomic.Bool
-		var group errgroup.Group
-		group.SetLimit(p.limits.fillAtOnce)
+		running, whole := 0, true
+		awaitFewerThan := func(n int) {
+			for ; running >= n; running-- {
+				whole = <-outcomes && whole
+			}
+		}
 		for piece := range p.shards.pieces(policy.Range{End: p.shards.size()}) {
 			if p.ctx.Err() != nil || !goOn() {
 				break
 			}
-			group.Go(func() error {
-				if !p.path.fill(piece) {
-					left.Store(true)
-				}
-				return nil
-			})
+			awaitFewerThan(throttle.allow(time.Now(), p.shards.counters.Bytes.Load()))
+			running++
+			go func() { outcomes <- p.path.fill(piece) }()
 		}
-		_ = group.Wait() // none fails
-		if !left.Load() || !p.pause(refillPause) {
+		if awaitFewerThan(1); whole || !p.pause(refillPause) {
 			return
 		}
 	}

@@ -112,7 +112,7 @@ func (m *Mount) serve(cfg MountConfig) error {
 	}
 	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{
 		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.attached.Point, Baseline: cfg.BaselineKernel,
-		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
+		Streaming: d.cache.Streaming, Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
 	})
 	if err != nil {
 		_ = m.attached.Detach() // the first error is the one to report

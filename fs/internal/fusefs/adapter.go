@@ -24,6 +24,7 @@ type adapter struct {
 	Config
 	primer    *primer // nil if the kernel is not to be primed
 	given     *given
+	trail     trail
 	owner     fuse.Owner
 	offered   uint64 // the kernel's capabilities
 	snapshots snapshots
@@ -155,7 +156,7 @@ func (a *adapter) read(id uint64, buf []byte, off uint64) (int, fuse.Status) {
 	if node >= index.MinNode {
 		a.given.add(node)
 		a.Counters.ReadRequests.Add(1)
-		a.Counters.ServedBytes.Add(int64(n))
+		a.served(stretch{node, int64(off), int64(n)})
 	}
 	return n, fuse.OK
 }

@@ -87,6 +87,6 @@ func (w *worker) push(node index.Node) {
 	}
 	*at[fuse.NotifyStoreOut](body) = fuse.NotifyStoreOut{Nodeid: uint64(node), Size: uint32(n)}
 	if w.send(0, notifyStore, storeSize+n) == nil {
-		a.Counters.ServedBytes.Add(int64(n))
+		a.served(stretch{node, 0, int64(n)})
 	}
 }

@@ -45,6 +45,10 @@ type Config struct {
 	// then always bring their entries along, and the kernel is primed with them.
 	Roomy bool
 
+	// Streaming reports whether the latest read was part of a run that is too long
+	// for the kernel to cache.
+	Streaming func() bool
+
 	// Baseline does without every optional feature of the kernel.
 	Baseline bool
 }
@@ -144,6 +148,7 @@ func (s *server) work() {
 		}
 		began := s.crew.begin()
 		w.serve(request)
+		w.dropBehind()
 		s.crew.finish(began)
 	}
 }

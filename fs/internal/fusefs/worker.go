@@ -17,15 +17,17 @@ const (
 	opInterrupt = 36
 	opIoctl     = 39
 
+	notifyInvalidate = 2
 	notifyStore      = 4
 	ioctlOnDirectory = 1 << 4
 )
 
 const (
-	inHeaderSize  = int(unsafe.Sizeof(fuse.InHeader{}))
-	outHeaderSize = int(unsafe.Sizeof(fuse.OutHeader{}))
-	entrySize     = int(unsafe.Sizeof(fuse.EntryOut{}))
-	storeSize     = int(unsafe.Sizeof(fuse.NotifyStoreOut{}))
+	inHeaderSize   = int(unsafe.Sizeof(fuse.InHeader{}))
+	outHeaderSize  = int(unsafe.Sizeof(fuse.OutHeader{}))
+	entrySize      = int(unsafe.Sizeof(fuse.EntryOut{}))
+	invalidateSize = int(unsafe.Sizeof(fuse.NotifyInvalInodeOut{}))
+	storeSize      = int(unsafe.Sizeof(fuse.NotifyStoreOut{}))
 
 	// bufferSize leaves room for the headers around the largest read or write.
 	bufferSize = MaxRead + 64<<10
