@@ -129,10 +129,13 @@ func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, w wait) *block
 	member, sample := r.Member.in(r.Shard), r.Sample.in(r.Shard)
 	want := rest
 	for _, whole := range []piece{member, sample} {
-		if whole.off <= rest.off && rest.end() <= whole.end() && whole.size <= min(policy.Small, member.size+maxExtra) {
-			if scrap := b.memory.find(whole, true); scrap != nil {
-				return scrap
-			}
+		if rest.off < whole.off || whole.end() < rest.end() {
+			continue
+		}
+		if scrap := b.memory.find(whole, true); scrap != nil {
+			return scrap
+		}
+		if whole.size <= min(policy.Small, member.size+maxExtra) {
 			want = whole
 		}
 	}

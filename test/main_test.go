@@ -52,7 +52,7 @@ func buildAndRun(m *testing.M) (code int, err error) {
 			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}
-	err = errors.Join(err,
+	err = errors.Join(err, isolateFromTheCloud(),
 		os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(shared, "race")),
 		os.Setenv("SHARDFS_CACHE_DIR", filepath.Join(shared, "cache")))
 	if err != nil {
@@ -175,6 +175,13 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func atMost(t *testing.T, what string, got, most int64) {
+	t.Helper()
+	if got > most {
+		t.Errorf("%s: got %d, want at most %d", what, got, most)
 	}
 }
 

@@ -106,6 +106,7 @@ type stats struct {
 	ReadErrors     int64    `json:"read_errors"`
 	SourceBytes    int64    `json:"source_bytes"`
 	SourceRequests int64    `json:"source_requests"`
+	SourceRetries  int64    `json:"source_retries"`
 	MemoryBytes    int64    `json:"memory_bytes"`
 	DiskCacheBytes int64    `json:"disk_cache_bytes"`
 	SkippedShards  []string `json:"skipped_shards"`
@@ -122,6 +123,14 @@ func (m *mounted) sizes() (sizes map[string]int) {
 	m.t.Helper()
 	check(m.t, json.Unmarshal(readFile(m.t, m.path("sizes.json")), &sizes))
 	return sizes
+}
+
+// cacheDir is where the daemon's log lies.
+func (m *mounted) cacheDir() string {
+	m.t.Helper()
+	log, err := os.Readlink("/proc/" + strconv.Itoa(m.stats().PID) + "/fd/2")
+	check(m.t, err)
+	return filepath.Dir(filepath.Dir(log))
 }
 
 // log returns what the daemon has logged.

@@ -169,3 +169,24 @@ func TestAFileIsReadFromTheDaemonOnce(t *testing.T) {
 		equal(t, "reads that reached the daemon", m.stats().ReadRequests, 1)
 	})
 }
+
+func TestALongRunThroughMoreThanMemoryIsTakenOutOfThePageCache(t *testing.T) {
+	var machine unix.Sysinfo_t
+	check(t, unix.Sysinfo(&machine))
+	memory := int64(machine.Totalram) * int64(machine.Unit)
+	if memory > 64<<30 {
+		t.Skip("a long run would take too long with this much memory")
+	}
+	m := mount(t, hugeShard(t, memory>>20<<21))
+	const tail = 256 << 20
+	run := (memory/16 + tail) >> 20
+	read := func(fromMiB, count int64) (served int64) {
+		before := m.stats().ServedBytes
+		shell(t, `dd status=none bs=1M skip="$2" count="$3" if="$1" of=/dev/null`, m.path("files/huge.bin"), fmt.Sprint(fromMiB), fmt.Sprint(count))
+		return m.stats().ServedBytes - before
+	}
+	read(0, run)
+	if served := read(run-tail>>20+32, 64); served < 48<<20 {
+		t.Errorf("only %d of 64 MiB behind the reader were served again", served)
+	}
+}

@@ -109,7 +109,7 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 
 	a := Advice{Pattern: p.pattern()}
 	limit := p.size
-	if c.members < runMembers && c.next-c.start < p.budget || a.Pattern == Shuffled && c.members < history {
+	if c.members < runMembers && c.next-c.start <= max(p.budget, Small) || a.Pattern == Shuffled && c.members < history {
 		// Nothing says yet that the reader wants more than this member.
 		if limit = memberEnd; c.next-c.start <= Small {
 			return a
