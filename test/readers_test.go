@@ -81,7 +81,7 @@ const markEvery = 64<<20 - 4099
 // The first is zeros, but for its own offset at each multiple of markEvery.
 func hugeShard(t *testing.T, size int64) string {
 	var head bytes.Buffer
-	check(t, tar.NewWriter(&head).WriteHeader(&tar.Header{Name: "huge.bin", Size: size, Mode: 0o644}))
+	check(t, tar.NewWriter(&head).WriteHeader(&tar.Header{Name: "huge.bin", Size: size, Mode: 0o644, Format: tar.FormatGNU}))
 	path := writeFile(t, filepath.Join(t.TempDir(), "0.tar"), head.Bytes())
 	shard, err := os.OpenFile(path, os.O_WRONLY, 0)
 	check(t, err)

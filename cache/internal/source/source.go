@@ -109,7 +109,7 @@ func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (Sour
 	if err != nil {
 		return nil, err
 	}
-	o.identity, o.request = b.endpoint+" "+l.identity(), b.requester(l)
+	o.identity, o.request = b.endpoint+" "+l.identity(), b.requester(l) //nolint:bodyclose // no request is made here
 	return o, o.open(ctx)
 }
 
