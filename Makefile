@@ -1,4 +1,6 @@
 PREFIX  ?= /usr/local
+# Some shells leave the ~ of PREFIX=~/.local as it is.
+BINDIR   = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 
 .PHONY: help build install uninstall demo test lint fuzz bench clean
@@ -10,10 +12,10 @@ build: ## write bin/shardfs
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/shardfs ./cmd/shardfs
 
 install: build ## copy it to PREFIX/bin (PREFIX=/usr/local; DESTDIR is honoured)
-	install -D -m 755 bin/shardfs '$(DESTDIR)$(PREFIX)/bin/shardfs'
+	install -D -m 755 bin/shardfs '$(BINDIR)/shardfs'
 
 uninstall: ## remove it from there
-	rm -f '$(DESTDIR)$(PREFIX)/bin/shardfs'
+	rm -f '$(BINDIR)/shardfs'
 
 demo: build ## mount a small dataset, look at it and read a shuffled epoch
 	@test/tools.sh demo

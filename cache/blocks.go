@@ -49,11 +49,7 @@ func newBlocks(ctx context.Context, s *shards, cfg Config, storage *Storage) (*b
 		ctx: ctx, shards: s, timeout: storage.client.Timeout(), memory: memory, disk: openDisk(s, cfg, storage.log),
 		changed: make([]atomic.Bool, len(s.sources)),
 	}
-	var size int64 // less than the positions, which round each shard up
-	for _, src := range s.sources {
-		size += max(src.Size(), blockCost)
-	}
-	if size > cfg.Memory-2*blockSize {
+	if s.bytes > cfg.Memory-2*blockSize {
 		b.keptFrom = max(s.size()-memory.keptLimit, 0)
 	}
 	if b.disk != nil {
@@ -62,12 +58,14 @@ func newBlocks(ctx context.Context, s *shards, cfg Config, storage *Storage) (*b
 	return b, nil
 }
 
-func (b *blocks) read(r Request, p []byte, a policy.Advice) error {
-	if r.Again {
-		b.forget(r, len(p))
-	}
+func (b *blocks) read(r Request, p []byte, a policy.Advice) (err error) {
 	w := b.timedOut.wait(r, b.timeout)
-	err := b.gather(r, p, a, w)
+	if r.Again {
+		b.forget(r, len(p)) // a block that is still landing escapes, until its next read
+		err = b.readExactly(r, p, r.Offset, w, nil)
+	} else {
+		err = b.gather(r, p, a, w)
+	}
 	if errors.Is(err, source.ErrOutage) {
 		b.timedOut.record(r, w)
 	}
@@ -85,7 +83,7 @@ func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait) error {
 		}
 		if n == 0 {
 			if found == nil {
-				found = b.fetchFor(r, rest, a, w)
+				found = b.fetchFor(r, rest, a, w.forFetch(r, b.timeout))
 			}
 			if found == nil || !w.await(found) {
 				return b.readExactly(r, p, off, w, nil)
@@ -113,9 +111,12 @@ func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure err
 	case failure != nil && (patience <= 0 || !errors.Is(failure, source.ErrOutage)):
 		return failure
 	}
-	stream := b.shards.sources[r.Shard].Range(b.ctx, off, off+int64(len(p)), max(patience, w.patience/8))
+	stream := b.shards.sources[r.Shard].Range(b.ctx, off, off+int64(len(p)), max(patience, retryPatience(w.patience)))
 	defer stream.Close()
 	_, err := io.ReadFull(stream, p)
+	if err == nil {
+		b.changed[r.Shard].Store(false) // a server may have sent another file by mistake
+	}
 	return err
 }
 
@@ -125,7 +126,7 @@ const maxExtra = 256 << 10
 // fetchFor starts fetching the rest of a read and what its reader will ask for
 // next, and returns the block that the rest starts in. It returns nil if there is
 // nothing to gain from a block, or no room for one.
-func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, w wait) *block {
+func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, patience time.Duration) *block {
 	member, sample := r.Member.in(r.Shard), r.Sample.in(r.Shard)
 	want := rest
 	for _, whole := range []piece{member, sample} {
@@ -148,11 +149,11 @@ func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, w wait) *block
 		return nil
 	case large || a.InRun || !b.shards.sources[r.Shard].Seeks() || a.Pattern == policy.Shuffled && b.keepsInMemory(rest) || b.admits(rest):
 		// Elsewhere the rest of a block would be evicted unread.
-		return b.fetchBlocks(want, rest.off, w)
-	case want != rest:
+		return b.fetchBlocks(want, rest.off, patience)
+	case want != rest || r.Optional && b.shards.far[r.Shard]:
 		scrap, claimed := b.memory.claim(want, true)
 		if claimed {
-			b.flying.Go(func() { _ = b.fly([]*block{scrap}, w.left(), linger) })
+			b.flying.Go(func() { _ = b.fly([]*block{scrap}, patience, linger) })
 		}
 		return scrap
 	}
@@ -161,7 +162,7 @@ func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, w wait) *block
 
 // fetchBlocks starts fetching the blocks of a stretch that are nowhere yet, and
 // returns the one that holds offset first.
-func (b *blocks) fetchBlocks(want piece, first int64, w wait) *block {
+func (b *blocks) fetchBlocks(want piece, first int64, patience time.Duration) *block {
 	// It is claimed even if it seems to be on disk: the disk tier has just missed.
 	needed, claimed := b.memory.claim(b.shards.around(want.shard, first, blockSize), true)
 	if needed == nil {
@@ -181,7 +182,7 @@ func (b *blocks) fetchBlocks(want piece, first int64, w wait) *block {
 			n++
 		}
 		run := own[:n]
-		b.flying.Go(func() { _ = b.fly(run, w.left(), linger) })
+		b.flying.Go(func() { _ = b.fly(run, patience, linger) })
 		own = own[n:]
 	}
 	return needed
@@ -224,21 +225,21 @@ func (b *blocks) ahead(p piece) {
 	if b.onDisk(p) {
 		b.warm(p, true)
 	} else {
-		b.fetchPiece(p, linger)
+		_ = b.fetchPiece(p, linger) // the read that needs it will meet the same error
 	}
 }
 
-func (b *blocks) fill(p piece) bool {
+func (b *blocks) fill(p piece) error {
 	switch {
 	case b.onDisk(p):
 		if b.pages.fits.Load() {
 			b.warm(p, false)
 		}
-		return true
+		return nil
 	case b.admits(p):
 		done, ours := b.disk.Claim(p.shard, p.off, p.size)
 		if !ours {
-			return false
+			return errLater
 		}
 		defer done()
 		return b.fetchPiece(p, release)
@@ -247,7 +248,10 @@ func (b *blocks) fill(p piece) bool {
 	for p.size > 0 && !b.keepsInMemory(p) {
 		p.off, p.size = p.off+blockSize, p.size-blockSize
 	}
-	return p.size <= 0 || b.fetchPiece(p, linger)
+	if p.size <= 0 {
+		return nil
+	}
+	return b.fetchPiece(p, linger)
 }
 
 func (b *blocks) warm(p piece, inRun bool) {
@@ -256,11 +260,13 @@ func (b *blocks) warm(p piece, inRun bool) {
 	b.pages.touch(p.shard, p.off, 0, inRun)
 }
 
-// fetchPiece fetches what is missing of a piece, and reports false if a later try
-// could do better. It claims one run at a time, so that no reader waits for a
-// block that has not been asked for.
-func (b *blocks) fetchPiece(p piece, ifStored fate) bool {
-	for off := p.off - p.off%blockSize; off < p.end() && !b.changed[p.shard].Load(); off += blockSize {
+// fetchPiece fetches what is missing of a piece. It claims one run at a time, so
+// that no reader waits for a block that has not been asked for.
+func (b *blocks) fetchPiece(p piece, ifStored fate) error {
+	if b.changed[p.shard].Load() {
+		return source.ErrChanged
+	}
+	for off := p.off - p.off%blockSize; off < p.end(); off += blockSize {
 		var run []*block
 		room := true
 		for ; off < p.end(); off += blockSize {
@@ -272,16 +278,16 @@ func (b *blocks) fetchPiece(p piece, ifStored fate) bool {
 		}
 		if len(run) > 0 {
 			if err := b.fly(run, b.timeout, ifStored); err != nil {
-				return !errors.Is(err, source.ErrOutage)
+				return err
 			}
 			if !room {
 				off -= blockSize // the run has made some
 			}
 		} else if !room {
-			return false
+			return errLater
 		}
 	}
-	return true
+	return nil
 }
 
 // maxFetches of a piece each come to about 500 MB/s from a store that takes a

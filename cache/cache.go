@@ -84,9 +84,8 @@ type readPath interface {
 	// ahead makes the reads of a piece that are about to come fast.
 	ahead(p piece)
 
-	// fill brings a piece in for a shuffle, if there is room to keep it. It
-	// reports false if a later try could do better.
-	fill(p piece) bool
+	// fill brings a piece in for a shuffle, if there is room to keep it.
+	fill(p piece) error
 
 	limits() limits
 
@@ -148,9 +147,9 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 }
 
 func (c *Cache) warnIfTooLarge(what, result string) {
-	if size, room := c.shards.size(), c.path.room(); size > room {
+	if room := c.path.room(); c.shards.bytes > room {
 		c.log.Warn(fmt.Sprintf("%s, but the caches have room for only %s of the shards' %s, so %s",
-			what, humanize.IBytes(uint64(room)), humanize.IBytes(uint64(size)), result))
+			what, humanize.IBytes(uint64(room)), humanize.IBytes(uint64(c.shards.bytes)), result))
 	}
 }
 
@@ -162,8 +161,22 @@ func (c *Cache) Preload() {
 		result = "nothing is preloaded"
 	}
 	c.warnIfTooLarge("--preload was given", result)
-	c.prefetch.preload(func() { c.log.Info("preloading has ended") })
+	c.prefetch.preload(func(err error) {
+		text := "preloading has ended"
+		if c.pathName == Blocks {
+			held := min(c.Memory()+c.path.diskBytes(), c.shards.bytes)
+			text += fmt.Sprintf(" with %s of %s cached", humanize.IBytes(uint64(held)), humanize.IBytes(uint64(c.shards.bytes)))
+		}
+		if err != nil {
+			c.log.Warn(fmt.Sprintf("%s; %v", text, err))
+		} else {
+			c.log.Info(text)
+		}
+	})
 }
+
+// Interrupt fails every read that waits for a remote source, now or later.
+func (c *Cache) Interrupt() { c.cancel() }
 
 // Close stops all background work. No other call may be under way or follow.
 func (c *Cache) Close() {

@@ -19,11 +19,11 @@ func (d *direct) ahead(p piece) { d.pages.touch(p.shard, p.off, 0, true) }
 
 // fill is all or nothing, because the kernel would evict a part before the
 // shuffle came to it.
-func (d *direct) fill(p piece) bool {
+func (d *direct) fill(p piece) error {
 	if d.pages.fits.Load() {
 		d.pages.touch(p.shard, p.off, 0, false)
 	}
-	return true
+	return nil
 }
 
 // A fill asks for one piece at a time, so that readers never queue behind more.

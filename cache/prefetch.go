@@ -1,12 +1,16 @@
 package cache
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"shardfs/cache/internal/policy"
+	"shardfs/cache/internal/source"
 )
 
 const (
@@ -107,12 +111,12 @@ func (p *prefetcher) fillWhileShuffled(onShuffle func()) {
 }
 
 // preload fills at once, whatever the readers do, and then calls done.
-func (p *prefetcher) preload(done func()) {
+func (p *prefetcher) preload(done func(error)) {
 	p.filling.Lock() // a shuffle's fill would hold it for as long as its readers pause
 	p.running.Go(func() {
 		defer p.filling.Unlock()
-		if p.fillLocked(func() bool { return true }); p.ctx.Err() == nil {
-			done()
+		if err := p.fillLocked(func() bool { return true }); p.ctx.Err() == nil {
+			done(err)
 		}
 	})
 }
@@ -122,16 +126,25 @@ func (p *prefetcher) preload(done func()) {
 func (p *prefetcher) fill(goOn func() bool) {
 	p.filling.Lock()
 	defer p.filling.Unlock()
-	p.fillLocked(goOn)
+	_ = p.fillLocked(goOn) // the reads will meet the same error
 }
 
-func (p *prefetcher) fillLocked(goOn func() bool) {
-	throttle, outcomes := newThrottle(p.limits.fillAtOnce), make(chan bool)
+// errLater is the result of a piece that someone else is fetching, or that there
+// is no room for just now.
+var errLater = errors.New("not now")
+
+// fillLocked returns the first error that trying again would not cure.
+func (p *prefetcher) fillLocked(goOn func() bool) (failure error) {
+	throttle, outcomes := newThrottle(p.limits.fillAtOnce), make(chan error)
 	for {
 		running, whole := 0, true
 		awaitFewerThan := func(n int) {
 			for ; running >= n; running-- {
-				whole = <-outcomes && whole
+				if err := <-outcomes; errors.Is(err, errLater) || errors.Is(err, source.ErrOutage) {
+					whole = false
+				} else {
+					failure = cmp.Or(failure, err)
+				}
 			}
 		}
 		for piece := range p.shards.pieces(policy.Range{End: p.shards.size()}) {
@@ -140,10 +153,16 @@ func (p *prefetcher) fillLocked(goOn func() bool) {
 			}
 			awaitFewerThan(throttle.allow(time.Now(), p.shards.counters.Bytes.Load()))
 			running++
-			go func() { outcomes <- p.path.fill(piece) }()
+			go func() {
+				err := p.path.fill(piece)
+				if err != nil {
+					err = fmt.Errorf("shard %s: %w", p.shards.locations[piece.shard], err)
+				}
+				outcomes <- err
+			}()
 		}
 		if awaitFewerThan(1); whole || !p.pause(refillPause) {
-			return
+			return failure
 		}
 	}
 }

@@ -28,14 +28,17 @@ func (c *Cache) Scan(ctx context.Context, i int) (Scanner, error) {
 // A blockScanner holds its last two blocks, since a scan steps back a little.
 type blockScanner struct {
 	pass
-	held [2]struct {
+	release func()
+	held    [2]struct {
 		piece
 		buf []byte
 	}
 }
 
 func newBlockScanner(ctx context.Context, b *blocks, shard int) *blockScanner {
-	return &blockScanner{pass: pass{blocks: b, ctx: ctx, shard: shard, offer: func(passed piece, data []byte) {
+	ctx, cancel := context.WithCancel(ctx)
+	unhook := context.AfterFunc(b.ctx, cancel)
+	return &blockScanner{release: func() { unhook(); cancel() }, pass: pass{blocks: b, ctx: ctx, shard: shard, offer: func(passed piece, data []byte) {
 		if b.onDisk(passed) || b.store(passed, data) || !b.keepsInMemory(passed) {
 			return
 		}
@@ -93,5 +96,6 @@ func (s *blockScanner) block(want piece) ([]byte, error) {
 
 func (s *blockScanner) Close() error {
 	s.close()
+	s.release()
 	return nil
 }

@@ -20,6 +20,7 @@ type shards struct {
 	sources   []source.Source
 	far       []bool  // a read of it crosses a network
 	bases     []int64 // one more than sources
+	bytes     int64   // in all shards
 	counters  source.Counters
 }
 
@@ -49,6 +50,7 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 	}
 	for i, l := range locations {
 		s.bases[i+1] = s.bases[i] + (s.sources[i].Size()+blockSize-1)/blockSize*blockSize
+		s.bytes += s.sources[i].Size()
 		if i > 0 && l.Dir() == locations[i-1].Dir() {
 			s.far[i] = s.far[i-1]
 		} else {

@@ -21,17 +21,15 @@ func Local(path string) Location { return source.Local(path) }
 // ParseURL takes an http://, https:// or s3:// URL.
 func ParseURL(text string) (Location, error) { return source.ParseURL(text) }
 
-// ErrNoSize reports a URL that leads to a page made on request, and to no file.
-var ErrNoSize = source.ErrNoSize
-
 // DefaultTimeout is how long an outage is waited out unless Access says otherwise.
 const DefaultTimeout = 5 * time.Minute
 
 // Access says how to reach remote storage. Zero values choose the defaults.
 type Access struct {
 	// Header returns what is sent to the hosts of http and https locations. It
-	// is called at first use, and again after every 401.
-	Header func() (http.Header, error)
+	// is called at first use, and if Renewable after every 401.
+	Header    func() (http.Header, error)
+	Renewable bool
 
 	Endpoint  string // of an S3 service other than the one that AWS's settings name
 	Anonymous bool   // S3 requests are not signed
@@ -50,7 +48,8 @@ type Storage struct {
 // NewStorage makes no request.
 func NewStorage(a Access, log *slog.Logger) *Storage {
 	return &Storage{log: log, client: source.NewClient(source.Config{
-		Header: a.Header, Endpoint: a.Endpoint, Anonymous: a.Anonymous, Timeout: cmp.Or(a.Timeout, DefaultTimeout), Log: log,
+		Header: a.Header, Renewable: a.Renewable, Endpoint: a.Endpoint, Anonymous: a.Anonymous,
+		Timeout: cmp.Or(a.Timeout, DefaultTimeout), Log: log,
 	})}
 }
 
@@ -60,13 +59,10 @@ func (s *Storage) List(ctx context.Context, prefix Location) ([]Location, error)
 }
 
 // Fetch returns the content of a file, and a version that changes whenever that
-// may have. None of the content is asked for before the first Read.
+// may have. Where the server says its size, none of the content is asked for
+// before the first Read.
 func (s *Storage) Fetch(ctx context.Context, l Location) (content io.ReadCloser, version string, err error) {
-	file, err := s.client.Open(ctx, l, new(source.Counters))
-	if err != nil {
-		return nil, "", err
-	}
-	return file.Range(ctx, 0, file.Size(), s.client.Timeout()), file.Version(), nil
+	return s.client.Fetch(ctx, l)
 }
 
 // Close releases descriptors and connections. Every cache on it must be closed.

@@ -12,8 +12,9 @@ import (
 	"shardfs/cache/internal/source"
 )
 
-// tierDir is where the disk tier lies in a cache directory.
-func tierDir(cacheDir string) string { return filepath.Join(cacheDir, "data") }
+// tierDir is where the disk tier lies. A cache directory may be a user's /scratch,
+// so the name is none that their own data could have.
+func tierDir(cacheDir string) string { return filepath.Join(cacheDir, "shardfs-blocks") }
 
 // openDisk returns nil if there is to be no disk tier, or none can be had.
 func openDisk(s *shards, cfg Config, log *slog.Logger) *disk.Tier {
@@ -30,6 +31,7 @@ func openDisk(s *shards, cfg Config, log *slog.Logger) *disk.Tier {
 	for i, src := range s.sources {
 		if stored[i].Size = src.Size(); s.far[i] || !auto {
 			stored[i].ID = s.locations[i].String() + "\x00" + src.Version()
+			stored[i].Fleeting = source.IsFleeting(src)
 		}
 	}
 	tier, err := disk.Open(disk.Config{Dir: tierDir(cfg.Dir), Label: cfg.Label, Shards: stored, Bound: cfg.DiskSize, Log: log})

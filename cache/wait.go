@@ -23,6 +23,15 @@ type wait struct {
 
 func (w wait) left() time.Duration { return w.patience - time.Since(w.since) }
 
+// forFetch is the patience of a fetch that a read starts. That of an optional
+// read goes on without it, for the read that will follow.
+func (w wait) forFetch(r Request, timeout time.Duration) time.Duration {
+	if r.Optional {
+		return timeout
+	}
+	return w.left()
+}
+
 // await reports whether a block has been finished in time. A fetch gives up by
 // itself, so an ordinary read needs no clock of its own.
 func (w wait) await(b *block) bool {

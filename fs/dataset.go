@@ -80,7 +80,7 @@ type dataset struct {
 func findDataset(ctx context.Context, cfg Config, reindexing bool) (_ *dataset, err error) {
 	access := cache.Access{Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, Timeout: cfg.Timeout}
 	if len(cfg.Headers) > 0 {
-		if access.Header, err = headers.Loader(cfg.Headers); err != nil {
+		if access.Header, access.Renewable, err = headers.Loader(cfg.Headers); err != nil {
 			return nil, err
 		}
 	}
@@ -103,10 +103,10 @@ func (d *dataset) open(ctx context.Context) error {
 		return err
 	}
 	var portable *index.Portable
-	if !d.reindexing {
-		if portable, err = d.sidecars.portableFor(d.set.Dir); err != nil {
-			return err
-		}
+	if d.reindexing {
+		portable = d.sidecars.indexAt(d.set.Dir.Join(shardset.IndexName)).content
+	} else if portable, err = d.sidecars.portableFor(d.set.Dir); err != nil {
+		return err
 	}
 	d.sidecars.closeAllBut(portable)
 	d.index, err = index.Open(ctx, index.Config{

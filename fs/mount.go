@@ -3,9 +3,11 @@ package fs
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/fusefs"
@@ -61,6 +63,9 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 		d.close()
 		return nil, err
 	}
+	if entries, _ := os.ReadDir(point); len(entries) > 0 {
+		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
+	}
 	if cfg.Preload {
 		d.cache.Preload()
 	}
@@ -112,7 +117,8 @@ func (m *Mount) serve(cfg MountConfig) error {
 	}
 	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{
 		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.attached.Point, Baseline: cfg.BaselineKernel,
-		Streaming: d.cache.Streaming, Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
+		Streaming: d.cache.Streaming, Interrupt: d.cache.Interrupt,
+		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
 	})
 	if err != nil {
 		_ = m.attached.Detach() // the first error is the one to report
@@ -139,15 +145,26 @@ func (m *Mount) Done() <-chan struct{} { return m.done }
 // it alive, and Done open, until they are closed.
 func (m *Mount) Detach() error { return m.attached.Detach() }
 
+// answerPatience is how long a daemon may take to say who it is.
+const answerPatience = 5 * time.Second
+
 // Unmount removes the shardfs mount at a path, unless it is busy. It returns the
-// process that served it, or 0 if that is dead or cannot be seen from here.
-func Unmount(point string) (pid int, err error) {
+// process that served it, or 0 if that is dead or cannot be seen from here. If
+// the daemon does not answer, its connection is cut, which fails all its readers.
+func Unmount(point string, log *slog.Logger) (pid int, err error) {
+	answer := make(chan int, 1)
 	path, err := mountpoint.Find(point)
 	if err != nil {
 		return 0, err
 	}
-	if found, ok := fusefs.DaemonPID(path); ok {
-		pid = found
+	go func() { answer <- fusefs.DaemonPID(path) }()
+	select {
+	case pid = <-answer:
+	case <-time.After(answerPatience):
+		log.Warn(fmt.Sprintf("the daemon of %s does not answer, so its connection is cut", point))
+		if gone, err := mountpoint.Abort(path); gone || err != nil {
+			return 0, err
+		}
 	}
 	return pid, mountpoint.Unmount(path)
 }

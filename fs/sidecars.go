@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"shardfs/cache"
@@ -62,7 +63,7 @@ func load[T any](s *sidecars, loaded map[string]func() sidecar[T], l cache.Locat
 		}
 		content, version, err := s.storage.Fetch(s.ctx, l)
 		switch {
-		case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission), errors.Is(err, cache.ErrNoSize):
+		case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission):
 			return sidecar[T]{absent: err}
 		case err != nil:
 			return sidecar[T]{failed: err}
@@ -173,14 +174,15 @@ func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, er
 		return nil, own.failed
 	}
 	var names []string
-	if own.content == nil && sizes.content == nil && s.cfg.Index != "" {
-		var err error
-		if own.content, err = s.portableFor(dir); err != nil {
-			return nil, err
-		}
-	}
 	if own.content != nil {
 		names = own.content.Names()
+	}
+	if s.cfg.Index != "" {
+		named, err := s.portableFor(dir)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, namesBelow(dir, named.Names())...)
 	}
 	indexed := map[string]bool{}
 	for _, name := range names {
@@ -209,6 +211,24 @@ func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, er
 		}
 	}
 	return files, nil
+}
+
+// namesBelow returns the names in an index as seen from dir. The index may be of a
+// directory further up, and then knows dir's shards by longer names.
+func namesBelow(dir cache.Location, names []string) []string {
+	parts := strings.Split(dir.Path(), "/")
+	for from := 1; from < len(parts); from++ {
+		var below []string
+		for _, name := range names {
+			if rest, ok := strings.CutPrefix(name, strings.Join(parts[from:], "/")+"/"); ok {
+				below = append(below, rest)
+			}
+		}
+		if below != nil {
+			return below
+		}
+	}
+	return names
 }
 
 // closeAllBut releases the portable indexes that have been read, except one.

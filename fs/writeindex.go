@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -35,8 +36,11 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 		if output = d.set.Dir.Path(); !d.set.Dir.IsLocal() {
 			return IndexReport{}, fmt.Errorf("shardfs does not write to %s; name a file with --output, and upload that as %s", d.set.Dir, d.set.Dir.Join(shardset.IndexName))
 		}
+		if err := d.checkNoneDropped(); err != nil {
+			return IndexReport{}, err
+		}
 	}
-	if info, err := os.Stat(output); err == nil && info.IsDir() {
+	if info, err := os.Stat(output); err == nil && info.IsDir() || strings.HasSuffix(output, "/") {
 		output = filepath.Join(output, shardset.IndexName)
 	}
 	cannotWrite := func(err error) error {
@@ -54,6 +58,23 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 	}
 	total := d.index.Total()
 	return IndexReport{output, len(d.shards), total.Samples, total.Files}, nil
+}
+
+// checkNoneDropped keeps an index of some shards from replacing one of them all,
+// which is the record by which a mount finds a shard missing.
+func (d *dataset) checkNoneDropped() error {
+	at := d.set.Dir.Join(shardset.IndexName)
+	old := d.sidecars.indexAt(at).content
+	if old == nil {
+		return nil
+	}
+	c := takeCensus(d.set)
+	for _, name := range old.Names() {
+		if l := d.set.Dir.Join(name); !c.present[l.String()] && c.exists(l) {
+			return fmt.Errorf("%s also describes %s, which would be dropped from it; index the whole directory, or name a file with --output", at, name)
+		}
+	}
+	return nil
 }
 
 // checkOutput fails before a long scan what would fail after it, and keeps a

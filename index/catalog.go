@@ -64,7 +64,6 @@ func (c *catalog) total() {
 		s := &c.shards[i]
 		one := s.summary()
 		c.sum.Files, c.sum.Samples, c.sum.Bytes = c.sum.Files+one.Files, c.sum.Samples+one.Samples, c.sum.Bytes+one.Bytes
-		c.sum.Unfinished = c.sum.Unfinished || one.Unfinished
 		_, _ = digest.Write(binary.LittleEndian.AppendUint64([]byte(s.name+"\x00"), s.digest)) // a hash cannot fail
 		c.bases[i+1] = base{c.bases[i].member + s.members, c.bases[i].dir + s.dirs}
 		if s.members > 0 {

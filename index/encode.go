@@ -52,7 +52,9 @@ func (d *draft) encode() ([]byte, shardInfo) {
 		_, _ = digest.Write(record) // a hash cannot fail
 	}
 	info.digest = digest.Sum64()
-	if info.members > 0 && info.samples == 0 {
+	if info.members == 0 {
+		info.notes[noteEmpty].count++
+	} else if info.samples == 0 {
 		info.notes[noteNoSamples].count++
 	}
 

@@ -59,6 +59,7 @@ type Config struct {
 	Portable *Portable
 
 	// Checksums makes the scan read all data, so that Export can be called.
+	// Portable then stands in for nothing, and serves only to find cut shards.
 	Checksums bool
 
 	Log *slog.Logger
@@ -125,7 +126,8 @@ type Summary struct {
 	// Digest covers the names, sizes and order of its files and nothing else.
 	Digest uint64
 
-	// Unfinished is set if the shard lacks an end marker, and so may be cut.
+	// Unfinished is set if a shard lacks a proper end marker, and so may be cut.
+	// A Total never has it.
 	Unfinished bool
 }
 

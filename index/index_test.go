@@ -156,6 +156,54 @@ func TestNoDamagedByteOfACachedIndexShows(t *testing.T) {
 	}
 }
 
+func TestAReadThatMeetsDamagedChecksumsIsWhole(t *testing.T) {
+	w := newWorld(t)
+	content := make([]byte, 100_000)
+	var out bytes.Buffer
+	archive := tar.NewWriter(&out)
+	for i := range 150 {
+		content[len(content)-1] = byte(i + 1)
+		w.check(archive.WriteHeader(&tar.Header{Name: fmt.Sprint(i, ".x"), Size: int64(len(content))}))
+		_, err := archive.Write(content)
+		w.check(err)
+	}
+	w.check(archive.Close())
+	w.data["a"], w.cfg.CacheDir = out.Bytes(), ""
+	cfg, path := w.config("a"), filepath.Join(t.TempDir(), "shardfs.index")
+	cfg.Checksums, cfg.Shards[0].Version = true, ""
+	x, err := index.Open(t.Context(), cfg)
+	w.check(err)
+	w.check(x.Export(path))
+	x.Close()
+	sound, err := os.ReadFile(path)
+	w.check(err)
+
+	cfg.Checksums = false
+	for at := 0; at < len(sound); at += 199 {
+		damaged := bytes.Clone(sound)
+		damaged[at] ^= 1
+		w.check(os.WriteFile(path, damaged, 0o600))
+		if cfg.Portable, err = index.OpenPortable(path); err != nil {
+			continue
+		}
+		x, err := index.Open(t.Context(), cfg)
+		w.check(err)
+		for i := range 150 {
+			found, err := x.Lookup(index.FilesRoot(), fmt.Sprint(i, ".x"))
+			w.check(err)
+			_, err = x.Read(found.Node, content, 0, func(_ index.Extent, p []byte, off int64) error {
+				copy(p, w.data["a"][off:])
+				return nil
+			})
+			if err != nil || content[len(content)-1] != byte(i+1) {
+				t.Fatalf("with byte %d damaged, member %d ends in %d: %v", at, i, content[len(content)-1], err)
+			}
+		}
+		x.Close()
+		cfg.Portable.Close()
+	}
+}
+
 func TestAPortableIndexServesASubsetAndYieldsToAChangedShard(t *testing.T) {
 	w := newWorld(t)
 	w.put("a", "1.x")

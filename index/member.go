@@ -32,10 +32,11 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		offset, size := int64(row.Get(colOffset)), int64(row.Get(colSize))
 		e, at = f.extent(n, row, remote), offset+off
 		p = p[:max(0, min(int64(len(p)), size-off))]
+		apart, chunks = [2]span{}, chunks[:0] // this may be a second run, after a repair
 		if !e.Checked || len(p) == 0 && off > 0 {
 			return
 		}
-		apart[0], chunks = span{row.Get(colLinkAt), row.Get(colLinkSize), row.Get(colLinkSum)}, chunks[:0]
+		apart[0] = span{row.Get(colLinkAt), row.Get(colLinkSize), row.Get(colLinkSum)}
 		if info := &f.shards[n.shard()]; remote && off == 0 && n.number() == info.members-1 {
 			apart[1] = info.probes[endProbe] // members may have been added in the padding
 		}
@@ -95,7 +96,9 @@ func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) er
 			return readChecked(e, p, off, chunks, read)
 		}
 	}
-	copy(p, data[off-int64(start):])
+	if copy(p, data[off-int64(start):]) < len(p) {
+		return errors.New("the index has no checksums for part of it")
+	}
 	return nil
 }
 

@@ -26,6 +26,7 @@ const (
 	noteFileRepeats
 	noteNameTaken
 	noteJoined
+	noteEmpty
 	noteKinds
 )
 
@@ -44,7 +45,7 @@ func quoted(path string) func() string {
 // warnings says, for each kind, what is counted and what follows from it.
 var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteUnfinished: {"shard has no proper end marker", "shards have no proper end marker",
-		"a shard that was cut between two members looks the same, so check the sample counts"},
+		"a shard that was cut or zeroed from between two members looks the same, so check the sample counts"},
 	noteNoSamples: {"shard has files but no samples", "shards have files but no samples",
 		"a sample's members need a dot in their name and no hidden part in their path"},
 	noteEscapes: {"member has a path that leaves the root", "members have paths that leave the root",
@@ -63,6 +64,7 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 		"such a name gets ~2, ~3 and so on"},
 	noteJoined: {"shard has members after an end marker", "shards have members after an end marker",
 		"they are shown, as for archives joined end to end, but a shard with a zeroed stretch looks the same, so check the sample counts"},
+	noteEmpty: {"shard has no files", "shards have no files", "check that it was meant to be empty"},
 }
 
 // Warnings returns one message for each kind of oddity that the shards have.

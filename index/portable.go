@@ -85,7 +85,7 @@ func (b *build) borrow(ctx context.Context) (rest []outdated, err error) {
 	}
 	rows := p.match(b.cfg.Shards)
 	err = eachShard(ctx, len(rows), func(ctx context.Context, i int) error {
-		if rows[i] < 0 {
+		if rows[i] < 0 || b.cfg.Checksums {
 			return nil
 		}
 		info := &p.file.shards[rows[i]]
@@ -142,7 +142,7 @@ func (x *Index) checkOutdated(shards []outdated) error {
 				x.cfg.Shards[o.shard].Location, now.Files, x.cfg.Portable.file.path, o.was.members)
 		}
 	}
-	if len(shards) > 0 {
+	if len(shards) > 0 && !x.cfg.Checksums {
 		x.cfg.Log.Warn(fmt.Sprintf("%s is out of date for %d of %d shards (first: %s), which were scanned instead; run shardfs index again",
 			x.cfg.Portable.file.path, len(shards), len(x.cfg.Shards), x.cfg.Shards[shards[0].shard].Name))
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -92,7 +93,7 @@ func (s store) prune(now time.Time) {
 		case tempSuffix:
 			stale = age > keepTemp
 		}
-		if stale && len(family) == 16 {
+		if _, err := strconv.ParseUint(family, 16, 64); stale && err == nil && len(family) == 16 { // else it is not ours
 			_ = os.Remove(filepath.Join(string(s), info.Name())) // tried again at the next build
 		}
 	}

@@ -153,3 +153,39 @@ func TestMakeInstallsAndRunsTheDemo(t *testing.T) {
 		t.Error("the demo left its mount")
 	}
 }
+
+func TestUnmountCutsOffADaemonThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	m := mount(t, catShard(t))
+	pid := m.stats().PID
+	check(t, unix.Kill(pid, unix.SIGSTOP))
+	eventually(t, "the daemon is stopped", func() bool {
+		return shell(t, `grep -L stopped /proc/"$1"/task/*/status || true`, fmt.Sprint(pid)) == ""
+	})
+	reader := exec.Command("cat", m.path("files/cat/001.jpg"))
+	check(t, reader.Start())
+	mentions(t, succeed(t, shardfs, "unmount", m.point).stderr, "does not answer")
+	equal(t, "the waiting read fails", reader.Wait() != nil, true)
+	check(t, unix.Kill(pid, unix.SIGCONT))
+	eventually(t, "the daemon is gone", func() bool { return daemonsOf(m.point) == nil })
+}
+
+func TestMountsInAnUnusualSetting(t *testing.T) {
+	dir := directoryOf(t, map[string][]byte{"0.tar": tarOf("inner.tar"), "mnt/old": nil})
+	point := filepath.Join(dir, "mnt")
+	// The user holds a lock on the mount point, which is not empty and lies among the shards.
+	mentions(t, succeed(t, "flock", "-o", point, shardfs, "mount", dir, point).stderr, "is not empty")
+	t.Cleanup(func() { succeed(t, shardfs, "unmount", point) })
+	second := mount(t, dir)
+	mentions(t, second.warnings, "is a shardfs mount and is not searched")
+	equal(t, "shards", second.stats().Shards, 1)
+
+	m := &mounted{t: t, point: mountPoint(t)}
+	attached := exec.Command("nohup", shardfs, "mount", "--foreground", filepath.Join(dir, "0.tar"), m.point)
+	check(t, attached.Start())
+	eventually(t, "it is mounted", func() bool { return isMounted(t, m.point) })
+	equal(t, "SIGHUP is ignored under nohup", shell(t, `echo $((0x$(awk '/SigIgn/ { print $2 }' /proc/"$1"/status) & 1))`, fmt.Sprint(m.stats().PID)), "1")
+	m.unmount()
+	check(t, attached.Wait())
+}

@@ -34,7 +34,7 @@ func stored(t *testing.T, cacheDir string) (s cache.Stored) {
 
 // segments returns the files of shard data, and the most that they could take.
 func segments(cacheDir string) (paths []string, bytes int64) {
-	paths, _ = filepath.Glob(filepath.Join(cacheDir, "data/shards/*/*"))
+	paths, _ = filepath.Glob(filepath.Join(cacheDir, "shardfs-blocks/shards/*/*"))
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {
 			bytes += info.Size()
@@ -72,7 +72,7 @@ func TestTheDiskCacheLastsAcrossMountsAndIsPrivate(t *testing.T) {
 	equal(t, "bytes left", stored(t, cacheDir).Bytes, 0)
 	readEpoch(t, m.path("files"), largerSpec, inOrder(200), 1)
 	check(t, os.RemoveAll(filepath.Join(cacheDir, "index")))
-	_ = os.RemoveAll(filepath.Join(cacheDir, "data")) // the mount may be writing in it
+	_ = os.RemoveAll(filepath.Join(cacheDir, "shardfs-blocks")) // the mount may be writing in it
 	readEpoch(t, m.path("files"), largerSpec, inOrder(largerSpec.Files), 1)
 	if got := stored(t, cacheDir).Datasets; len(got) != 1 || !got[0].InUse || got[0].CachedBytes < size/2 {
 		t.Errorf("after the directory was removed: %+v", got)
@@ -117,7 +117,7 @@ func TestADamagedDiskCacheGivesRightBytes(t *testing.T) {
 		writeFile(t, paths[i], damage(readFile(t, paths[i])))
 	}
 	check(t, errors.Join(os.Remove(paths[8]), unix.Mkfifo(paths[8], 0o600), os.Remove(paths[9]), os.Mkdir(paths[9], 0o700)))
-	writeFile(t, filepath.Join(cacheDir, "data/ledger"), []byte("junk"))
+	writeFile(t, filepath.Join(cacheDir, "shardfs-blocks/ledger"), []byte("junk"))
 
 	m := mount(t, args...)
 	readEpoch(t, m.path("files"), largerSpec, seeded(0).Perm(largerSpec.Files), 4)
@@ -233,4 +233,20 @@ func TestMountsThatPreloadTogetherFetchOnce(t *testing.T) {
 	preloaded(t, args...)
 	equal(t, "MiB stored", first.stats().DiskCacheBytes>>20, bytesOf(t, dir)>>20)
 	atMost(t, "bytes fetched", sentBytes(s), bytesOf(t, dir)+4<<20)
+}
+
+func TestOtherFilesInTheCacheDirectoryAreLeftAlone(t *testing.T) {
+	files := map[string][]byte{}
+	for _, top := range []string{"data", "shardfs-blocks"} {
+		for _, name := range []string{"datasets/imagenet/0.tar", "datasets/notes", "shards/train/0", "shards/0.tar"} {
+			files[top+"/"+name] = []byte("precious")
+		}
+	}
+	cacheDir := directoryOf(t, files)
+	preloaded(t, "--cache-dir", cacheDir, "--cache-size", "1MiB", serve(t, generateIndexed(t, smallSpec)).URL+"/").unmount()
+	stored(t, cacheDir)
+	succeed(t, shardfs, "cache", "clear", "--cache-dir", cacheDir)
+	for name := range files {
+		equal(t, name, string(readFile(t, filepath.Join(cacheDir, name))), "precious")
+	}
 }

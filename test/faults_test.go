@@ -3,8 +3,10 @@ package test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -224,4 +226,144 @@ func TestAnOutdatedIndexOfRemoteShardsGivesEIO(t *testing.T) {
 	wantEIO(t, m.path("files/b.x"))
 	wantEIO(t, m.path("files/c.x"))
 	mentions(t, m.log(), "run shardfs index")
+}
+
+// chunked answers with a body of no stated length.
+func chunked(body []byte, header ...string) store.Hook {
+	return func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) {
+		for i := 0; i < len(header); i += 2 {
+			w.Header().Set(header[i], header[i+1])
+		}
+		_ = http.NewResponseController(w).Flush()
+		_, _ = w.Write(body)
+	}
+}
+
+func TestAnAnswerThatIsNotTheShardIsNeverServed(t *testing.T) {
+	t.Parallel()
+	dir, junk := generate(t, smallSpec), noise(seeded(0), 1<<20) // no index, whose checksums would help
+	for name, test := range map[string]struct{ usual, odd store.Hook }{
+		"compressed": {editing(func(h http.Header) { h.Set("ETag", `W/"1"`) }), chunked(junk, "ETag", `W/"1"`, "Content-Encoding", "gzip")},
+		"unmarked":   {editing(func(http.Header) {}), chunked(junk)},
+		"web page":   {editing(func(http.Header) {}), chunked(junk, "ETag", `"2"`, "Content-Type", "text/html")},
+		"no versions": {editing(func(h http.Header) {
+			h.Del("ETag")
+			h.Del("Last-Modified")
+		}), chunked(junk)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := serve(t, dir)
+			s.Intercept(test.usual)
+			m := mountFresh(t, "--cache-size", "0", "--memory", "1MiB", s.URL+"/train-00000{0..2}.tar")
+			odd := once(test.odd)
+			s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+				odd(w, r, func(w http.ResponseWriter, r *http.Request) { test.usual(w, r, serve) })
+			})
+			readEpoch(t, m.path("files"), smallSpec, inOrder(3), 1)
+			equal(t, "read errors", m.stats().ReadErrors, 0)
+		})
+	}
+}
+
+func TestARedirectsTargetThatTurnsIntoAPageIsGivenUp(t *testing.T) {
+	s := serve(t, generateIndexed(t, smallSpec))
+	var link atomic.Int64
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		switch current := fmt.Sprint(link.Load()); r.URL.RawQuery {
+		case "":
+			http.Redirect(w, r, r.URL.Path+"?"+current, http.StatusFound)
+		case current:
+			serve(w, r)
+		default:
+			w.Header().Set("ETag", `"page"`)
+			fmt.Fprint(w, "the link has expired")
+		}
+	})
+	m := exactly(t, s)
+	link.Add(1)
+	readEpoch(t, m.path("files"), smallSpec, inOrder(3), 1)
+}
+
+func TestOneAnswerWithoutARangeIsForgiven(t *testing.T) {
+	s := serve(t, generateIndexed(t, largerSpec))
+	m := exactly(t, s)
+	s.Intercept(once(store.NoRanges))
+	readEpoch(t, m.path("files"), largerSpec, append([]int{0}, seeded(0).Perm(largerSpec.Files)[:50]...), 1)
+	atMost(t, "bytes read", m.stats().SourceBytes, 4<<20)
+}
+
+func TestASidecarOfNoStatedLengthIsRead(t *testing.T) {
+	s := serve(t, generate(t, smallSpec))
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.URL.Path == "/sizes.json" {
+			chunked([]byte(`{"train-000000.tar": 40, "train-000002.tar": 40}`))(w, r, nil)
+		} else {
+			serve(w, r)
+		}
+	})
+	equal(t, "shards", mountFresh(t, s.URL+"/").stats().Shards, 2)
+}
+
+// A tricklingWriter sends a byte now and then.
+type tricklingWriter struct{ http.ResponseWriter }
+
+func (w tricklingWriter) Write(p []byte) (n int, err error) {
+	for ; n < len(p) && err == nil; n++ {
+		time.Sleep(20 * time.Millisecond)
+		_, err = w.ResponseWriter.Write(p[n : n+1])
+		err = errors.Join(err, http.NewResponseController(w.ResponseWriter).Flush())
+	}
+	return n, err
+}
+
+func TestATrickleCountsAsAStall(t *testing.T) {
+	t.Parallel()
+	s := serve(t, generateIndexed(t, smallSpec))
+	m := exactly(t, s, "--io-timeout", "3s")
+	trickle := func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) { serve(tricklingWriter{w}, r) }
+	s.Intercept(once(trickle))
+	readEpoch(t, m.path("files"), smallSpec, []int{0}, 1)
+	s.Intercept(trickle)
+	wantEIO(t, m.path("files", smallSpec.Name(60)))
+}
+
+func TestPythonsOpenAndReadShareOneSlowFetch(t *testing.T) {
+	t.Parallel()
+	s := serve(t, generateIndexed(t, smallSpec))
+	m := exactly(t, s)
+	var first atomic.Bool
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if first.Swap(true) {
+			store.Stall(w, r, serve)
+			return
+		}
+		time.Sleep(1500 * time.Millisecond) // longer than open waits
+		serve(w, r)
+	})
+	check(t, readAsPythonDoes(m.path("files", smallSpec.Name(0))))
+}
+
+func TestUnmountDoesNotWaitForTheReadOfAKilledReader(t *testing.T) {
+	s := serve(t, generateIndexed(t, smallSpec))
+	m := exactly(t, s)
+	s.Intercept(store.Status(http.StatusServiceUnavailable))
+	reader := exec.Command("cat", m.path("files", smallSpec.Name(0)))
+	check(t, reader.Start())
+	eventually(t, "the read waits", func() bool { return m.stats().SourceRetries > 0 })
+	check(t, reader.Process.Kill())
+	_ = reader.Wait()
+	m.unmount()
+}
+
+func TestAPreloadThatFailsSaysWhy(t *testing.T) {
+	s := serve(t, generateIndexed(t, smallSpec))
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, ".tar") {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			serve(w, r)
+		}
+	})
+	m := preloaded(t, "--cache-dir", t.TempDir(), s.URL+"/")
+	mentions(t, m.warnings+m.log(), "warning: preloading has ended with 0 B of", "403")
 }

@@ -124,3 +124,30 @@ func TestEveryReleasedIndexFormatOpens(t *testing.T) {
 		}
 	}
 }
+
+func TestIndexDoesNotEraseTheRecordOfALoss(t *testing.T) {
+	whole := tarOf("a.x", "b.x")
+	dir := directoryOf(t, map[string][]byte{"0.tar": whole, "1.tar": tarOf("c.x")})
+	succeed(t, shardfs, "index", dir)
+	wantRefusal(t, run(t, shardfs, "index", dir+"/0.tar"), 1, "also describes 1.tar")
+	wantRefusal(t, run(t, shardfs, "index", "-o", dir+"/missing/", dir), 1, "no such file")
+	writeFile(t, dir+"/0.tar", whole[:1024])
+	wantRefusal(t, run(t, shardfs, "index", dir), 1, "cut short", "lists 2")
+}
+
+func TestDamageThatOnlyTheDaemonsOwnListingMeetsIsRepaired(t *testing.T) {
+	var names []string
+	for i := range 2000 {
+		names = append(names, fmt.Sprintf("%080d.x", i))
+	}
+	cacheDir := t.TempDir()
+	m := mount(t, "--cache-dir", cacheDir, directoryOf(t, map[string][]byte{"0.tar": tarOf(names...)}))
+	cached, _ := filepath.Glob(cacheDir + "/index/*.index")
+	data := readFile(t, cached[0])
+	check(t, rewrite(cached[0], flipped(data, bytes.Index(data, []byte(names[15]))+79)))
+	for _, name := range names[1000:] {
+		readFile(t, m.path("files", name))
+	}
+	eventually(t, "the damage is met", func() bool { return strings.Contains(m.log(), "is damaged") })
+	equal(t, "the damaged name", string(readFile(t, m.path("files", names[15]))), names[15])
+}

@@ -36,6 +36,8 @@ func TestS3(t *testing.T) {
 			m.unmount()
 		}
 		refuse(t, []string{"s3://data/names/c*"}, "matches no shard")
+		refuse(t, []string{"s3://data/names/va"}, "no shards at")
+		equal(t, "a file and a directory", mount(t, "s3://data/names/blob", "s3://data/names/val").stats().Shards, 2)
 		refuse(t, []string{"s3://data/nothing"}, "no shards at s3://data/nothing")
 		refuse(t, []string{"s3://data/names/a-{1..3}.tar"}, "s3://data/names/a-3.tar", "404")
 		refuse(t, []string{"s3://missing/set/"}, "s3://missing/set", "NoSuchBucket")
@@ -52,6 +54,7 @@ func TestS3(t *testing.T) {
 			check(t, server.put(t.Context(), "part/"+name, readFile(t, filepath.Join(dir, name))))
 		}
 		refuse(t, []string{"s3://data/part/"}, synthetic.ShardName(1), "is missing")
+		refuse(t, []string{"s3://data/p*"}, synthetic.ShardName(1), "is missing")
 		equal(t, "shards of a glob", mount(t, "s3://data/part/*").stats().Shards, 1)
 	})
 

@@ -101,6 +101,12 @@ var backends = map[string]func(*testing.T) backend{
 			faults(w, r, func(w http.ResponseWriter, r *http.Request) { store.NoRanges(w, r, serve) })
 		}
 	}()),
+	"HEAD fails": storeBackend(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.Method == http.MethodHead {
+			serve = func(w http.ResponseWriter, r *http.Request) { store.Reset(w, r, nil) }
+		}
+		serve(w, r)
+	}),
 	"conditions ignored": storeBackend(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 		r.Header.Del("If-Match")
 		serve(w, r)

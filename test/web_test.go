@@ -49,6 +49,8 @@ func TestShardsOnNginxShowAsTheyDoLocally(t *testing.T) {
 		equal(t, "read path", m.stats().ReadPath, "blocks")
 		m.unmount()
 	}
+	writeFile(t, filepath.Join(dir, "counted/sizes.json"), []byte(`{"train-000000.tar": 40, "train-000001.tar": 40}`))
+	equal(t, "shards that only --index lists", mount(t, "--index", url+"/indexed/shardfs.index", url+"/counted/").stats().Shards, 3)
 	refuse(t, []string{url + "/bare/"}, url+"/bare", "shardfs.index or sizes.json")
 	refuse(t, []string{url + "/bare"}, url+"/bare", "shardfs.index or sizes.json")
 	refuse(t, []string{url + "/indexed/val-*.tar"}, "matches no shard")
@@ -109,6 +111,8 @@ func TestAMistakeInAnArgumentPrintsNoSecret(t *testing.T) {
 		{1, []string{"a.tar", s.URL + tail}},
 		{1, []string{"@" + s.URL + tail, point}},
 		{1, []string{"--header", "@" + writeFile(t, filepath.Join(t.TempDir(), "h"), []byte(secret)), s.URL + "/0.tar", point}},
+		{1, []string{"127.0.0.1" + tail, point}},
+		{1, []string{"pipe:curl -H 'Authorization: " + secret + "' " + s.URL, point}},
 		{2, []string{"--header", "Bearer " + secret, s.URL + "/0.tar", point}},
 		{2, []string{"--header", "A: b\r\nC: " + secret, s.URL + "/0.tar", point}},
 		{2, []string{"--cache-dir", s.URL + tail, "a.tar", point}},
@@ -223,6 +227,8 @@ func TestAServerWithoutVersionsHasNothingReused(t *testing.T) {
 	m := mount(t, "--cache-dir", cacheDir, s.URL+"/0.tar")
 	mentions(t, m.warnings, "neither ETag nor Last-Modified")
 	readFile(t, m.path("files/a.x"))
+	m.unmount()
+	equal(t, "bytes left in the disk cache", stored(t, cacheDir).Bytes, 0)
 	writeFile(t, filepath.Join(dir, "0.tar"), tarOf("b.x"))
 	equal(t, "the new member", string(readFile(t, mount(t, "--cache-dir", cacheDir, s.URL+"/0.tar").path("files/b.x"))), "b.x")
 }

@@ -112,7 +112,9 @@ func (p pathFlag) Set(text string) (err error) {
 	if *p.value = text; !filepath.IsAbs(text) {
 		var cwd string
 		cwd, err = syscall.Getwd() // not $PWD, from which ".." may lead elsewhere
-		*p.value = filepath.Join(cwd, text)
+		if *p.value = filepath.Join(cwd, text); strings.HasSuffix(text, "/") {
+			*p.value += "/" // it must be a directory
+		}
 	}
 	return err
 }

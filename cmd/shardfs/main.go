@@ -29,7 +29,11 @@ type app struct {
 func main() { os.Exit(run()) }
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as nohup has it
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	// A second signal kills at once, should the first find us stuck in the kernel.
 	context.AfterFunc(ctx, stop)
@@ -74,6 +78,14 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetVersionTemplate("shardfs {{.Version}}\n")
 	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand(), cacheCommand())
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // it has just been added
+	help.Args = func(_ *cobra.Command, args []string) error {
+		if _, unknown, _ := root.Find(args); len(unknown) > 0 {
+			return fmt.Errorf("unknown command %q", unknown[0])
+		}
+		return nil
+	}
 	return root
 }
 

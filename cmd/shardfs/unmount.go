@@ -21,12 +21,12 @@ func (a *app) unmountCommand() *cobra.Command {
 		Aliases: []string{"umount"},
 		Short:   "Unmount, and return once the daemon has exited",
 		Args:    needs(1, 1, "one mount point"),
-		RunE:    action(unmount),
+		RunE:    action(a.unmount),
 	}
 }
 
-func unmount(ctx context.Context, args []string) error {
-	pid, err := fs.Unmount(args[0])
+func (a *app) unmount(ctx context.Context, args []string) error {
+	pid, err := fs.Unmount(args[0], a.log)
 	if err != nil || pid == 0 {
 		return err
 	}

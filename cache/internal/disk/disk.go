@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,6 +26,9 @@ import (
 type Shard struct {
 	ID   string // of one version of it; if empty, the shard is never stored
 	Size int64
+
+	// Fleeting says that no later mount will have this ID.
+	Fleeting bool
 }
 
 // Config says what is to be stored where.
@@ -107,7 +111,14 @@ func (t *Tier) lock(patience time.Duration) (*ledger, error) {
 }
 
 // Close leaves the directory. No other call may be under way or follow.
-func (t *Tier) Close() { _ = t.lease.end() } // at worst the shards seem older than they are
+func (t *Tier) Close() {
+	for i, s := range t.cfg.Shards {
+		if s.Fleeting {
+			removeSegments(filepath.Join(t.cfg.Dir, shardsDir, t.keys[i]), math.MaxInt64) // a survey corrects the ledger
+		}
+	}
+	_ = t.lease.end() // at worst the shards seem older than they are
+}
 
 // Bound returns the most that the directory may hold.
 func (t *Tier) Bound() int64 { return t.cfg.Bound }

@@ -16,7 +16,7 @@ func TestReadsGiveWhatWasWrittenOrNothing(t *testing.T) {
 		data := make([]byte, segmentSize+rng.IntN(100_000)+1)
 		_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(data)
 		size := int64(len(data))
-		tier, err := Open(Config{Dir: t.TempDir(), Shards: []Shard{{"a", size}}, Bound: 1 << 30, Log: slog.New(slog.DiscardHandler)})
+		tier, err := Open(Config{Dir: t.TempDir(), Shards: []Shard{{ID: "a", Size: size}}, Bound: 1 << 30, Log: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -70,8 +70,7 @@ func (l *lease) end() error {
 
 // readRecords takes a record that is damaged for one of no shards.
 func readRecords(dir string) (records []record) {
-	entries, _ := os.ReadDir(filepath.Join(dir, datasetsDir)) // what cannot be listed holds nothing
-	for _, e := range entries {
+	for _, e := range ours(filepath.Join(dir, datasetsDir), hashName) {
 		r := record{path: filepath.Join(dir, datasetsDir, e.Name())}
 		if info, err := e.Info(); err == nil && info.Mode().IsRegular() {
 			r.lastUsed = info.ModTime()

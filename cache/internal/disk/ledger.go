@@ -79,7 +79,7 @@ func makePrivate(dir string) error {
 // openOwn opens a file of ours, in place of anything else that has its name.
 func openOwn(path string) (*os.File, error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		_ = os.RemoveAll(path) // what stays in the way is reported below
+		_ = os.Remove(path) // what stays in the way is reported below
 	}
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
 }

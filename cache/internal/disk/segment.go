@@ -67,7 +67,8 @@ func (s segment) create() error {
 	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
 		_ = os.Remove(dir) // what stays in the way is reported below
 	}
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.RemoveAll(s.path)); err != nil {
+	_ = os.Remove(s.path) // likewise
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	f, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

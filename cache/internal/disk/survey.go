@@ -3,9 +3,12 @@ package disk
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"syscall"
 	"time"
@@ -17,9 +20,23 @@ type usage struct {
 	held    int64 // about how much of the shard they hold
 }
 
+var (
+	hashName    = regexp.MustCompile(`^[0-9a-f]{32}$`)
+	segmentName = regexp.MustCompile(`^[0-9]+$`)
+)
+
+// ours lists the entries of a directory whose names this package could have made.
+// Nothing else is counted or removed, and nothing is removed recursively.
+func ours(dir string, name *regexp.Regexp) []os.DirEntry {
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return nil
+	}
+	entries, _ := os.ReadDir(dir) // what cannot be listed holds nothing
+	return slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !name.MatchString(e.Name()) })
+}
+
 func measure(shardDir string) (u usage) {
-	entries, _ := os.ReadDir(shardDir) // what cannot be listed holds nothing
-	for _, e := range entries {
+	for _, e := range ours(shardDir, segmentName) {
 		if info, err := e.Info(); err == nil {
 			u.charged += charge(info.Size())
 			u.held += min(info.Sys().(*syscall.Stat_t).Blocks*512, info.Size()) * pageSize / (pageSize + sumSize)
@@ -37,9 +54,8 @@ type survey struct {
 // survey corrects the ledger, and removes the records that describe nothing.
 func (l *ledger) survey() (survey, error) {
 	s := survey{shards: map[string]usage{}}
-	entries, _ := os.ReadDir(filepath.Join(l.dir, shardsDir))
 	var used int64
-	for _, e := range entries {
+	for _, e := range ours(filepath.Join(l.dir, shardsDir), hashName) {
 		s.shards[e.Name()] = measure(filepath.Join(l.dir, shardsDir, e.Name()))
 		used += s.shards[e.Name()].charged
 	}
@@ -47,7 +63,7 @@ func (l *ledger) survey() (survey, error) {
 		if r.inUse || slices.ContainsFunc(r.Keys, func(key string) bool { return s.shards[key].charged > 0 }) {
 			s.records = append(s.records, r)
 		} else {
-			_ = os.RemoveAll(r.path) // tried again by the next survey
+			_ = os.Remove(r.path) // tried again by the next survey
 		}
 	}
 	return s, l.set(used)
@@ -93,9 +109,8 @@ func (t *Tier) evict(l *ledger, target int64, ownToo bool) error {
 
 // removeSegments frees at least enough bytes, or all that the shard has.
 func removeSegments(shardDir string, enough int64) (freed int64) {
-	entries, _ := os.ReadDir(shardDir)
-	for _, e := range slices.Backward(entries) {
-		if info, err := e.Info(); freed < enough && err == nil && os.RemoveAll(filepath.Join(shardDir, e.Name())) == nil {
+	for _, e := range slices.Backward(ours(shardDir, segmentName)) {
+		if info, err := e.Info(); freed < enough && err == nil && os.Remove(filepath.Join(shardDir, e.Name())) == nil {
 			freed += charge(info.Size())
 		}
 	}
@@ -138,9 +153,13 @@ func List(dir string) (datasets []Dataset, held int64, err error) {
 func Clear(dir string) (held int64, err error) {
 	err = inspect(dir, func(l *ledger, s survey) error {
 		held = s.held()
-		removeErr := os.RemoveAll(filepath.Join(dir, shardsDir))
-		_, err := l.survey()
-		return errors.Join(removeErr, err)
+		for key := range s.shards {
+			removeSegments(filepath.Join(dir, shardsDir, key), math.MaxInt64)
+		}
+		if _, err := l.survey(); err != nil || l.used == 0 {
+			return err
+		}
+		return fmt.Errorf("%d bytes in %s cannot be removed; check its permissions", l.used, dir)
 	})
 	return held, err
 }

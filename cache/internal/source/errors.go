@@ -66,6 +66,11 @@ func (e *refusal) Is(target error) bool {
 	return false
 }
 
+func hasStatus(err error, status int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.status == status
+}
+
 // A lasting error is one that no further attempt can cure.
 type lasting struct{ error }
 

@@ -163,7 +163,7 @@ func (f *File) read(fd int, p []byte, off int64, anyVersion bool) error {
 		return nil
 	}
 	// The check must follow the read: a truncation that races with it leaves
-	// zeros in p, and a writer stamps the file before it changes any byte.
+	// zeros in p, and write stamps the file before it changes any byte.
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
 		return err

@@ -3,6 +3,7 @@ package source
 import (
 	"container/list"
 	"errors"
+	"fmt"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,9 @@ func newPool(limit int) *pool {
 // network filesystem it may be stale, and a new one may work.
 func (p *pool) use(f *File, op func(fd int) error) error {
 	fd, err := p.acquire(f)
-	if err != nil {
+	if errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("it has been moved or removed (%w); put it back, or mount again", err)
+	} else if err != nil {
 		return err
 	}
 	err = op(fd)

@@ -38,7 +38,8 @@ type host struct {
 	latency    atomic.Int64 // moving average of the time to a first byte
 	complained atomic.Int64 // when, in Unix seconds
 	rangeless  atomic.Bool
-	noVersions sync.Once
+
+	noRanges, noVersions sync.Once // warnings
 }
 
 // stall is how long a request may be silent before another is raced against it.

@@ -70,7 +70,7 @@ func TestAStalledRequestIsRacedAndMayStillWin(t *testing.T) {
 
 func TestWhatCannotPassIsNotTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for _, cause := range []error{&refusal{status: 403}, &refusal{status: 404}, &refusal{status: 501}, ErrChanged, ErrNoSize} {
+		for _, cause := range []error{&refusal{status: 403}, &refusal{status: 404}, &refusal{status: 501}, ErrChanged, errNoSize} {
 			if began, _, err := play(t, step{err: cause}); len(began) != 1 || !errors.Is(err, cause) {
 				t.Errorf("%v: %d calls and %v", cause, len(began), err)
 			}

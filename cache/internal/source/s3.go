@@ -188,7 +188,7 @@ func (b *bucket) requester(l Location) func(context.Context, query) (*http.Respo
 				}
 				return err
 			}
-			out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: &q.bytes, IfMatch: optional(q.ifMatch)}, inRegion)
+			out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: optional(q.bytes), IfMatch: optional(q.ifMatch)}, inRegion)
 			if err == nil {
 				keep(out.ResultMetadata, out.Body)
 			}

@@ -6,8 +6,11 @@
 package source
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -46,8 +49,9 @@ type Counters struct {
 // Config says how to reach remote sources.
 type Config struct {
 	// Header, if set, returns what is sent to the hosts of http and https
-	// locations. It is called at first use, and again after every 401.
-	Header func() (http.Header, error)
+	// locations. It is called at first use, and if Renewable after every 401.
+	Header    func() (http.Header, error)
+	Renewable bool
 
 	Endpoint  string // of an S3 service other than the one that AWS's settings name
 	Anonymous bool   // S3 requests are not signed
@@ -100,17 +104,39 @@ func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (Sour
 	if l.IsLocal() {
 		return openFile(l.raw, c.pool, counters)
 	}
+	o, err := c.object(ctx, l, counters)
+	if err != nil {
+		return nil, err
+	}
+	return o, o.open(ctx)
+}
+
+// Fetch returns the content of a file that is no shard, and its version. Unlike
+// Open, it takes a file whose size the server does not say.
+func (c *Client) Fetch(ctx context.Context, l Location) (content io.ReadCloser, version string, err error) {
+	file, err := c.Open(ctx, l, new(Counters))
+	if errors.Is(err, errNoSize) {
+		data, err := file.(*object).readWhole(ctx)
+		return io.NopCloser(bytes.NewReader(data)), fmt.Sprintf("%.16x", sha256.Sum256(data)), err
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	return file.Range(ctx, 0, file.Size(), c.cfg.Timeout), file.Version(), nil
+}
+
+func (c *Client) object(ctx context.Context, l Location, counters *Counters) (*object, error) {
 	o := &object{host: c.host(l), counters: counters}
 	if l.IsHTTP() {
 		o.identity, o.request = l.identity(), c.web.resource(l).request
-		return o, o.open(ctx)
+		return o, nil
 	}
 	b, err := c.s3.bucket(ctx, l)
 	if err != nil {
 		return nil, err
 	}
 	o.identity, o.request = b.endpoint+" "+l.identity(), b.requester(l) //nolint:bodyclose // no request is made here
-	return o, o.open(ctx)
+	return o, nil
 }
 
 // List returns the objects whose s3:// URLs start as prefix does.

@@ -16,7 +16,8 @@ type stream struct {
 
 	reply   *reply
 	begun   bool
-	reached int64 // the furthest that any reply has come
+	stalls  int
+	reached int64 // the furthest that any reply has come while its bytes were thrown away
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -42,7 +43,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		case n > 0 && !early:
 			s.pos += int64(n)
 			return n, nil
-		case r.pos > s.reached:
+		case early && r.pos > s.reached:
 			s.reached, since = r.pos, time.Now()
 		case s.reply == nil && early:
 			if err := sleep(s.ctx, s.object.host.backoff(4)); err != nil {
@@ -67,45 +68,47 @@ func (s *stream) connect(since time.Time, abandoned <-chan struct{}) (*reply, er
 	return r, err
 }
 
+// leastProgress is how much a reply must deliver not to count as stalled.
+const leastProgress = 4 << 10
+
 // receive reads from the reply, and drops it if it ends or breaks. If it stalls,
 // a request for the rest is raced against it, and the first to deliver goes on.
 func (s *stream) receive(p []byte, since time.Time) (n int, err error) {
 	var rival *reply
-	r, won, raced := s.reply, make(chan struct{}), make(chan struct{})
-	stall := s.object.host.stall(0)
+	r, won, raced, lost := s.reply, make(chan struct{}), make(chan struct{}), false
+	stalls := s.stalls
 	if !s.object.Seeks() {
-		stall = s.object.host.stall(5) // a rival would start from the first byte
+		stalls += 5 // a rival would start from the first byte
 	}
-	timer := time.AfterFunc(min(stall, s.patience), func() {
+	timer := time.AfterFunc(min(s.object.host.stall(stalls), s.patience), func() {
 		defer close(raced)
 		rival, err = s.connect(since, won)
 		select {
 		case <-won:
 		default:
+			lost = true
 			r.cancel()
 		}
 	})
-	n, broke := r.body.Read(p)
-	r.pos += int64(n)
+	n, broke := io.ReadAtLeast(r.body, p, min(len(p), leastProgress))
 	s.object.counters.Bytes.Add(int64(n))
 	if !timer.Stop() {
-		if n > 0 {
+		if broke == nil {
 			close(won)
 		}
 		<-raced
 	}
-	if broke != nil || r.pos == r.end {
-		s.Close()
-	}
-	if n > 0 {
-		rival.release()
-		return n, nil
-	}
-	if rival != nil {
+	if lost && broke != nil {
 		s.Close()
 		s.reply = rival
+		s.stalls++ // on a link that is merely slow, the next must not lose as soon
+		return 0, err
 	}
-	return 0, err
+	rival.release()
+	if r.pos += int64(n); broke != nil || r.pos == r.end {
+		s.Close()
+	}
+	return n, nil
 }
 
 func (r *reply) release() {

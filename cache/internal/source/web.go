@@ -23,8 +23,9 @@ type web struct {
 		http.RoundTripper
 		CloseIdleConnections()
 	}
-	load    func() (http.Header, error)
-	hfToken string
+	load      func() (http.Header, error)
+	renewable bool
+	hfToken   string
 
 	mu     sync.Mutex
 	header http.Header // nil until it is loaded
@@ -33,7 +34,7 @@ type web struct {
 func newWeb(cfg Config, tune func(*http.Transport)) *web {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
 	tune(transport)
-	return &web{client: transport, load: cfg.Header, hfToken: strings.TrimSpace(os.Getenv("HF_TOKEN"))}
+	return &web{client: transport, load: cfg.Header, renewable: cfg.Renewable, hfToken: strings.TrimSpace(os.Getenv("HF_TOKEN"))}
 }
 
 // headers returns the user's headers. If a reload fails the old ones stand: their
@@ -65,17 +66,18 @@ func (w *web) resource(l Location) *resource { return &resource{web: w, url: l.u
 func (r *resource) request(ctx context.Context, q query) (*http.Response, error) {
 	if target := r.target.Load(); target != nil {
 		response, err := r.follow(ctx, q, target)
-		if err == nil {
+		if err == nil && (q.vouch == nil || q.vouch(response) == nil) {
 			return response, nil
 		}
 		// A signed URL expires, and a mirror goes away.
-		r.target.CompareAndSwap(target, nil)
-		if mayPass(err) {
+		if r.target.Store(nil); err == nil {
+			response.Body.Close()
+		} else if mayPass(err) {
 			return nil, err
 		}
 	}
 	response, err := r.follow(ctx, q, r.url)
-	if hasStatus(err, http.StatusUnauthorized) && r.web.load != nil {
+	if hasStatus(err, http.StatusUnauthorized) && r.web.renewable {
 		_, _ = r.web.headers(true) // an error has been met by now, or leaves the old ones
 		response, err = r.follow(ctx, q, r.url)
 		if e, ok := errors.AsType[*refusal](err); ok && e.status == http.StatusUnauthorized {

@@ -67,11 +67,12 @@ func (c *Console) Handle(_ context.Context, r slog.Record) error {
 
 var (
 	password = regexp.MustCompile(`(?i)(https?:/+)[^/\s]*@`)
-	query    = regexp.MustCompile(`(?i)(https?:/[^?\s]*)\?[^\s"]*`)
+	query    = regexp.MustCompile(`(?i)(https?:/[^?\s]*)\?[^\s"]*|\?[\w.-]+=[^\s"]*`)
 )
 
 // withoutSecrets is for a URL that was given where none is expected, such as in
-// place of the mount point, and is quoted as any other argument would be.
+// place of the mount point, or that lacks its scheme. It is quoted as any
+// other argument would be.
 func withoutSecrets(message string) string {
 	return query.ReplaceAllString(password.ReplaceAllString(message, "$1"), "$1")
 }

@@ -149,12 +149,14 @@ func (a *adapter) read(id uint64, buf []byte, off uint64) (int, fuse.Status) {
 		return copy(buf, s.data[min(off, uint64(len(s.data))):]), fuse.OK
 	}
 	node := index.Node(id)
+	if node >= index.MinNode {
+		a.given.add(node) // now, since a push would wait for this read
+	}
 	n, err := a.Tree.Read(node, buf, int64(off))
 	if err != nil {
 		return 0, a.fail(err)
 	}
 	if node >= index.MinNode {
-		a.given.add(node)
 		a.Counters.ReadRequests.Add(1)
 		a.served(stretch{node, int64(off), int64(n)})
 	}

@@ -37,15 +37,18 @@ func (a *adapter) Ioctl(_ <-chan struct{}, in *fuse.IoctlIn, _ []byte, _ *fuse.I
 	return fuse.OK
 }
 
-// DaemonPID returns the process that serves a mount, or false if it is dead or
+// DaemonPID returns the process that serves a mount, or 0 if it is dead or
 // cannot be seen from here.
-func DaemonPID(point string) (int, bool) {
+func DaemonPID(point string) int {
 	fd, err := unix.Open(point, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return 0, false
+		return 0
 	}
 	defer unix.Close(fd)
 	var reply [2]uint64
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), identityCommand, uintptr(unsafe.Pointer(&reply)))
-	return int(reply[0]), errno == 0 && reply[1] == pidNamespace()
+	if errno != 0 || reply[1] != pidNamespace() {
+		return 0
+	}
+	return int(reply[0])
 }

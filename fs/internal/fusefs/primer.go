@@ -73,25 +73,53 @@ func (p *primer) sawListing(dir index.Node, from, to uint64, entries int) {
 
 // run primes until stop is closed.
 func (p *primer) run(stop <-chan struct{}, started chan<- struct{}) {
+	listings, done := make(chan listing), make(chan bool)
+	defer close(listings)
+	go listApart(listings, done)
+	ok := <-done
+	for close(started); ok; {
+		select {
+		case dir := <-p.wanted:
+			p.step(dir, func(l listing) {
+				listings <- l
+				<-done
+			})
+		case <-stop:
+			return
+		}
+	}
+}
+
+// A listing is one step through a directory of the mount.
+type listing struct {
+	path string
+	from int64
+}
+
+// listApart lists on a thread with a descriptor table of its own. It must make
+// only bare system calls: a file that it opened would be another to every other
+// thread. It tells done whether it could start, and then of each listing.
+func listApart(listings <-chan listing, done chan<- bool) {
 	// The thread is never unlocked, so it ends with this goroutine. The first
 	// thread will not do: its descriptors are those that /proc/self shows.
 	runtime.LockOSThread()
 	if unix.Gettid() == unix.Getpid() {
 		defer runtime.UnlockOSThread()
 		var other sync.WaitGroup
-		other.Go(func() { p.run(stop, started) })
+		other.Go(func() { listApart(listings, done) })
 		other.Wait()
 		return
 	}
-	ok := dropDescriptors()
-	close(started)
-	for buf := make([]byte, stepSize); ok; {
-		select {
-		case dir := <-p.wanted:
-			p.step(dir, buf)
-		case <-stop:
-			return
+	done <- dropDescriptors()
+	buf := make([]byte, stepSize)
+	for l := range listings {
+		if fd, err := unix.Open(l.path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+			if _, err := unix.Seek(fd, l.from, unix.SEEK_SET); err == nil {
+				_, _ = unix.Getdents(fd, buf)
+			}
+			_ = unix.Close(fd)
 		}
+		done <- true
 	}
 }
 
@@ -123,18 +151,13 @@ func (p *primer) position(dir index.Node) (offset uint64, known bool) {
 
 // step lists some more of a directory. It ignores errors: at worst, names are
 // looked up one by one.
-func (p *primer) step(dir index.Node, buf []byte) {
+func (p *primer) step(dir index.Node, list func(listing)) {
 	from, known := p.position(dir)
 	if from == listedWhole || !known && !p.isLarge(dir) {
 		return
 	}
 	if path, err := p.tree.Path(dir); err == nil {
-		if fd, err := unix.Open(p.point+path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
-			if _, err := unix.Seek(fd, int64(from), unix.SEEK_SET); err == nil {
-				_, _ = unix.Getdents(fd, buf)
-			}
-			_ = unix.Close(fd)
-		}
+		list(listing{p.point + path, int64(from)})
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -13,6 +13,10 @@ import (
 // what Python's open does, up to 3.13. The question reaches the daemon anyway,
 // so the file's data is pushed into the kernel's cache before the answer, and the
 // read that follows needs no round trip of its own.
+//
+// A push waits, and cannot be killed, while another reader's request for the same
+// page is unanswered. If the daemon is killed in that instant, its last thread
+// keeps the connection open until someone cuts it, as shardfs unmount does.
 
 // maxPushes is well below the requests that are served at once. A push may wait
 // for a read of the same file, so there must always be room to answer one.

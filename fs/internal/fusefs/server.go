@@ -49,6 +49,10 @@ type Config struct {
 	// for the kernel to cache.
 	Streaming func() bool
 
+	// Interrupt is called when the connection has ended, to fail the reads that
+	// still wait for storage.
+	Interrupt func()
+
 	// Baseline does without every optional feature of the kernel.
 	Baseline bool
 }
@@ -102,6 +106,8 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 	s.crew.add()
 	done := make(chan struct{})
 	go func() {
+		<-s.crew.dismissed
+		cfg.Interrupt()
 		s.crew.wait()
 		priming.Wait()
 		_ = unix.Close(fd)

@@ -40,8 +40,9 @@ func add(h http.Header, line string) error {
 }
 
 // Loader reads the headers once, to report what is wrong with them, and returns a
-// function that reads them again. What came from a pipe is remembered.
-func Loader(args []string) (func() (http.Header, error), error) {
+// function that reads them again. What came from a pipe is remembered, so only
+// files make them renewable.
+func Loader(args []string) (load func() (http.Header, error), renewable bool, err error) {
 	fixed, files := http.Header{}, []string(nil)
 	for _, arg := range args {
 		var err error
@@ -53,10 +54,10 @@ func Loader(args []string) (func() (http.Header, error), error) {
 			err = addFile(fixed, path)
 		}
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
-	load := func() (http.Header, error) {
+	load = func() (http.Header, error) {
 		h := fixed.Clone()
 		for _, path := range files {
 			if err := addFile(h, path); err != nil {
@@ -65,8 +66,8 @@ func Loader(args []string) (func() (http.Header, error), error) {
 		}
 		return h, nil
 	}
-	_, err := load()
-	return load, err
+	_, err = load()
+	return load, len(files) > 0, err
 }
 
 // canReread is false of a descriptor's name, which means another file once the

@@ -23,7 +23,7 @@ func TestHeaderFilesAsPeopleSaveThem(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		load, err := Loader([]string{"given: 1", "@" + path})
+		load, _, err := Loader([]string{"given: 1", "@" + path})
 		got := fmt.Sprint(err)
 		if err == nil {
 			header, _ := load()

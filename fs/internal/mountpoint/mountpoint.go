@@ -56,7 +56,7 @@ func Check(point string) (string, error) {
 	case err != nil:
 		return "", err
 	case mount != nil && mount.FSType == fsType:
-		return "", fmt.Errorf("%s is already mounted; run shardfs unmount on it first, or choose another directory", point)
+		return "", fmt.Errorf("%s is already mounted, though its daemon may have been killed; run shardfs unmount on it first, or choose another directory", point)
 	case mount != nil:
 		return "", fmt.Errorf("%s is already mounted (%s); choose another directory, such as one inside it", point, mount.FSType)
 	}
@@ -96,7 +96,13 @@ func Attach(point, source string, maxRead int) (*Mount, error) {
 	// Two mounts that start together must not both find the directory free.
 	if dir, err := os.Open(point); err == nil {
 		defer dir.Close()
-		_ = unix.Flock(int(dir.Fd()), unix.LOCK_EX) // some network filesystems have no locks
+		// The lock may be the user's own, and some network filesystems have none.
+		for range 1000 {
+			if !errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+				break
+			}
+			time.Sleep(time.Millisecond)
+		}
 	}
 	path, err := Check(point)
 	if err != nil {
@@ -177,6 +183,34 @@ func Unmount(path string) error {
 		return fmt.Errorf("cannot unmount %s: %w", path, err)
 	}
 	return nil
+}
+
+// Abort cuts the connection of the mount at a path from Find, which ends every
+// request that waits on it. It reports whether that has removed the mount too.
+func Abort(path string) (gone bool, err error) {
+	info, err := mountAt(path)
+	if err != nil || info == nil {
+		return err == nil, err
+	}
+	if err = unix.Unmount(path, unix.MNT_FORCE); errors.Is(err, unix.EPERM) {
+		err = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", info.Minor), []byte("1"), 0)
+	} else if err == nil {
+		return true, nil
+	}
+	if err != nil && !errors.Is(err, unix.EBUSY) {
+		return false, fmt.Errorf("cannot cut the connection of %s: %w; run this as root", path, err)
+	}
+	return false, nil
+}
+
+// IsShardfs reports whether a directory is the root of a shardfs mount.
+func IsShardfs(dir string) bool {
+	path, err := canonical(dir)
+	if err != nil {
+		return false
+	}
+	mount, _ := mountAt(path)
+	return mount != nil && mount.FSType == fsType
 }
 
 func detach(path string, lazy bool) error {

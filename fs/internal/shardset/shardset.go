@@ -16,6 +16,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"shardfs/cache"
+	"shardfs/fs/internal/mountpoint"
 )
 
 // A Shard is one member of a Set.
@@ -38,7 +39,7 @@ type Set struct {
 // missing, or that yields no shard, is an error.
 func Resolve(args []string, lister Lister, log *slog.Logger) (*Set, error) {
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
-	r := resolver{lister: lister, log: log, holdsFiles: map[string]bool{}}
+	r := resolver{lister: lister, log: log, fileSeries: map[string]bool{}}
 	for _, arg := range args {
 		var err error
 		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
@@ -70,8 +71,8 @@ type resolver struct {
 	remote   []cache.Location
 	searched []cache.Location
 
-	// holdsFiles has the directories in which a URL with no extension was a file.
-	holdsFiles map[string]bool
+	// fileSeries has the numbered URLs with no extension of which one was a file.
+	fileSeries map[string]bool
 }
 
 func (r *resolver) count() int { return len(r.found) + len(r.remote) }
@@ -104,6 +105,9 @@ func (r *resolver) add(dir, arg string) error {
 	}
 	if path := join(dir, arg); exists(path) {
 		return r.addPath(path)
+	}
+	if strings.HasPrefix(arg, "pipe:") { // webdataset's form, which often holds a token
+		return errors.New("pipe: commands are not supported; give the URL itself, and any token with --header")
 	}
 	if IsURL(arg) {
 		return r.addURLs(arg)
@@ -152,7 +156,14 @@ func (r *resolver) addPath(path string) error {
 // caches lay shards out, but not into a directory that it is already inside.
 func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 	self, err := os.Stat(dir)
-	if err == nil && slices.ContainsFunc(inside, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
+	if err != nil {
+		return fmt.Errorf("cannot search %s for shards: %w", dir, errors.Unwrap(err))
+	}
+	if slices.ContainsFunc(inside, func(other fs.FileInfo) bool { return os.SameFile(self, other) }) {
+		return nil
+	}
+	if len(inside) > 0 && device(self) != device(inside[len(inside)-1]) && mountpoint.IsShardfs(dir) {
+		r.log.Warn(fmt.Sprintf("%s is a shardfs mount and is not searched; name it if it holds shards", dir))
 		return nil
 	}
 	entries, err := os.ReadDir(dir)
@@ -181,6 +192,8 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 	}
 	return nil
 }
+
+func device(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Dev }
 
 // warnIfBroken is for a link that may have led to a directory of shards, on a
 // disk that is not mounted.

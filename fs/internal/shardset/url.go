@@ -56,7 +56,7 @@ func (r *resolver) addURLs(arg string) error {
 			err = r.addURLGlob(l)
 		case rest == "" || strings.HasSuffix(rest, "/"):
 			err = r.addURLDir(l)
-		case IsShardName(rest) || spelt != text || r.holdsFiles[l.Dir().String()]:
+		case IsShardName(rest) || spelt != text || r.fileSeries[series(l)]:
 			r.remote = append(r.remote, l)
 		default:
 			err = r.addAmbiguous(l)
@@ -68,6 +68,11 @@ func (r *resolver) addURLs(arg string) error {
 	return nil
 }
 
+var number = regexp.MustCompile(`[0-9]+`)
+
+// series is the same for locations that differ only in their numbers.
+func series(l cache.Location) string { return number.ReplaceAllString(l.String(), "0") }
+
 // below returns a file's path from a directory that holds it.
 func below(dir, file cache.Location) string {
 	return strings.TrimPrefix(strings.TrimPrefix(file.Path(), dir.Path()), "/")
@@ -78,7 +83,7 @@ func hasHiddenPart(name string) bool {
 }
 
 // take adds those of a listing's files that a search of their directory would.
-// What a web server's sidecars list is a shard whatever its name.
+// A web server's listing holds nothing but shards.
 func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
 	for _, file := range files {
 		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || IsShardName(name) && !hasHiddenPart(name)) {
@@ -100,14 +105,20 @@ func (r *resolver) addURLDir(dir cache.Location) error {
 	}
 	r.searched = append(r.searched, dir)
 	for _, file := range files {
-		// A sidecar may be all that is left of a subdirectory.
-		name := below(dir, file)
-		telling := IsShardName(name) || path.Base(name) == SizesName || path.Base(name) == IndexName
-		if telling && !hasHiddenPart(name) && r.searched[len(r.searched)-1] != file.Dir() {
-			r.searched = append(r.searched, file.Dir())
+		if !hasHiddenPart(below(dir, file)) {
+			r.noteSearched(file)
 		}
 	}
 	return nil
+}
+
+// noteSearched takes a file of a directory from which every shard was asked for.
+// A sidecar may be all that is left of it.
+func (r *resolver) noteSearched(file cache.Location) {
+	name := path.Base(file.Path())
+	if (IsShardName(name) || name == SizesName || name == IndexName) && (len(r.searched) == 0 || r.searched[len(r.searched)-1] != file.Dir()) {
+		r.searched = append(r.searched, file.Dir())
+	}
 }
 
 // addAmbiguous takes a URL with no shard extension for a directory, else for a
@@ -124,13 +135,14 @@ func (r *resolver) addAmbiguous(l cache.Location) error {
 		case err != nil:
 			return fmt.Errorf("cannot find shards at %s: %w", l, err)
 		case slices.Contains(files, l):
-		case r.take(dir, files, start) == 0:
+		// A mistyped train must not bring in train_old/.
+		case r.take(dir, slices.DeleteFunc(files, func(f cache.Location) bool { return f.Dir() != dir }), start) == 0:
 			return fmt.Errorf("there are no shards at %s; check the URL", l)
 		default:
 			return nil
 		}
 	}
-	r.remote, r.holdsFiles[l.Dir().String()] = append(r.remote, l), true
+	r.remote, r.fileSeries[series(l)] = append(r.remote, l), true
 	return nil
 }
 
@@ -155,9 +167,14 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 	for _, file := range files {
 		switch name := below(dir, file); {
 		case hasHiddenPart(name):
-		case doublestar.MatchUnvalidated(pattern, name) && !isSidecar(name),
-			doublestar.MatchUnvalidated(pattern+"/**/*", name) && IsShardName(name):
-			r.remote = append(r.remote, file)
+		case doublestar.MatchUnvalidated(pattern, name):
+			if !isSidecar(name) {
+				r.remote = append(r.remote, file)
+			}
+		case doublestar.MatchUnvalidated(pattern+"/**/*", name):
+			if r.noteSearched(file); IsShardName(name) {
+				r.remote = append(r.remote, file)
+			}
 		}
 	}
 	if len(r.remote) == before {

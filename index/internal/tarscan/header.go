@@ -105,7 +105,7 @@ func (h *header) member(o overrides) (Member, error) {
 
 	switch flag := h.typeflag(); {
 	case flag == 'S' || o.sparse:
-		return m, fmt.Errorf("member %q is stored sparse, which is not supported; pack it again without --sparse", m.Name)
+		return m, fmt.Errorf("member %q is stored sparse, which is not supported; pack it again without GNU tar's --sparse, or with bsdtar's --no-read-sparse", m.Name)
 	case flag == 'M':
 		return m, errors.New("it is a later volume of a multi-volume archive; pack it again as whole shards")
 	case flag == '1' || flag == '2':

@@ -17,8 +17,11 @@ const (
 	// maxExtension bounds the long names and PAX records of one member.
 	maxExtension = 1 << 20
 
-	// maxPadding is more than any writer's blocking leaves at the end. A longer
-	// run of zeros is what a preallocated, unfinished download looks like.
+	// usualPadding is an end marker and what fills up tar's default record. A
+	// longer run of zeros is also what a preallocated, unfinished download has.
+	usualPadding = 2*blockSize + 10240
+
+	// maxPadding is more than any writer's blocking leaves between two archives.
 	maxPadding = 1 << 20
 
 	remedy = "copy or pack the shard again"
@@ -129,15 +132,34 @@ func (s *Scanner) skipZeros() error {
 				return s.damage(start, "zeros stand where a header should be")
 			}
 			s.joined = s.joined || s.pos > start
-			return nil
+			return s.checkPadding(start)
 		}
 		s.pos += int64(n)
 	}
-	s.closed = s.pos-start >= blockSize && s.pos-start <= maxPadding
+	s.closed = s.pos-start >= blockSize && s.pos-start <= usualPadding
 	if start == 0 && !s.closed {
 		return errors.New("the file holds nothing but zeros; " + remedy)
 	}
+	if err := s.checkPadding(start); err != nil {
+		return err
+	}
 	return io.EOF
+}
+
+// checkPadding refuses an unusually long run of zeros, up to the scanner's
+// position, if it may have begun inside the member before it. One that fills
+// up a record of a power of two is what a large blocking factor leaves.
+func (s *Scanner) checkPadding(start int64) error {
+	run := s.pos - start
+	if run <= usualPadding || start == 0 || s.pos&-s.pos >= run-2*blockSize {
+		return nil
+	}
+	last, err := s.in.read(start-blockSize, blockSize, 0)
+	if err == nil && isZero(last) {
+		return fmt.Errorf("member %q ends in zeros that go on to byte %d, as in an unfinished download; %s, without extra padding",
+			s.previous, s.pos, remedy)
+	}
+	return err
 }
 
 // readSize reads far ahead while members are small, and little more than the

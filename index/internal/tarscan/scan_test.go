@@ -167,18 +167,25 @@ func TestRandomArchivesReadAsArchiveTarReadsThem(t *testing.T) {
 }
 
 func TestConcatenatedArchivesAreReadToTheEndWhateverTheirPadding(t *testing.T) {
-	for _, padding := range []int{0, 512, 10240, 512 << 10} {
+	for _, record := range []int{512, 4096, 10240, 512 << 10} {
 		var data []byte
 		var want []Member
 		for seed, n := range []int{0, 5, 0, 1, 5} {
+			if n == 0 && record > 10240 {
+				continue // it would only lengthen the padding before it
+			}
 			part := randomArchive(t, uint64(seed), n, 2000)
 			for _, m := range reference(part) {
 				m.Start, m.Offset = m.Start+int64(len(data)), m.Offset+int64(len(data))
 				want = append(want, m)
 			}
-			data = slices.Concat(data, part, make([]byte, padding*min(n, 1)))
+			if data = append(data, part...); n > 0 {
+				data = append(data, make([]byte, (record-len(data)%record)%record)...)
+			}
 		}
-		wantWhole(t, data, want)
+		if got, closed, err := scan(data); err != nil || closed != (record <= 10240) || !slices.Equal(got, want) {
+			t.Errorf("records of %d: closed %t, error %v, %d of %d members", record, closed, err, len(got), len(want))
+		}
 	}
 }
 
@@ -255,7 +262,9 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"Git LFS", []byte("version https://git-lfs.github.com/spec/v1\n")},
 		{"HTML", []byte("\ufeff\r\n<!DOCTYPE html>" + strings.Repeat("<p>", 500))},
 		{"not a tar archive", bytes.Repeat([]byte("text\n"), 500)},
-		{"nothing but zeros", make([]byte, 2<<20)},
+		{"nothing but zeros", make([]byte, 12<<10)},
+		{`"a" ends in zeros that go on to byte 21536`, slices.Concat(entry('0', "a", "abc"+string(make([]byte, 600))), make([]byte, 20_000))},
+		{`"a" ends in zeros that go on to byte 21504`, slices.Concat(entry('0', "a", "\x00"), make([]byte, 20<<10), file)},
 		{"zeros stand where a header should be at byte 1024", slices.Concat(file, make([]byte, 512), file)},
 		{"zeros stand where a header should be at byte 1024", slices.Concat(file, make([]byte, 2<<20), file)},
 		{"cut short in a header", slices.Concat(file, endMarker, []byte("junk"))},
@@ -285,8 +294,8 @@ func TestANameMayTakeTheWholeLimit(t *testing.T) {
 }
 
 func TestAPreallocatedDownloadIsNotClosed(t *testing.T) {
-	if _, closed, _ := scan(slices.Concat(entry('0', "a", "abc"), make([]byte, 2<<20))); closed {
-		t.Error("2 MiB of zeros pass for padding")
+	if _, closed, _ := scan(slices.Concat(entry('0', "a", "abc"), make([]byte, 12<<10))); closed {
+		t.Error("12 KiB of zeros pass for padding")
 	}
 }
 
