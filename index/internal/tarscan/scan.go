@@ -6,6 +6,7 @@
 package tarscan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -132,34 +133,37 @@ func (s *Scanner) skipZeros() error {
 				return s.damage(start, "zeros stand where a header should be")
 			}
 			s.joined = s.joined || s.pos > start
-			return s.checkPadding(start)
+			_, err := s.isPadding(start)
+			return err
 		}
 		s.pos += int64(n)
 	}
-	s.closed = s.pos-start >= blockSize && s.pos-start <= usualPadding
-	if start == 0 && !s.closed {
+	if start == 0 && (s.pos < blockSize || s.pos > usualPadding) {
 		return errors.New("the file holds nothing but zeros; " + remedy)
 	}
-	if err := s.checkPadding(start); err != nil {
-		return err
-	}
-	return io.EOF
+	padding, err := s.isPadding(start)
+	s.closed = padding && s.pos-start >= blockSize
+	return cmp.Or(err, io.EOF)
 }
 
-// checkPadding refuses an unusually long run of zeros, up to the scanner's
-// position, if it may have begun inside the member before it. One that fills
-// up a record of a power of two is what a large blocking factor leaves.
-func (s *Scanner) checkPadding(start int64) error {
-	run := s.pos - start
-	if run <= usualPadding || start == 0 || s.pos&-s.pos >= run-2*blockSize {
-		return nil
+// isPadding reports whether the zeros from start to the scanner's position are
+// surely a writer's own. More than usual are, if they fill up a record whose size
+// is a power of two and the member before them does not end in zeros. If neither
+// holds, that member has been cut.
+func (s *Scanner) isPadding(start int64) (bool, error) {
+	if s.pos-start <= usualPadding || start == 0 {
+		return true, nil
 	}
 	last, err := s.in.read(start-blockSize, blockSize, 0)
-	if err == nil && isZero(last) {
-		return fmt.Errorf("member %q ends in zeros that go on to byte %d, as in an unfinished download; %s, without extra padding",
+	if err != nil {
+		return false, err
+	}
+	fills, intact := s.pos&-s.pos >= s.pos-start-2*blockSize, !isZero(last)
+	if !fills && !intact {
+		return false, fmt.Errorf("member %q ends in zeros that go on to byte %d, as in an unfinished download; %s, without extra padding",
 			s.previous, s.pos, remedy)
 	}
-	return err
+	return fills && intact, nil
 }
 
 // readSize reads far ahead while members are small, and little more than the

@@ -183,7 +183,7 @@ func TestConcatenatedArchivesAreReadToTheEndWhateverTheirPadding(t *testing.T) {
 				data = append(data, make([]byte, (record-len(data)%record)%record)...)
 			}
 		}
-		if got, closed, err := scan(data); err != nil || closed != (record <= 10240) || !slices.Equal(got, want) {
+		if got, closed, err := scan(data); err != nil || !closed && record <= 10240 || !slices.Equal(got, want) {
 			t.Errorf("records of %d: closed %t, error %v, %d of %d members", record, closed, err, len(got), len(want))
 		}
 	}
