@@ -34,10 +34,11 @@ type blocks struct {
 	// hit on almost none. It is at the end because the disk tier fills from the start.
 	keptFrom int64
 
-	changed  []atomic.Bool // shards that no block can be fetched from any more
-	timedOut timeouts
-	passes   passes
-	flying   sync.WaitGroup
+	changed     []atomic.Bool // shards that no block can be fetched from any more
+	fillFetches atomic.Int32
+	timedOut    timeouts
+	passes      passes
+	flying      sync.WaitGroup
 }
 
 func newBlocks(ctx context.Context, s *shards, cfg Config, storage *Storage) (*blocks, error) {
@@ -242,7 +243,7 @@ func (b *blocks) fill(p piece) error {
 			return errLater
 		}
 		defer done()
-		return b.fetchPiece(p, release)
+		return b.fetchToFill(p, release)
 	}
 	// keptFrom may lie within the piece.
 	for p.size > 0 && !b.keepsInMemory(p) {
@@ -251,7 +252,13 @@ func (b *blocks) fill(p piece) error {
 	if p.size <= 0 {
 		return nil
 	}
-	return b.fetchPiece(p, linger)
+	return b.fetchToFill(p, linger)
+}
+
+func (b *blocks) fetchToFill(p piece, ifStored fate) error {
+	b.fillFetches.Add(1)
+	defer b.fillFetches.Add(-1)
+	return b.fetchPiece(p, ifStored)
 }
 
 func (b *blocks) warm(p piece, inRun bool) {

@@ -66,6 +66,7 @@ type Cache struct {
 	path     readPath
 	pathName ReadPath
 	prefetch *prefetcher
+	roomy    bool // shards are remote, and fit the page cache twice over
 	log      *slog.Logger
 	cancel   context.CancelFunc
 
@@ -133,13 +134,14 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 		c.cancel()
 		return nil, err
 	}
-	// A short run may be a validation set, which is read again and again.
-	if available := AvailableMemory(); s.size() > available {
-		c.longRun = available / 16
+	remote, available := c.pathName == Blocks && slices.Contains(s.far, true), AvailableMemory()
+	c.roomy = remote && s.bytes <= available/2
+	if s.bytes > available {
+		c.longRun = available / 16 // a short one may be a validation set, which is read again and again
 	}
 	c.policy = policy.New(s.size(), c.path.limits().window)
 	c.prefetch = startPrefetcher(ctx, s, c.path, func() {
-		if c.pathName == Blocks && slices.Contains(s.far, true) {
+		if remote {
 			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or read in order")
 		}
 	})

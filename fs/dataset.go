@@ -164,6 +164,10 @@ func (d *dataset) reader(optional bool) index.ReadFunc {
 	}
 }
 
+func (d *dataset) readCached(e index.Extent, p []byte, off int64) error {
+	return d.cache.ReadCached(e.Shard, p, off)
+}
+
 func (d *dataset) close() {
 	if d.index != nil {
 		d.index.Close()

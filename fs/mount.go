@@ -107,7 +107,8 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 func (m *Mount) serve(cfg MountConfig) error {
 	d := m.dataset
 	tree, err := view.New(view.Config{
-		Index: d.index, Shards: d.shards, Read: d.reader(false), TryRead: d.reader(true), Only: cfg.View, Stats: m.stats,
+		Index: d.index, Shards: d.shards, Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
+		Only: cfg.View, Stats: m.stats,
 	})
 	if err != nil {
 		return err
@@ -117,7 +118,7 @@ func (m *Mount) serve(cfg MountConfig) error {
 	}
 	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{
 		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.attached.Point, Baseline: cfg.BaselineKernel,
-		Streaming: d.cache.Streaming, Interrupt: d.cache.Interrupt,
+		Streaming: d.cache.Streaming, Filling: d.cache.Filling, Interrupt: d.cache.Interrupt,
 		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"iter"
 	"strings"
 )
 
@@ -14,6 +15,19 @@ func (x *Index) Stat(n Node) (a Attr, err error) {
 		}
 	})
 	return a, err
+}
+
+// Members yields every member, in shard order and then member order.
+func (x *Index) Members() iter.Seq[Node] {
+	return func(yield func(Node) bool) {
+		for shard := range x.cfg.Shards {
+			for number := range uint64(x.Summary(shard).Files) {
+				if !yield(makeNode(memberNode, shard, number)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Lookup finds a name in a directory. It returns the zero Attr if there is none.

@@ -165,3 +165,28 @@ func TestShardsOnAnotherFUSEMountTakeTheBlockPath(t *testing.T) {
 	onNetwork := mount(t, "--cache-dir", below.path("files"), serve(t, dir).URL+largerShards)
 	mentions(t, onNetwork.warnings, "is on a network filesystem, so no shard data is kept there")
 }
+
+func TestMembersReachTheKernelWhileAShufflesShardsAreFetched(t *testing.T) {
+	s := serve(t, generateIndexed(t, largerSpec))
+	resume := make(chan struct{})
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "3.tar") {
+			select {
+			case <-resume:
+			case <-r.Context().Done():
+			}
+		}
+		serve(w, r)
+	})
+	m := mountFresh(t, s.URL+"/")
+	shell(t, `ls -lR "$1" >/dev/null`, m.path("files"))
+	fetched := largerSpec.Files * 3 / 4
+	order := seeded(0).Perm(fetched)
+	eventually(t, "the kernel has the members of three shards", func() bool {
+		readEpoch(t, m.path("files"), largerSpec, order[:1], 1)
+		order = append(order[1:300], order[0])
+		return m.stats().ServedBytes >= int64(fetched*largerSpec.Size)
+	})
+	close(resume)
+	readEpoch(t, m.path("files"), largerSpec, inOrder(largerSpec.Files), 1)
+}

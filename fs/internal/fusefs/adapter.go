@@ -25,6 +25,7 @@ type adapter struct {
 	primer    *primer // nil if the kernel is not to be primed
 	given     *given
 	trail     trail
+	filling   chan struct{} // wakes the stocker
 	owner     fuse.Owner
 	offered   uint64 // the kernel's capabilities
 	snapshots snapshots
@@ -91,7 +92,7 @@ func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out 
 	default:
 		a.setEntry(out, attr)
 		if a.primer != nil {
-			a.primer.lookedUp(index.Node(in.NodeId))
+			a.primer.lookedUp(index.Node(in.NodeId), a.Filling())
 		}
 	}
 	return fuse.OK

@@ -49,9 +49,10 @@ func newPrimer(tree *view.Tree, point string) *primer {
 	return &primer{tree: tree, point: point, wanted: make(chan index.Node), listed: map[index.Node]uint64{}}
 }
 
-// lookedUp is told of each lookup that found something. It never blocks.
-func (p *primer) lookedUp(dir index.Node) {
-	if n := p.lookups.Add(1); n > strayLookups && n%lookupsPerStep == 0 {
+// lookedUp is told of each lookup that found something. It never blocks. In a
+// hurry, every lookup makes a step.
+func (p *primer) lookedUp(dir index.Node, hurry bool) {
+	if n := p.lookups.Add(1); hurry || n > strayLookups && n%lookupsPerStep == 0 {
 		select {
 		case p.wanted <- dir:
 		default:

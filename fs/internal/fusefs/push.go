@@ -84,13 +84,17 @@ func (w *worker) push(node index.Node) {
 		return
 	}
 	defer a.given.end(node)
-	body := w.out[outHeaderSize:]
-	n, err := a.Tree.TryRead(node, body[storeSize:][:MaxRead], 0)
-	if err != nil {
-		return
+	if n, err := a.Tree.TryRead(node, w.pushBuffer(), 0); err == nil {
+		w.store(node, n)
 	}
-	*at[fuse.NotifyStoreOut](body) = fuse.NotifyStoreOut{Nodeid: uint64(node), Size: uint32(n)}
+}
+
+func (w *worker) pushBuffer() []byte { return w.out[outHeaderSize+storeSize:][:MaxRead] }
+
+// store sends the first n bytes of a member, which are in the push buffer.
+func (w *worker) store(node index.Node, n int) {
+	*at[fuse.NotifyStoreOut](w.out[outHeaderSize:]) = fuse.NotifyStoreOut{Nodeid: uint64(node), Size: uint32(n)}
 	if w.send(0, notifyStore, storeSize+n) == nil {
-		a.served(stretch{node, 0, int64(n)})
+		w.adapter.served(stretch{node, 0, int64(n)})
 	}
 }

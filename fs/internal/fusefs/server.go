@@ -49,6 +49,10 @@ type Config struct {
 	// for the kernel to cache.
 	Streaming func() bool
 
+	// Filling reports whether a shuffle's shards are being fetched, and the kernel
+	// has room for their members.
+	Filling func() bool
+
 	// Interrupt is called when the connection has ended, to fail the reads that
 	// still wait for storage.
 	Interrupt func()
@@ -75,7 +79,7 @@ type server struct {
 // channel is closed when the connection has ended and no request is left.
 func Start(fd int, cfg Config) (<-chan struct{}, error) {
 	a := &adapter{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: cfg, given: newGiven(),
+		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: cfg, given: newGiven(), filling: make(chan struct{}, 1),
 		owner: fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
 	}
 	options := &fuse.MountOptions{
@@ -96,12 +100,13 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 		return nil, err
 	}
 	s.crew = newCrew(min(runtime.NumCPU(), 16), s.work)
-	var priming sync.WaitGroup
+	var helpers sync.WaitGroup
 	if cfg.Roomy && a.offered&fuse.CAP_READDIRPLUS != 0 {
 		a.primer = newPrimer(cfg.Tree, cfg.Point)
 		started := make(chan struct{})
-		priming.Go(func() { a.primer.run(s.crew.dismissed, started) })
+		helpers.Go(func() { a.primer.run(s.crew.dismissed, started) })
 		<-started
+		helpers.Go(s.stock)
 	}
 	s.crew.add()
 	done := make(chan struct{})
@@ -109,7 +114,7 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 		<-s.crew.dismissed
 		cfg.Interrupt()
 		s.crew.wait()
-		priming.Wait()
+		helpers.Wait()
 		_ = unix.Close(fd)
 		close(done)
 	}()

@@ -63,6 +63,12 @@ func (a *adapter) served(s stretch) {
 	if s.size > 0 && a.Streaming() {
 		a.trail.add(s)
 	}
+	if a.Filling() {
+		select {
+		case a.filling <- struct{}{}:
+		default:
+		}
+	}
 }
 
 func (w *worker) dropBehind() {

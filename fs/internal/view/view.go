@@ -6,6 +6,7 @@ package view
 import (
 	"fmt"
 	"io/fs"
+	"iter"
 	"slices"
 	"strings"
 
@@ -40,8 +41,9 @@ type Config struct {
 	Index  *index.Index
 	Shards []index.Shard
 
-	// Read waits out faults of the storage. TryRead would rather fail.
-	Read, TryRead index.ReadFunc
+	// Read waits out faults of the storage. TryRead would rather fail, and
+	// ReadCached does not go to the storage at all.
+	Read, TryRead, ReadCached index.ReadFunc
 
 	Only  string        // the view to show at the root, or "" for all
 	Stats func() []byte // the content of stats.json
@@ -230,6 +232,14 @@ func (t *Tree) Read(n index.Node, p []byte, off int64) (int, error) {
 func (t *Tree) TryRead(n index.Node, p []byte, off int64) (int, error) {
 	return t.read(n, p, off, t.cfg.TryRead)
 }
+
+// ReadCached is Read for bytes that are at hand.
+func (t *Tree) ReadCached(n index.Node, p []byte, off int64) (int, error) {
+	return t.read(n, p, off, t.cfg.ReadCached)
+}
+
+// Members yields every member, in the order of the shards' bytes.
+func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
 
 func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error) {
 	if _, own := t.resolve(n); own != nil {
