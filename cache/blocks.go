@@ -80,7 +80,11 @@ func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait) error {
 		found, n := b.memory.find(b.shards.around(r.Shard, off, blockSize), true), 0
 		if found == nil && b.disk != nil {
 			b.pages.serve(rest, a)
-			n = b.disk.Read(r.Shard, p, off)
+			if r.Checked {
+				n = b.disk.ReadUnchecked(r.Shard, p, off)
+			} else {
+				n = b.disk.Read(r.Shard, p, off)
+			}
 		}
 		if n == 0 {
 			if found == nil {

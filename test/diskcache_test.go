@@ -99,10 +99,17 @@ func TestTheDiskCacheTellsObjectsAndVersionsApart(t *testing.T) {
 }
 
 func TestADamagedDiskCacheGivesRightBytes(t *testing.T) {
-	dir, cacheDir := generate(t, largerSpec), t.TempDir() // no index, whose checksums would help
-	s := serve(t, dir)
+	t.Run("by its own checksums", func(t *testing.T) {
+		equal(t, "warnings", strings.Count(damageDiskCache(t, generate(t, largerSpec)), "in the disk cache is damaged"), 1)
+	})
+	t.Run("by those of the index", func(t *testing.T) { damageDiskCache(t, generateIndexed(t, largerSpec)) })
+}
+
+// damageDiskCache returns the log of the mount that met the damage.
+func damageDiskCache(t *testing.T, dir string) (log string) {
+	s, cacheDir := serve(t, dir), t.TempDir()
 	args := []string{"--cache-dir", cacheDir, "--memory", "4MiB", s.URL + largerShards}
-	mount(t, args...).unmount()
+	preloaded(t, args...).unmount()
 	paths, _ := segments(cacheDir)
 	first := readFile(t, paths[0])
 	for i, damage := range []func(data []byte) []byte{
@@ -121,11 +128,14 @@ func TestADamagedDiskCacheGivesRightBytes(t *testing.T) {
 
 	m := mount(t, args...)
 	readEpoch(t, m.path("files"), largerSpec, seeded(0).Perm(largerSpec.Files), 4)
-	equal(t, "warnings", strings.Count(m.log(), "in the disk cache is damaged"), 1)
+	equal(t, "read errors", m.stats().ReadErrors, 0)
+	log = m.log()
 	m.unmount()
+	preloaded(t, args...).unmount()
 	s.Sent()
 	readEpoch(t, mount(t, args...).path("files"), largerSpec, inOrder(largerSpec.Files), 1)
 	equal(t, "bytes fetched once it is repaired", sentBytes(s), 0)
+	return log
 }
 
 func TestTheDiskCacheSurvivesKill9(t *testing.T) {

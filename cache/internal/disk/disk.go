@@ -223,6 +223,12 @@ func (t *Tier) Read(shard int, p []byte, off int64) int {
 	return n
 }
 
+// ReadUnchecked is Read for a caller that has checksums of its own, and calls
+// Forget if the bytes fail them. It saves a checksum and a copy.
+func (t *Tier) ReadUnchecked(shard int, p []byte, off int64) int {
+	return t.segment(shard, off).readUnchecked(p, off)
+}
+
 // Has reports whether a range within one segment has been stored.
 func (t *Tier) Has(shard int, off, n int64) bool { return t.segment(shard, off).has(off, n) }
 

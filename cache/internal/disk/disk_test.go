@@ -50,6 +50,10 @@ func TestReadsGiveWhatWasWrittenOrNothing(t *testing.T) {
 				if n := tier.Read(0, p, off); !bytes.Equal(p[:n], data[off:max(off, min(end, page*pageSize))]) {
 					t.Fatalf("seed %d: %d of the bytes from %d to %d; page %d is the first to be absent", seed, n, off, end, page)
 				}
+				// The checked read has made a damaged page absent.
+				if n := tier.ReadUnchecked(0, p, off); !bytes.Equal(p[:n], data[off:max(off, min(end, page*pageSize))]) {
+					t.Fatalf("seed %d: %d of the unchecked bytes from %d to %d", seed, n, off, end)
+				}
 			}
 		}
 		tier.Close()

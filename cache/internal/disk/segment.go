@@ -138,6 +138,18 @@ func (s segment) read(p []byte, off int64) (n int, damaged bool) {
 	return n, damaged
 }
 
+// readUnchecked stops at the first page that is absent.
+func (s segment) readUnchecked(p []byte, off int64) (n int) {
+	first, count := s.span(off, int64(len(p)))
+	s.with(unix.O_RDONLY, func(fd int) {
+		present := min((first+int64(len(s.sums(fd, first, count)))/sumSize)*pageSize, s.size) - (off - s.start)
+		if present > 0 {
+			n, _ = unix.Pread(fd, p[:min(int64(len(p)), present)], off-s.start)
+		}
+	})
+	return max(n, 0)
+}
+
 func (s segment) write(off int64, data []byte) error {
 	fd, err := s.open(unix.O_WRONLY)
 	if err != nil {
