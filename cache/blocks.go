@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -116,9 +115,7 @@ func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure err
 	case failure != nil && (patience <= 0 || !errors.Is(failure, source.ErrOutage)):
 		return failure
 	}
-	stream := b.shards.sources[r.Shard].Range(b.ctx, off, off+int64(len(p)), max(patience, retryPatience(w.patience)))
-	defer stream.Close()
-	_, err := io.ReadFull(stream, p)
+	err := b.shards.read(b.ctx, r.Shard, p, off, max(patience, retryPatience(w.patience)))
 	if err == nil {
 		b.changed[r.Shard].Store(false) // a server may have sent another file by mistake
 	}

@@ -23,8 +23,8 @@ func (c *Cache) ReadCached(shard int, p []byte, off int64) error {
 	}
 	for len(p) > 0 {
 		n := 0
-		if found := b.memory.find(b.shards.around(shard, off, blockSize), false); found != nil && found.isDone() && found.err == nil {
-			n = copy(p, found.data[off-found.off:])
+		if data := b.memory.held(b.shards.around(shard, off, blockSize)); data != nil {
+			n = copy(p, data[off%blockSize:])
 		} else if b.disk != nil {
 			n = b.disk.Read(shard, p, off)
 		}

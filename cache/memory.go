@@ -83,6 +83,14 @@ func (m *memoryTier) find(p piece, wanted bool) *block {
 	return m.findLocked(p, wanted)
 }
 
+// held returns the bytes of a block that has arrived, or nil. It never waits.
+func (m *memoryTier) held(p piece) []byte {
+	if b := m.find(p, false); b != nil && b.isDone() {
+		return b.data
+	}
+	return nil
+}
+
 func (m *memoryTier) findLocked(p piece, wanted bool) *block {
 	if b := m.stage[p]; b != nil {
 		if b.wanted = b.wanted || wanted; b.in != nil {

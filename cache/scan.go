@@ -73,8 +73,8 @@ func (s *blockScanner) block(want piece) ([]byte, error) {
 	if slot.piece == want {
 		return data, nil
 	}
-	if found := b.memory.find(want, false); found != nil && found.isDone() && found.err == nil {
-		return found.data, nil
+	if held := b.memory.held(want); held != nil {
+		return held, nil
 	}
 	slot.piece = piece{}
 	var err error
@@ -82,9 +82,7 @@ func (s *blockScanner) block(want piece) ([]byte, error) {
 	case b.disk != nil && b.disk.Read(want.shard, data, want.off) == len(data):
 	case want.off < s.pos && b.shards.sources[s.shard].Seeks():
 		// A look back is no reason to stream the rest of the shard again.
-		stream := b.shards.sources[s.shard].Range(s.ctx, want.off, want.end(), b.timeout)
-		defer stream.Close()
-		_, err = io.ReadFull(stream, data)
+		err = b.shards.read(s.ctx, want.shard, data, want.off, b.timeout)
 	default:
 		err = s.read(want, slot.buf)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"sort"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -66,6 +68,14 @@ func (s *shards) size() int64 { return s.bases[len(s.sources)] }
 func (s *shards) file(shard int) *source.File {
 	f, _ := s.sources[shard].(*source.File)
 	return f
+}
+
+// read fills p from the source with one request.
+func (s *shards) read(ctx context.Context, shard int, p []byte, off int64, patience time.Duration) error {
+	stream := s.sources[shard].Range(ctx, off, off+int64(len(p)), patience)
+	defer stream.Close()
+	_, err := io.ReadFull(stream, p)
+	return err
 }
 
 // Warm and Drop steer the page cache for shards that are all files.

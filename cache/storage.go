@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"net/http"
 	"time"
 
 	"shardfs/cache/internal/source"
@@ -24,19 +23,8 @@ func ParseURL(text string) (Location, error) { return source.ParseURL(text) }
 // DefaultTimeout is how long an outage is waited out unless Access says otherwise.
 const DefaultTimeout = 5 * time.Minute
 
-// Access says how to reach remote storage. Zero values choose the defaults.
-type Access struct {
-	// Header returns what is sent to the hosts of http and https locations. It
-	// is called at first use, and if Renewable after every 401.
-	Header    func() (http.Header, error)
-	Renewable bool
-
-	Endpoint  string // of an S3 service other than the one that AWS's settings name
-	Anonymous bool   // S3 requests are not signed
-
-	// Timeout is how long a read waits out an outage.
-	Timeout time.Duration
-}
+// Access says how to reach remote storage. A zero Timeout is DefaultTimeout.
+type Access = source.Config
 
 // Storage reaches shards and the files beside them, wherever they are. An error
 // is fs.ErrNotExist or fs.ErrPermission where a server's answer means so.
@@ -47,10 +35,8 @@ type Storage struct {
 
 // NewStorage makes no request.
 func NewStorage(a Access, log *slog.Logger) *Storage {
-	return &Storage{log: log, client: source.NewClient(source.Config{
-		Header: a.Header, Renewable: a.Renewable, Endpoint: a.Endpoint, Anonymous: a.Anonymous,
-		Timeout: cmp.Or(a.Timeout, DefaultTimeout), Log: log,
-	})}
+	a.Timeout = cmp.Or(a.Timeout, DefaultTimeout)
+	return &Storage{client: source.NewClient(a, log), log: log}
 }
 
 // List returns the objects whose s3:// URLs start as prefix does.

@@ -20,8 +20,8 @@ import (
 	"shardfs/index"
 )
 
-// sidecars reads the files that stand beside shards, each once, wherever they are. It serves the opening
-// of one dataset, and is safe for concurrent use.
+// sidecars reads the files that stand beside shards, each once, wherever they
+// are. It serves the opening of one dataset, and is safe for concurrent use.
 type sidecars struct {
 	ctx     context.Context
 	cfg     Config

@@ -58,13 +58,12 @@ type Config struct {
 
 	// Timeout is how long an outage is waited out.
 	Timeout time.Duration
-
-	Log *slog.Logger
 }
 
 // A Client opens sources, and owns their descriptors and connections.
 type Client struct {
 	cfg  Config
+	log  *slog.Logger
 	pool *pool
 	web  *web
 	s3   *s3Service
@@ -75,7 +74,7 @@ type Client struct {
 
 // NewClient returns a client that takes three quarters of the process's
 // descriptors at most, if its sources are on one host.
-func NewClient(cfg Config) *Client {
+func NewClient(cfg Config, log *slog.Logger) *Client {
 	limit := unix.Rlimit{Cur: 256}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the guess stands if this fails
 	connections := int(max(min(limit.Cur/4, 256), 1))
@@ -91,7 +90,7 @@ func NewClient(cfg Config) *Client {
 		t.DialContext, t.TLSHandshakeTimeout = (&net.Dialer{Timeout: wait}).DialContext, wait
 	}
 	return &Client{
-		cfg: cfg, pool: newPool(int(max(min(limit.Cur/2, 16384), 1))),
+		cfg: cfg, log: log, pool: newPool(int(max(min(limit.Cur/2, 16384), 1))),
 		web: newWeb(cfg, tune), s3: newS3Service(cfg, tune), hosts: map[string]*host{},
 	}
 }
@@ -152,7 +151,7 @@ func (c *Client) host(l Location) *host {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hosts[l.origin] == nil {
-		c.hosts[l.origin] = &host{name: l.origin, timeout: c.cfg.Timeout, log: c.cfg.Log}
+		c.hosts[l.origin] = &host{name: l.origin, timeout: c.cfg.Timeout, log: c.log}
 	}
 	return c.hosts[l.origin]
 }

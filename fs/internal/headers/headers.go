@@ -5,7 +5,6 @@ package headers
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -74,15 +73,11 @@ func Loader(args []string) (load func() (http.Header, error), renewable bool, er
 // daemon has detached.
 func canReread(path string) bool {
 	info, err := os.Stat(path)
-	dir := filepath.Dir(path)
-	return err == nil && info.Mode().IsRegular() && dir != "/dev" && dir != "/dev/fd" && dir != "/proc/self/fd"
+	return err == nil && info.Mode().IsRegular() && !textfile.IsDescriptor(path)
 }
 
 func addFile(h http.Header, path string) error {
 	text, err := textfile.Read(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if err != nil {
 		return fmt.Errorf("header file %s: %w", path, err)
 	}

@@ -1,9 +1,7 @@
 package shardset
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,14 +13,11 @@ import (
 // addList takes a file with one path or pattern on each line.
 func (r *resolver) addList(list string) error {
 	text, err := textfile.Read(list)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if err != nil {
 		return fmt.Errorf("list %s: %w", list, err)
 	}
 	dir := filepath.Dir(list)
-	if dir == "/dev" || dir == "/dev/fd" || dir == "/proc/self/fd" {
+	if textfile.IsDescriptor(list) {
 		dir, _ = os.Getwd() // a pipe has no directory of its own
 	}
 

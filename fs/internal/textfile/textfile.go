@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -15,14 +16,25 @@ import (
 
 const maxSize = 1 << 30
 
-// Read returns a file's text, with every line ended by "\n" alone.
-func Read(path string) (string, error) {
+// Read returns a file's text, with every line ended by "\n" alone. An error does
+// not name the file, since the caller's message says what it is for as well.
+func Read(path string) (text string, err error) {
 	f, err := os.Open(path)
-	if err != nil {
-		return "", err
+	if err == nil {
+		defer f.Close()
+		text, err = ReadFrom(f)
 	}
-	defer f.Close()
-	return ReadFrom(f)
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return text, err
+}
+
+// IsDescriptor reports whether an absolute path names one of the process's
+// descriptors, as /dev/stdin and a shell's <(...) do.
+func IsDescriptor(path string) bool {
+	dir := filepath.Dir(path)
+	return dir == "/dev" || dir == "/dev/fd" || dir == "/proc/self/fd"
 }
 
 // ReadFrom is Read for a file that is open.
