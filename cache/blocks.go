@@ -3,23 +3,27 @@ package cache
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"shardfs/cache/internal/codec"
 	"shardfs/cache/internal/disk"
 	"shardfs/cache/internal/policy"
 	"shardfs/cache/internal/source"
 )
 
 // blockSize is the unit that is cached.
-const blockSize = 256 << 10
+const blockSize = codec.BlockSize
 
 // blocks reads shards through blocks that it keeps in memory and on disk. This
 // file decides what a read or the prefetcher fetches; flight.go fetches it.
 type blocks struct {
 	ctx     context.Context // ends every fetch
+	cfg     Config
+	log     *slog.Logger
 	shards  *shards
 	timeout time.Duration
 	memory  *memoryTier
@@ -33,6 +37,11 @@ type blocks struct {
 	// hit on almost none. It is at the end because the disk tier fills from the start.
 	keptFrom int64
 
+	// These are set if a shard is compressed.
+	budget   *codec.Budget
+	decoders int // that can work at once
+	noRoom   sync.Once
+
 	changed     []atomic.Bool // shards that no block can be fetched from any more
 	fillFetches atomic.Int32
 	timedOut    timeouts
@@ -45,17 +54,22 @@ func newBlocks(ctx context.Context, s *shards, cfg Config, storage *Storage) (*b
 	if err != nil {
 		return nil, err
 	}
-	b := &blocks{
-		ctx: ctx, shards: s, timeout: storage.client.Timeout(), memory: memory, disk: openDisk(s, cfg, storage.log),
-		changed: make([]atomic.Bool, len(s.sources)),
+	b := &blocks{ctx: ctx, cfg: cfg, log: storage.log, shards: s, timeout: storage.client.Timeout(), memory: memory, warming: make(chan struct{}, 4)}
+	return b, nil
+}
+
+// arranged works out what depends on which sources there are.
+func (b *blocks) arranged() {
+	b.changed, b.keptFrom = make([]atomic.Bool, len(b.shards.sources)), 0
+	if b.shards.bytes > b.memory.stageLimit+b.memory.keptLimit-2*blockSize {
+		b.keptFrom = max(b.shards.end-b.memory.keptLimit, 0)
 	}
-	if s.bytes > cfg.Memory-2*blockSize {
-		b.keptFrom = max(s.size()-memory.keptLimit, 0)
+	if b.pages != nil {
+		b.pages.close()
 	}
 	if b.disk != nil {
-		b.pages, b.warming = newSteering(s, b.disk), make(chan struct{}, 4)
+		b.pages = newSteering(b.shards, b.disk)
 	}
-	return b, nil
 }
 
 func (b *blocks) read(r Request, p []byte, a policy.Advice) (err error) {
@@ -112,6 +126,7 @@ func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure err
 	switch {
 	case r.Optional && patience <= 0:
 		return errSlow
+	case errors.Is(failure, codec.ErrMismatch) && !b.shards.sources[r.Shard].(*decoded).distrusted.Swap(true):
 	case failure != nil && (patience <= 0 || !errors.Is(failure, source.ErrOutage)):
 		return failure
 	}
@@ -208,7 +223,8 @@ func (b *blocks) onDisk(p piece) bool { return b.disk != nil && b.disk.Has(p.sha
 func (b *blocks) admits(p piece) bool { return b.disk != nil && b.disk.Admits(p.shard, p.off) }
 
 func (b *blocks) keepsInMemory(p piece) bool {
-	return b.shards.bases[p.shard]+p.off-p.off%blockSize >= b.keptFrom
+	at := b.shards.bases[p.shard] + p.off - p.off%blockSize
+	return b.keptFrom <= at && at < b.shards.end
 }
 
 // forget drops all that a read could take its bytes from.
@@ -305,15 +321,17 @@ const maxFetches = 32
 // limits leaves the stage room for demand reads, and for what has just been read.
 func (b *blocks) limits() limits {
 	l := limits{window: b.memory.stageLimit / 3, aheadAtOnce: 4, fillAtOnce: 1}
+	most := int(min(max(b.memory.stageLimit/2/pieceSize, 1), maxFetches))
 	if slices.Contains(b.shards.far, true) {
-		l.aheadAtOnce = int(min(max(b.memory.stageLimit/2/pieceSize, 1), maxFetches))
-		l.fillAtOnce = l.aheadAtOnce
+		l.aheadAtOnce, l.fillAtOnce = most, most
+	} else if b.decoders > 0 {
+		l.aheadAtOnce, l.fillAtOnce = min(max(b.decoders, 4), most), min(b.decoders, most)
 	}
 	return l
 }
 
 func (b *blocks) room() int64 {
-	room := b.shards.size() - b.keptFrom
+	room := b.shards.end - b.keptFrom
 	if b.disk != nil {
 		room += b.disk.Bound()
 	}
@@ -331,7 +349,7 @@ func (b *blocks) diskBytes() int64 {
 
 func (b *blocks) close() {
 	b.flying.Wait()
-	b.passes.close()
+	b.passes.closeIdle()
 	b.memory.close()
 	if b.disk != nil {
 		b.pages.close()

@@ -6,8 +6,8 @@ package cache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"os"
 	"slices"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"shardfs/cache/internal/codec"
 	"shardfs/cache/internal/policy"
 	"shardfs/cache/internal/sysmem"
 )
@@ -25,7 +26,7 @@ type ReadPath string
 
 // The read paths.
 const (
-	Auto   ReadPath = "auto"   // Direct, unless a shard is at a URL or on a network filesystem
+	Auto   ReadPath = "auto"   // Direct, unless a shard is compressed, at a URL or on a network filesystem
 	Direct ReadPath = "direct" // through the kernel's page cache, with no copy in the daemon
 	Blocks ReadPath = "blocks" // through blocks held in the daemon and on disk
 )
@@ -42,7 +43,7 @@ func DefaultMemory() int64 {
 func AvailableMemory() int64 { return sysmem.Available(os.DirFS("/")) }
 
 // AutoSize as Config.DiskSize takes half of the room that the disk tier could
-// have, and stores only shards that are read across a network.
+// have, and stores only shards that are compressed or read across a network.
 const AutoSize = -1
 
 // Config holds a cache's settings.
@@ -57,25 +58,44 @@ type Config struct {
 
 	// Label is what ListStored calls these shards.
 	Label string
+
+	// Missing, if set, is told of each file that is not there, which is then no error.
+	Missing func(i int, err error)
 }
 
-// A Cache reads a fixed list of shards, each at the version it had when the
-// cache was opened. It is safe for concurrent use.
+// A Cache reads the shards in a fixed list of files, each at the version it had
+// when the cache was opened. It is safe for concurrent use.
 type Cache struct {
+	ctx        context.Context
+	cancel     context.CancelFunc
+	cfg        Config
+	storage    *Storage
+	scanBudget *codec.Budget
+
+	// Arrange changes these.
 	shards   *shards
+	places   []shardPlaces
 	path     readPath
 	pathName ReadPath
-	prefetch *prefetcher
-	roomy    bool // shards are remote, and fit the page cache twice over
-	log      *slog.Logger
-	cancel   context.CancelFunc
+	overhead int64
 
-	mu      sync.Mutex
-	policy  *policy.Policy
-	pattern atomic.Uint32
+	// The first read starts these.
+	started  sync.Once
+	prefetch *prefetcher
+	roomy    atomic.Bool // shards are remote, and fit the page cache twice over
+
+	mu             sync.Mutex
+	members, files watch
+	pattern        atomic.Uint32
 
 	run, longRun int64 // bytes read in order since the last shuffle; how many count as streaming
 	streaming    atomic.Bool
+}
+
+// A watch follows the reads in one lane.
+type watch struct {
+	lane   *lane
+	policy *policy.Policy
 }
 
 // A readPath is a way of reading shards, and of getting ready to.
@@ -90,6 +110,9 @@ type readPath interface {
 
 	limits() limits
 
+	// arranged is called when the shards' lane has changed.
+	arranged()
+
 	// room is how many bytes a fill can keep.
 	room() int64
 
@@ -103,30 +126,44 @@ type limits struct {
 	aheadAtOnce, fillAtOnce int   // pieces
 }
 
-// Open fixes the version of the shard at each location. ctx is for this call only.
+var errNotDirect = errors.New("the direct read path is only for files that are not compressed; use --read-path auto")
+
+// Open fixes the version of the file at each location. ctx is for this call only.
 func Open(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*Cache, error) {
 	if cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory()); cfg.Memory < MinMemory {
 		return nil, fmt.Errorf("the memory bound must be at least %d bytes", MinMemory)
 	}
 	if i := slices.IndexFunc(locations, func(l Location) bool { return !l.IsLocal() }); i >= 0 && cfg.Path == Direct {
-		return nil, fmt.Errorf("shard %s: the direct read path is only for files; use --read-path auto", locations[i])
+		return nil, fmt.Errorf("shard %s: %w", locations[i], errNotDirect)
 	}
-	s, err := openShards(ctx, storage.client, locations)
+	s, err := openShards(ctx, storage.client, locations, cfg.Missing)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{shards: s, pathName: cmp.Or(cfg.Path, Auto), log: storage.log, longRun: math.MaxInt64}
+	c := &Cache{
+		cfg: cfg, storage: storage, scanBudget: codec.NewBudget(decodingMemory(cfg.Memory)),
+		shards: s, files: watch{lane: s.lane}, pathName: cmp.Or(cfg.Path, Auto), longRun: math.MaxInt64,
+	}
+	for i, src := range s.sources {
+		whole := place{i, Span{0, src.Size()}}
+		c.places = append(c.places, shardPlaces{whole, whole})
+	}
 	if c.pathName == Auto {
 		if c.pathName = Direct; slices.Contains(s.far, true) {
 			c.pathName = Blocks
 		}
 	}
-	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	switch c.pathName {
 	case Direct:
 		c.path = newDirect(s)
 	case Blocks:
-		c.path, err = newBlocks(ctx, s, cfg, storage)
+		var b *blocks
+		if b, err = newBlocks(c.ctx, s, cfg, storage); err == nil {
+			b.reopenDisk()
+			b.arranged()
+			c.path = b
+		}
 	default:
 		err = fmt.Errorf("unknown read path %q", cfg.Path)
 	}
@@ -134,23 +171,31 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 		c.cancel()
 		return nil, err
 	}
-	remote, available := c.pathName == Blocks && slices.Contains(s.far, true), AvailableMemory()
-	c.roomy = remote && s.bytes <= available/2
+	return c, nil
+}
+
+func (c *Cache) start() {
+	s, available := c.shards, AvailableMemory()
+	remote := c.pathName == Blocks && slices.Contains(s.far, true)
+	compressed := len(s.sources) > len(c.files.lane.sources)
+	c.roomy.Store(remote && !compressed && s.bytes <= available/2)
 	if s.bytes > available {
 		c.longRun = available / 16 // a short one may be a validation set, which is read again and again
 	}
-	c.policy = policy.New(s.size(), c.path.limits().window)
-	c.prefetch = startPrefetcher(ctx, s, c.path, func() {
+	c.members = watch{s.lane, policy.New(s.end, c.path.limits().window)}
+	c.files.policy = policy.New(c.files.lane.end, c.path.limits().window)
+	c.prefetch = startPrefetcher(c.ctx, s, c.path, func() {
 		if remote {
 			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or read in order")
+		} else if compressed {
+			c.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew; raise --cache-size, or read in order")
 		}
 	})
-	return c, nil
 }
 
 func (c *Cache) warnIfTooLarge(what, result string) {
 	if room := c.path.room(); c.shards.bytes > room {
-		c.log.Warn(fmt.Sprintf("%s, but the caches have room for only %s of the shards' %s, so %s",
+		c.storage.log.Warn(fmt.Sprintf("%s, but the caches have room for only %s of the shards' %s, so %s",
 			what, humanize.IBytes(uint64(room)), humanize.IBytes(uint64(c.shards.bytes)), result))
 	}
 }
@@ -158,6 +203,7 @@ func (c *Cache) warnIfTooLarge(what, result string) {
 // Preload starts filling the caches in the background, as far as they have room.
 // It must come before the first Read.
 func (c *Cache) Preload() {
+	c.started.Do(c.start)
 	result := "only that part is fetched; raise --cache-size"
 	if c.pathName == Direct {
 		result = "nothing is preloaded"
@@ -170,9 +216,9 @@ func (c *Cache) Preload() {
 			text += fmt.Sprintf(" with %s of %s cached", humanize.IBytes(uint64(held)), humanize.IBytes(uint64(c.shards.bytes)))
 		}
 		if err != nil {
-			c.log.Warn(fmt.Sprintf("%s; %v", text, err))
+			c.storage.log.Warn(fmt.Sprintf("%s; %v", text, err))
 		} else {
-			c.log.Info(text)
+			c.storage.log.Info(text)
 		}
 	})
 }
@@ -183,22 +229,25 @@ func (c *Cache) Interrupt() { c.cancel() }
 // Close stops all background work. No other call may be under way or follow.
 func (c *Cache) Close() {
 	c.cancel()
-	c.prefetch.running.Wait()
+	if c.prefetch != nil {
+		c.prefetch.running.Wait()
+	}
 	c.path.close()
 }
 
-// Size returns the size of shard i.
+// Size returns the size of file i.
 func (c *Cache) Size(i int) int64 { return c.shards.sources[i].Size() }
 
-// Version identifies the content of shard i at its location. It holds no secret.
+// Version identifies the content of file i at its location. It holds no secret.
 func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 
-// Remote reports whether shard i is fetched across a network into the tiers.
+// Remote reports whether file i is fetched across a network into the tiers.
 func (c *Cache) Remote(i int) bool { return c.shards.far[i] && c.pathName == Blocks }
 
 // A Span is the bytes of a shard from Start up to End.
 type Span struct{ Start, End int64 }
 
+func (s Span) plus(n int64) Span  { return Span{s.Start + n, s.End + n} }
 func (s Span) in(shard int) piece { return piece{shard, s.Start, s.End - s.Start} }
 
 // A Request says where a read is.
@@ -220,17 +269,29 @@ type Request struct {
 
 	// Optional says that the caller would rather fail than wait out a fault.
 	Optional bool
+
+	// Stored asks for the shard's own bytes, as a streaming loader does, and not
+	// for its content. Such reads are read ahead of, but never start a fill.
+	Stored bool
 }
 
 // Read fills p, or fails.
 func (c *Cache) Read(r Request, p []byte) error {
-	end := r.Offset + int64(len(p))
-	if r.Offset < 0 || max(end, r.Member.End, r.Sample.End) > c.Size(r.Shard) {
-		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, max(end, r.Member.End, r.Sample.End))
+	c.started.Do(c.start)
+	at, w := c.places[r.Shard].content, &c.members
+	if r.Stored {
+		at, w = c.places[r.Shard].stored, &c.files
 	}
-	base := c.shards.bases[r.Shard]
+	if end := max(r.Offset+int64(len(p)), r.Member.End, r.Sample.End); r.Offset < 0 || end > at.End-at.Start {
+		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, end)
+	}
+	r.Shard, r.Offset, r.Member, r.Sample = at.source, at.Start+r.Offset, r.Member.plus(at.Start), r.Sample.plus(at.Start)
+	base := w.lane.bases[r.Shard]
 	c.mu.Lock()
-	advice := c.policy.Observe(policy.Range{Start: base + r.Offset, End: base + end}, base+r.Member.End)
+	advice := w.policy.Observe(policy.Range{Start: base + r.Offset, End: base + r.Offset + int64(len(p))}, base+r.Member.End)
+	if r.Stored && advice.Pattern == policy.Shuffled {
+		advice.Pattern = policy.InOrder
+	}
 	if advice.InRun {
 		c.run += int64(len(p))
 	} else if advice.Pattern == policy.Shuffled {
@@ -239,7 +300,7 @@ func (c *Cache) Read(r Request, p []byte) error {
 	c.streaming.Store(c.run > c.longRun)
 	c.mu.Unlock()
 	c.pattern.Store(uint32(advice.Pattern))
-	c.prefetch.follow(advice, len(p))
+	c.prefetch.follow(w.lane, advice, len(p))
 	return c.path.read(r, p, advice)
 }
 

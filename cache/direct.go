@@ -31,6 +31,11 @@ func (d *direct) limits() limits {
 	return limits{window: d.pages.window, aheadAtOnce: 4, fillAtOnce: 1}
 }
 
+func (d *direct) arranged() {
+	d.pages.close()
+	d.pages = newSteering(d.shards, d.shards)
+}
+
 func (d *direct) room() int64        { return AvailableMemory() / 2 }
 func (d *direct) memoryBytes() int64 { return 0 }
 func (d *direct) diskBytes() int64   { return 0 }

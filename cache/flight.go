@@ -17,7 +17,9 @@ func (b *blocks) fly(run []*block, patience time.Duration, ifStored fate) (err e
 			b.changed[shard].Store(true)
 		}
 		for _, left := range run {
-			b.memory.fail(left, err)
+			if left != nil {
+				b.memory.fail(left, err)
+			}
 		}
 	}()
 	src := b.shards.sources[shard]
@@ -29,13 +31,11 @@ func (b *blocks) fly(run []*block, patience time.Duration, ifStored fate) (err e
 	for i, next := range run {
 		data := make([]byte, next.size)
 		if _, err := io.ReadFull(stream, data); err != nil {
-			run = run[i:]
 			return err
 		}
 		b.land(next, data, ifStored)
 		run[i] = nil // its memory is no longer ours to hold
 	}
-	run = nil
 	return nil
 }
 

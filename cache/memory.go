@@ -73,6 +73,12 @@ func newMemoryTier(memory int64) (*memoryTier, error) {
 	return m, err
 }
 
+// yield gives up memory for another use, but at most half of what ristretto has.
+func (m *memoryTier) yield(bytes int64) {
+	m.keptLimit -= min(bytes, m.keptLimit/2)
+	m.kept.UpdateMaxCost(m.keptLimit)
+}
+
 func (p piece) key() uint64 { return uint64(p.shard)<<40 | uint64(p.off/blockSize) }
 
 // find returns a block that is held or on its way, or nil. wanted says that a

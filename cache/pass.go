@@ -9,15 +9,16 @@ import (
 	"time"
 )
 
-// A pass reads one shard from front to back over one connection, and lets the
-// tiers keep what goes by. A scan is one. So is all reading from a source that
-// cannot seek.
+// A pass reads a source from front to back, over one connection or with one
+// decoder, and lets the tiers keep what goes by. A scan is one. So is all reading
+// from a source that cannot seek.
 type pass struct {
-	blocks *blocks
-	ctx    context.Context
-	shard  int
-	stream io.ReadCloser
-	pos    int64 // of the stream
+	blocks   *blocks
+	ctx      context.Context
+	shard    int
+	until    int64 // how far reads are expected to go; the end of a block
+	stream   io.ReadCloser
+	pos, end int64 // of the stream
 
 	// offer is given each block that the stream delivers. It must copy what it keeps.
 	offer func(piece, []byte)
@@ -32,20 +33,22 @@ func (p *pass) read(want piece, buf []byte) error {
 	b, src := p.blocks, p.blocks.shards.sources[p.shard]
 	for {
 		next := b.shards.around(p.shard, p.pos, blockSize)
-		if p.stream == nil || p.pos > want.off ||
+		if p.stream == nil || p.pos > want.off || p.end <= want.off ||
 			src.Seeks() && want.off-p.pos > maxSkip && (b.onDisk(next) || !b.keepsInMemory(next) && !b.admits(next)) {
 			p.close()
-			if p.pos = 0; src.Seeks() {
-				p.pos = want.off
+			stretch, err := b.shards.stretch(p.shard, want.off)
+			if err != nil {
+				return err
 			}
-			p.stream = src.Range(p.ctx, p.pos, src.Size(), b.timeout)
+			p.pos, p.end = stretch.Start, max(stretch.End, p.until, want.end())
+			p.stream = src.Range(p.ctx, p.pos, p.end, b.timeout)
 			continue
 		}
 		if _, err := io.ReadFull(p.stream, buf[:next.size]); err != nil {
 			p.close()
 			return err
 		}
-		if p.pos = next.end(); p.pos == src.Size() {
+		if p.pos = next.end(); p.pos == p.end {
 			p.close()
 		}
 		if p.offer(next, buf[:next.size]); next == want {
@@ -61,10 +64,10 @@ func (p *pass) close() {
 	}
 }
 
-// maxParked bounds the connections that wait for their shard's next read.
+// maxParked bounds the connections and decoders that wait for their next read.
 const maxParked = 16
 
-// passes holds a pass for each shard that is being read from a source that
+// passes holds a pass for each stretch that is being read from a source that
 // cannot seek. Fetches take turns at it.
 type passes struct {
 	mu  sync.Mutex
@@ -72,7 +75,8 @@ type passes struct {
 }
 
 type sharedPass struct {
-	users int // guarded by the lock of passes
+	stretch Span
+	users   int // guarded by the lock of passes
 
 	mu sync.Mutex
 	pass
@@ -81,41 +85,90 @@ type sharedPass struct {
 }
 
 func (ps *passes) fly(b *blocks, run []*block, ifStored fate) error {
-	began, p := time.Now(), ps.acquire(b, run[0].shard)
+	began, shard := time.Now(), run[0].shard
+	stretch, err := b.shards.stretch(shard, run[0].off)
+	if err != nil {
+		return err
+	}
+	if _, ok := b.shards.sources[shard].(*decoded); ok && b.landFromDisk(run) {
+		return nil
+	}
+	p := ps.acquire(b, shard, stretch)
 	defer ps.release(p)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failedAt.After(began) {
 		return p.failure // this fetch has waited it out too
 	}
-	p.offer = func(passed piece, data []byte) {
-		if found := b.memory.find(passed, false); found == nil && b.onDisk(passed) {
-			return
-		}
-		if found, _ := b.memory.claim(passed, false); found == nil {
-			b.store(passed, data)
-		} else if !found.isDone() {
-			b.land(found, bytes.Clone(data), ifStored)
-		}
-	}
+	p.until, p.offer = run[len(run)-1].end(), func(passed piece, data []byte) { b.offer(passed, data, ifStored) }
 	buf := make([]byte, blockSize)
-	for _, next := range run {
-		if next.isDone() {
-			continue
+	for i, next := range run {
+		if !next.isDone() {
+			if err := p.read(next.piece, buf); err != nil {
+				p.failure, p.failedAt = err, time.Now()
+				return err
+			}
 		}
-		if err := p.read(next.piece, buf); err != nil {
-			p.failure, p.failedAt = err, time.Now()
-			return err
-		}
+		run[i] = nil // its memory is no longer ours to hold
+	}
+	if d, ok := b.shards.sources[shard].(*decoded); ok {
+		p.runOn(d, buf)
 	}
 	return nil
 }
 
-func (ps *passes) acquire(b *blocks, shard int) *sharedPass {
+// landFromDisk serves the blocks that a pass stored just before they were claimed,
+// and reports whether that was all of them.
+func (b *blocks) landFromDisk(run []*block) bool {
+	for _, claimed := range run {
+		if !b.onDisk(claimed.piece) {
+			continue
+		}
+		if data := make([]byte, claimed.size); b.disk.Read(claimed.shard, data, claimed.off) == len(data) && b.memory.publish(claimed, data) {
+			b.memory.settle(claimed, linger)
+		}
+	}
+	return !slices.ContainsFunc(run, func(claimed *block) bool { return !claimed.isDone() })
+}
+
+// runOn decodes the rest of a stretch into the disk tier, as far as that has room.
+// It would otherwise be decoded from its start again.
+func (p *pass) runOn(d *decoded, buf []byte) {
+	for b := p.blocks; p.stream != nil; {
+		next := b.shards.around(p.shard, p.pos, blockSize)
+		if !b.admits(next) {
+			if !d.Map.Seeks() {
+				b.warnOfNoRoom()
+			}
+			return
+		}
+		if p.read(next, buf) != nil {
+			return // the read that needs it will meet the same error
+		}
+	}
+}
+
+// offer keeps a block that a pass has come by, for whoever waits for it or may ask.
+func (b *blocks) offer(passed piece, data []byte, ifStored fate) {
+	found := b.memory.find(passed, false)
+	if found == nil {
+		if b.onDisk(passed) || b.store(passed, data) {
+			// A reader may have claimed it meanwhile, and would wait for the whole pass.
+			found = b.memory.find(passed, false)
+		} else {
+			found, _ = b.memory.claim(passed, false)
+		}
+	}
+	if found != nil && !found.isDone() {
+		b.land(found, bytes.Clone(data), ifStored)
+	}
+}
+
+func (ps *passes) acquire(b *blocks, shard int, stretch Span) *sharedPass {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	p := &sharedPass{pass: pass{blocks: b, ctx: b.ctx, shard: shard}}
-	if i := slices.IndexFunc(ps.all, func(other *sharedPass) bool { return other.shard == shard }); i >= 0 {
+	p := &sharedPass{stretch: stretch, pass: pass{blocks: b, ctx: b.ctx, shard: shard}}
+	if i := slices.IndexFunc(ps.all, func(other *sharedPass) bool { return other.shard == shard && other.stretch == stretch }); i >= 0 {
 		p = ps.all[i]
 		ps.all = slices.Delete(ps.all, i, i+1)
 	}
@@ -128,14 +181,26 @@ func (ps *passes) release(p *sharedPass) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p.users--
-	if i := slices.IndexFunc(ps.all, func(other *sharedPass) bool { return other.users == 0 }); i >= 0 && len(ps.all) > maxParked {
-		ps.all[i].close()
-		ps.all = slices.Delete(ps.all, i, i+1)
-	}
+	excess, budget := len(ps.all)-maxParked, p.blocks.budget
+	ps.closeIf(func(idle *sharedPass) bool {
+		excess--
+		return excess >= 0 || idle.stream == nil || budget != nil && budget.Short()
+	})
 }
 
-func (ps *passes) close() {
-	for _, p := range ps.all {
+func (ps *passes) closeIdle() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.closeIf(func(*sharedPass) bool { return true })
+}
+
+// closeIf asks about the idle passes, the oldest first.
+func (ps *passes) closeIf(unwanted func(*sharedPass) bool) {
+	ps.all = slices.DeleteFunc(ps.all, func(p *sharedPass) bool {
+		if p.users > 0 || !unwanted(p) {
+			return false
+		}
 		p.close()
-	}
+		return true
+	})
 }

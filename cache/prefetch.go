@@ -50,8 +50,8 @@ func startPrefetcher(ctx context.Context, s *shards, path readPath, onShuffle fu
 }
 
 // follow queues the advice on a read of n bytes. It never blocks.
-func (p *prefetcher) follow(a policy.Advice, n int) {
-	p.queue(a.Ahead)
+func (p *prefetcher) follow(l *lane, a policy.Advice, n int) {
+	p.queue(l, a.Ahead)
 	if a.Pattern != policy.Shuffled {
 		return
 	}
@@ -65,11 +65,11 @@ func (p *prefetcher) follow(a policy.Advice, n int) {
 	}
 }
 
-func (p *prefetcher) queue(r policy.Range) {
+func (p *prefetcher) queue(l *lane, r policy.Range) {
 	if r.Empty() {
 		return
 	}
-	for piece := range p.shards.pieces(r) {
+	for piece := range l.pieces(r) {
 		select {
 		case p.ahead <- piece:
 		default:
@@ -97,7 +97,7 @@ func (p *prefetcher) fillWhileShuffled(onShuffle func()) {
 			p.pause(10 * time.Millisecond)
 			continue
 		}
-		due = p.shuffled.Load() + p.shards.size()
+		due = p.shuffled.Load() + p.shards.end
 		heard := time.Now()
 		p.fill(func() bool {
 			if len(p.wake) == 0 && time.Since(heard) < fillPatience {
@@ -147,7 +147,7 @@ func (p *prefetcher) fillLocked(goOn func() bool) (failure error) {
 				}
 			}
 		}
-		for piece := range p.shards.pieces(policy.Range{End: p.shards.size()}) {
+		for piece := range p.shards.pieces(policy.Range{End: p.shards.end}) {
 			if p.ctx.Err() != nil || !goOn() {
 				break
 			}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"io"
+
+	"shardfs/cache/internal/codec"
 )
 
 // A Scanner reads one shard without teaching the read-ahead.
@@ -12,14 +14,69 @@ type Scanner interface {
 	io.Closer
 }
 
-// Scan opens shard i for a pass from front to back. A remote shard is streamed
+// Scan opens file i for a pass from front to back. A remote file is streamed
 // once, and the tiers keep what they have room for.
 func (c *Cache) Scan(ctx context.Context, i int) (Scanner, error) {
+	return c.ScanSpan(ctx, i, Span{0, c.Size(i)})
+}
+
+// ScanSpan is Scan for a part of a file. Offsets count from the part's start.
+func (c *Cache) ScanSpan(ctx context.Context, i int, span Span) (Scanner, error) {
+	var s Scanner
+	var err error
 	if c.Remote(i) {
-		return newBlockScanner(ctx, c.path.(*blocks), i), nil
+		s = newBlockScanner(ctx, c.path.(*blocks), i, span)
+	} else if s, err = c.shards.file(i).Scan(); err != nil {
+		return nil, err
 	}
-	s, err := c.shards.file(i).Scan()
-	if err != nil {
+	return partScanner{io.NewSectionReader(s, span.Start, span.End-span.Start), s}, nil
+}
+
+type partScanner struct {
+	io.ReaderAt
+	io.Closer
+}
+
+// Skim is Scan for a few small reads that lie far apart. It fetches no more.
+func (c *Cache) Skim(ctx context.Context, i int) (Scanner, error) {
+	if !c.Remote(i) {
+		return c.Scan(ctx, i)
+	}
+	whole, err := c.Scan(ctx, i)
+	return skimmer{whole, ctx, c.path.(*blocks), i}, err
+}
+
+type skimmer struct {
+	Scanner
+	ctx    context.Context
+	blocks *blocks
+	file   int
+}
+
+func (s skimmer) ReadAt(p []byte, off int64) (int, error) {
+	shards := s.blocks.shards
+	if src := shards.sources[s.file]; !src.Seeks() || off+int64(len(p)) > src.Size() {
+		return s.Scanner.ReadAt(p, off)
+	}
+	if err := shards.read(s.ctx, s.file, p, off, s.blocks.timeout); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// A Decoder yields the content of a compressed shard, and gives io.EOF only if
+// all of it is sound.
+type Decoder interface {
+	io.ReadCloser
+
+	// Map returns, after io.EOF, what it takes to read the content at any offset.
+	Map() []byte
+}
+
+// Decode returns nil if the size bytes of r are neither gzip nor zstd.
+func (c *Cache) Decode(ctx context.Context, r io.ReaderAt, size int64) (Decoder, error) {
+	s, err := codec.NewScan(ctx, r, size, c.scanBudget)
+	if s == nil {
 		return nil, err
 	}
 	return s, nil
@@ -35,10 +92,11 @@ type blockScanner struct {
 	}
 }
 
-func newBlockScanner(ctx context.Context, b *blocks, shard int) *blockScanner {
+func newBlockScanner(ctx context.Context, b *blocks, shard int, span Span) *blockScanner {
 	ctx, cancel := context.WithCancel(ctx)
 	unhook := context.AfterFunc(b.ctx, cancel)
-	return &blockScanner{release: func() { unhook(); cancel() }, pass: pass{blocks: b, ctx: ctx, shard: shard, offer: func(passed piece, data []byte) {
+	until := b.shards.around(shard, max(span.End-1, 0), blockSize).end()
+	return &blockScanner{release: func() { unhook(); cancel() }, pass: pass{blocks: b, ctx: ctx, shard: shard, until: until, offer: func(passed piece, data []byte) {
 		if b.onDisk(passed) || b.store(passed, data) || !b.keepsInMemory(passed) {
 			return
 		}

@@ -5,39 +5,40 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
-	"sort"
+	"io/fs"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"shardfs/cache/internal/policy"
 	"shardfs/cache/internal/source"
 )
 
-// shards lays the shards end to end, each from a block boundary, which gives
-// the positions that the policy works with.
+// shards holds the sources: first the files, and then the decoded content of
+// each compressed shard. Its lane is of those that members are read from.
 type shards struct {
+	*lane
 	locations []Location
 	sources   []source.Source
-	far       []bool  // a read of it crosses a network
-	bases     []int64 // one more than sources
-	bytes     int64   // in all shards
+	far       []bool // a read of it crosses a network
 	counters  source.Counters
 }
 
 // openAtOnce hides the round trip that opening a remote shard takes.
 const openAtOnce = 64
 
-func openShards(ctx context.Context, client *source.Client, locations []Location) (*shards, error) {
+func openShards(ctx context.Context, client *source.Client, locations []Location, missing func(int, error)) (*shards, error) {
 	n := len(locations)
-	s := &shards{locations: locations, sources: make([]source.Source, n), far: make([]bool, n), bases: make([]int64, n+1)}
+	s := &shards{locations: slices.Clip(locations), sources: make([]source.Source, n), far: make([]bool, n)}
 	errs := make([]error, n)
 	group, inner := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)
 	for i := 0; i < n && inner.Err() == nil; i++ {
 		group.Go(func() error {
-			s.sources[i], errs[i] = client.Open(inner, locations[i], &s.counters)
+			if s.sources[i], errs[i] = client.Open(inner, locations[i], &s.counters); missing != nil && errors.Is(errs[i], fs.ErrNotExist) {
+				s.sources[i] = source.Nothing{}
+				return nil
+			}
 			return errs[i]
 		})
 	}
@@ -46,23 +47,35 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 		return nil, err
 	}
 	for i, err := range errs {
-		if err != nil && !errors.Is(err, context.Canceled) {
+		if s.sources[i] == (source.Nothing{}) {
+			missing(i, fmt.Errorf("shard %s: %w", locations[i], err))
+		} else if err != nil && !errors.Is(err, context.Canceled) {
 			return nil, fmt.Errorf("shard %s: %w", locations[i], err)
 		}
 	}
+	order := make([]int, n)
 	for i, l := range locations {
-		s.bases[i+1] = s.bases[i] + (s.sources[i].Size()+blockSize-1)/blockSize*blockSize
-		s.bytes += s.sources[i].Size()
-		if i > 0 && l.Dir() == locations[i-1].Dir() {
+		if order[i] = i; i > 0 && l.Dir() == locations[i-1].Dir() {
 			s.far[i] = s.far[i-1]
 		} else {
 			s.far[i] = !l.IsLocal() || source.OnNetwork(l.Path())
 		}
 	}
+	s.lane = newLane(s.sources, order)
 	return s, nil
 }
 
-func (s *shards) size() int64 { return s.bases[len(s.sources)] }
+// stretch returns the part of a source that must be read from its start to get
+// to an offset, and that is then best read to its end.
+func (s *shards) stretch(shard int, off int64) (Span, error) {
+	if d, ok := s.sources[shard].(*decoded); ok {
+		return d.stretch(off)
+	}
+	if s.sources[shard].Seeks() {
+		return Span{off, off}, nil
+	}
+	return Span{0, s.sources[shard].Size()}, nil
+}
 
 // file returns a shard that is on a mounted filesystem, or nil.
 func (s *shards) file(shard int) *source.File {
@@ -97,22 +110,4 @@ const pieceSize = 2 << 20
 func (s *shards) around(shard int, off, unit int64) piece {
 	off -= off % unit
 	return piece{shard, off, min(unit, s.sources[shard].Size()-off)}
-}
-
-// pieces cuts a range of positions at the ends of shards and at multiples of
-// pieceSize within them.
-func (s *shards) pieces(r policy.Range) iter.Seq[piece] {
-	return func(yield func(piece) bool) {
-		shard := sort.Search(len(s.sources), func(i int) bool { return s.bases[i+1] > r.Start })
-		for ; shard < len(s.sources) && s.bases[shard] < r.End; shard++ {
-			end := min(r.End-s.bases[shard], s.sources[shard].Size())
-			for off := max(r.Start-s.bases[shard], 0); off < end; {
-				next := min(off-off%pieceSize+pieceSize, end)
-				if !yield(piece{shard, off, next - off}) {
-					return
-				}
-				off = next
-			}
-		}
-	}
 }

@@ -19,6 +19,7 @@ type pager interface {
 type steering struct {
 	shards *shards
 	pager  pager
+	size   int64 // of the shards; the timer must not look at those while they are arranged
 	window int64
 
 	// warmed has a slot for every piece that the page cache could hold. A piece
@@ -56,15 +57,15 @@ const (
 func newSteering(s *shards, pager pager) *steering {
 	available := AvailableMemory()
 	st := &steering{
-		shards: s, pager: pager, window: min(max(available/32, pieceSize), 32<<20),
-		warmed: make([]warmedPiece, min(s.size(), available)/pieceSize+int64(len(s.sources))),
+		shards: s, pager: pager, size: s.end, window: min(max(available/32, pieceSize), 32<<20),
+		warmed: make([]warmedPiece, min(s.end, available)/pieceSize+int64(len(s.sources))),
 	}
 	st.sizeUp()
 	return st
 }
 
 func (st *steering) sizeUp() {
-	st.fits.Store(st.shards.size() <= AvailableMemory()/2)
+	st.fits.Store(st.size <= AvailableMemory()/2)
 	st.clock.Add(1)
 	st.mu.Lock()
 	defer st.mu.Unlock()

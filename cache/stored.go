@@ -2,10 +2,8 @@ package cache
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"shardfs/cache/internal/disk"
@@ -16,29 +14,41 @@ import (
 // so the name is none that their own data could have.
 func tierDir(cacheDir string) string { return filepath.Join(cacheDir, "shardfs-blocks") }
 
-// openDisk returns nil if there is to be no disk tier, or none can be had.
-func openDisk(s *shards, cfg Config, log *slog.Logger) *disk.Tier {
-	auto := cfg.DiskSize == AutoSize
-	if cfg.Dir == "" || cfg.DiskSize == 0 || auto && !slices.Contains(s.far, true) {
-		return nil
-	}
-	if auto && source.OnNetwork(nearestExisting(tierDir(cfg.Dir))) {
-		log.Warn(fmt.Sprintf("the cache directory %s is on a network filesystem, so no shard data is kept there; "+
-			"name a local one with --cache-dir, or insist with --cache-size", cfg.Dir))
-		return nil
-	}
-	stored := make([]disk.Shard, len(s.sources))
+// reopenDisk opens the disk tier for the sources that there now are, unless there
+// is to be none or none can be had.
+func (b *blocks) reopenDisk() {
+	s, cfg, auto := b.shards, b.cfg, b.cfg.DiskSize == AutoSize
+	stored, wanted := make([]disk.Shard, len(s.sources)), false
 	for i, src := range s.sources {
-		if stored[i].Size = src.Size(); s.far[i] || !auto {
-			stored[i].ID = s.locations[i].String() + "\x00" + src.Version()
-			stored[i].Fleeting = source.IsFleeting(src)
+		d, isDecoded := src.(*decoded)
+		if stored[i].Size = src.Size(); !isDecoded && !s.far[i] && (auto || cfg.Path != Blocks) {
+			continue
+		}
+		stored[i].ID, wanted = s.locations[i].String()+"\x00"+src.Version(), true
+		if stored[i].Fleeting = source.IsFleeting(src); isDecoded {
+			stored[i].Fleeting, stored[d.stream.source].Uncounted = stored[d.stream.source].Fleeting, true
 		}
 	}
-	tier, err := disk.Open(disk.Config{Dir: tierDir(cfg.Dir), Label: cfg.Label, Shards: stored, Bound: cfg.DiskSize, Log: log})
-	if err != nil {
-		log.Warn(fmt.Sprintf("cannot keep shard data in the cache directory (%v); name another with --cache-dir", err))
+	if !wanted || cfg.Dir == "" || cfg.DiskSize == 0 {
+		return
 	}
-	return tier
+	if auto && source.OnNetwork(nearestExisting(tierDir(cfg.Dir))) {
+		b.doWithoutDisk(fmt.Sprintf("the cache directory %s is on a network filesystem, so no shard data is kept there; "+
+			"name a local one with --cache-dir, or insist with --cache-size", cfg.Dir))
+		return
+	}
+	tier, err := disk.Open(disk.Config{Dir: tierDir(cfg.Dir), Label: cfg.Label, Shards: stored, Bound: cfg.DiskSize, Log: b.log})
+	if b.disk != nil {
+		b.disk.Yield()
+	}
+	if b.disk = tier; err != nil {
+		b.doWithoutDisk(fmt.Sprintf("cannot keep shard data in the cache directory (%v); name another with --cache-dir", err))
+	}
+}
+
+func (b *blocks) doWithoutDisk(warning string) {
+	b.cfg.DiskSize = 0
+	b.log.Warn(warning)
 }
 
 func nearestExisting(path string) string {

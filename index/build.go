@@ -2,14 +2,14 @@ package index
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
-
-	"shardfs/index/internal/tarscan"
 )
 
 // A build gathers a section for each shard, from another index or from a scan,
@@ -28,6 +28,10 @@ type donor struct {
 	shard   int
 	inPart  bool
 	version uint64
+
+	borrowed bool       // file is the portable index
+	was      *shardInfo // what that says of the shard, if it does not fit
+	skipped  error      // why the shard is left out
 }
 
 func (d donor) found() bool { return d.file != nil || d.inPart }
@@ -48,7 +52,7 @@ func (b *build) findOrRun(ctx context.Context) (*file, error) {
 		return p.file, nil
 	}
 	store := store(b.cfg.CacheDir)
-	if f := store.load(store.path(b.cfg.Shards)); f != nil {
+	if f := store.load(store.path(&b.cfg)); f != nil {
 		if b.describedBy(f, func(i int) bool { return b.accepts(&f.shards[i], i) }) {
 			return f, nil
 		}
@@ -61,7 +65,7 @@ func (b *build) findOrRun(ctx context.Context) (*file, error) {
 		}
 	}()
 	if remote, _ := b.unscanned(); remote > 0 {
-		release, err := store.awaitTurn(ctx, b.cfg.Shards, b.cfg.Log)
+		release, err := store.awaitTurn(ctx, &b.cfg)
 		if err != nil {
 			return nil, err
 		}
@@ -73,13 +77,14 @@ func (b *build) findOrRun(ctx context.Context) (*file, error) {
 	return b.run(ctx)
 }
 
-// describedBy reports whether f is of exactly these shards, each of them current.
+// describedBy reports whether f is of exactly these shards, each of them current
+// and sound, and has the classes that are wanted.
 func (b *build) describedBy(f *file, current func(i int) bool) bool {
-	if len(f.shards) != len(b.cfg.Shards) {
+	if len(f.shards) != len(b.cfg.Shards) || f.recipe != b.cfg.Labels.recipe() {
 		return false
 	}
 	for i, s := range b.cfg.Shards {
-		if f.shards[i].name != s.Name || f.shards[i].stem != s.Stem || !current(i) {
+		if info := &f.shards[i]; info.name != s.Name || info.stem != s.Stem || info.outer != s.Outer || !current(i) || b.judge(info, i) != nil {
 			return false
 		}
 	}
@@ -87,7 +92,31 @@ func (b *build) describedBy(f *file, current func(i int) bool) bool {
 }
 
 func (b *build) accepts(cached *shardInfo, i int) bool {
-	return cached.version == b.donors[i].version && (cached.checked != 0 || !b.cfg.Checksums)
+	d := b.donors[i]
+	return cached.version == d.version && (cached.checked != 0 || !b.cfg.Checksums) && (cached.revision > 1 || d.borrowed) && b.serves(cached, i)
+}
+
+// serves reports whether a section has the keys and labels that are wanted.
+func (b *build) serves(info *shardInfo, i int) bool {
+	field := b.cfg.Labels.field()
+	return (info.dots == 0 || info.dots == keyDot(b.cfg.LastDot).stored()) &&
+		(info.format != recordFormat || info.stem == b.cfg.Shards[i].Stem) &&
+		(field == "" || field == info.field) && (info.revision > 1 || b.cfg.Labels.Source != "cls")
+}
+
+// judge finds the damage that shows only beside what others say of a shard.
+func (b *build) judge(info *shardInfo, i int) error {
+	now := info.summary()
+	if was := b.donors[i].was; was != nil && now.Unfinished && info.members < was.members {
+		return damage{fmt.Errorf("it is cut short: it has %d files and no end marker, and %s lists %d; copy the shard again",
+			now.Files, b.cfg.Portable.file.path, was.members)}
+	}
+	if b.cfg.Judge != nil {
+		if err := b.cfg.Judge(i, now); err != nil {
+			return damage{err}
+		}
+	}
+	return nil
 }
 
 // adopt finds donors among the cached indexes, and returns the files it uses.
@@ -124,7 +153,7 @@ func (b *build) adopt(store store) (used []*file) {
 
 func (b *build) run(ctx context.Context) (*file, error) {
 	store := store(b.cfg.CacheDir)
-	out, err := store.create(store.path(b.cfg.Shards), b.cfg.Log)
+	out, err := store.create(store.path(&b.cfg), b.cfg.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -140,11 +169,19 @@ func (b *build) run(ctx context.Context) (*file, error) {
 	}
 	c := catalog{shards: make([]shardInfo, len(b.donors))}
 	err = eachShard(ctx, len(c.shards), func(ctx context.Context, i int) error {
+		shard := b.cfg.Shards[i]
 		data, info, err := b.section(ctx, i)
-		if err != nil {
-			return fmt.Errorf("shard %s: %w", b.cfg.Shards[i].Location, err)
+		if err == nil {
+			err = b.judge(&info, i)
 		}
-		info.name, info.stem = b.cfg.Shards[i].Name, b.cfg.Shards[i].Stem
+		if err != nil {
+			err = fmt.Errorf("shard %s: %w", shard.Location, err)
+			if _, lasts := errors.AsType[damage](err); lasts && b.cfg.Skip != nil {
+				b.donors[i].skipped, err = err, nil
+			}
+			return err
+		}
+		info.name, info.stem, info.outer, info.offset = shard.Name, shard.Stem, shard.Outer, uint64(shard.Offset)
 		info.section.off, err = out.append(data)
 		c.shards[i] = info
 		return err
@@ -152,8 +189,11 @@ func (b *build) run(ctx context.Context) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.shards = slices.DeleteFunc(c.shards, func(s shardInfo) bool { return s.revision == 0 }); len(c.shards) == 0 && len(b.donors) > 0 {
+		return nil, fmt.Errorf("no shard is left to mount: %w", b.donors[0].skipped)
+	}
 	c.total()
-	if err := out.appendMerged(ctx, &c); err != nil {
+	if err := out.appendMerged(ctx, &c, b.cfg.Labels); err != nil {
 		return nil, err
 	}
 	if _, err := out.append(appendFooter(c.encode())); err != nil {
@@ -207,10 +247,7 @@ func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
 		return nil, shardInfo{}, err
 	}
 	defer r.Close()
-	s := scan{ctx: ctx, tar: tarscan.New(r, shard.Size), size: shard.Size, checksums: b.cfg.Checksums, advance: b.advance}
-	s.advance(0)
-	data, info, err := s.run()
-	info.size, info.version = uint64(shard.Size), shard.version()
+	data, info, err := scanShard(&b.cfg, shard, &input{ctx: ctx, r: r, advance: b.advance})
 	if err == nil && shard.Remote {
 		store(b.cfg.CacheDir).savePart(data, info)
 	}

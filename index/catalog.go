@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 )
@@ -13,6 +14,11 @@ type catalog struct {
 	shards   []shardInfo
 	mergedAt extent
 	notes    notes // of the merge
+
+	classesAt  extent // empty if no sample has a label
+	recipe     uint64 // of the classes
+	unlabelled uint64
+	examples   []string // of samples without a label
 
 	// Derived from shards by total.
 	bases  []base
@@ -35,11 +41,31 @@ type shardInfo struct {
 	members, dirs, samples, bytes uint64
 
 	digest  uint64
-	newest  uint64  // the latest time of a member, as stored by packTime
-	checked uint64  // 1 if the section holds checksums of the members
-	probes  [3]span // over the first member's headers, the last one's, and the end marker
+	newest  uint64 // the latest time of a member, as stored by packTime
+	checked uint64 // 1 if the section holds checksums of the members
 	notes   notes
+
+	// Of a plain tar, these cover the first member's headers, the last one's, and the
+	// end marker. Of any other shard, the first two cover its ends.
+	probes [3]span
+
+	revision uint64 // the format version that the section was written in; the rest came with 2
+	format   uint64
+	mapSize  uint64 // not 0 if it is compressed
+	dots     uint64 // the keyDot that the section depends on, or 0 if either gives it
+	streamed uint64
+	field    string // that labels were read from, besides .cls members
+	outer    string // these two place a nested shard
+	offset   uint64
 }
+
+// The formats of a shard's content.
+const (
+	tarFormat = iota
+	recordFormat
+)
+
+func (s *shardInfo) isPlainTar() bool { return s.format == tarFormat && s.mapSize == 0 }
 
 const endProbe = 2
 
@@ -49,7 +75,7 @@ type span struct{ off, size, sum uint64 }
 func (s *shardInfo) summary() Summary {
 	return Summary{
 		Files: int64(s.members), Samples: int64(s.samples), Bytes: int64(s.bytes),
-		Digest: s.digest, Unfinished: s.notes[noteUnfinished].count > 0,
+		Digest: s.digest, Unfinished: s.notes[noteUnfinished].count > 0 || s.format == recordFormat && s.mapSize == 0,
 	}
 }
 
@@ -79,6 +105,7 @@ func (c *catalog) total() {
 // One description of the catalog serves both directions.
 type coder struct {
 	data    []byte
+	version uint32
 	reading bool
 	failed  bool
 }
@@ -139,33 +166,49 @@ func (c *coder) shard(s *shardInfo) {
 		c.numbers(&s.probes[i].off, &s.probes[i].size, &s.probes[i].sum)
 	}
 	c.notes(&s.notes)
+	if c.version == 1 {
+		s.revision, s.dots = 1, firstDot.stored()
+		return
+	}
+	c.numbers(&s.revision, &s.format, &s.mapSize, &s.dots, &s.streamed)
+	c.text(&s.field)
+	c.text(&s.outer)
+	c.numbers(&s.offset)
+}
+
+// each codes a list, which it makes as it reads.
+func each[T any](c *coder, list *[]T, one func(*T)) {
+	for i, n := 0, c.length(len(*list)); i < n && !c.failed; i++ {
+		if c.reading {
+			*list = append(*list, *new(T))
+		}
+		one(&(*list)[i])
+	}
+}
+
+func (c *coder) catalog(all *catalog) {
+	c.extent(&all.mergedAt)
+	c.notes(&all.notes)
+	each(c, &all.shards, c.shard)
+	if c.version > 1 {
+		c.extent(&all.classesAt)
+		c.numbers(&all.recipe, &all.unlabelled)
+		each(c, &all.examples, c.text)
+	}
 }
 
 func (c *catalog) encode() []byte {
-	var out coder
-	out.extent(&c.mergedAt)
-	out.notes(&c.notes)
-	out.length(len(c.shards))
-	for i := range c.shards {
-		out.shard(&c.shards[i])
-	}
+	out := coder{version: formatVersion}
+	out.catalog(c)
 	return out.data
 }
 
 // decode reads a catalog whose blobs all lie within the file's first limit bytes.
-func (c *catalog) decode(data []byte, limit uint64) error {
-	in := coder{data: data, reading: true}
-	inside := func(e extent) bool { return e.off <= limit && e.size <= limit-e.off }
-	in.extent(&c.mergedAt)
-	in.notes(&c.notes)
-	ok := inside(c.mergedAt)
-	for n := in.length(0); ok && len(c.shards) < n; {
-		var s shardInfo
-		in.shard(&s)
-		c.shards = append(c.shards, s)
-		ok = !in.failed && inside(s.section)
-	}
-	if !ok || in.failed {
+func (c *catalog) decode(data []byte, version uint32, limit uint64) error {
+	in := coder{data: data, version: version, reading: true}
+	in.catalog(c)
+	outside := func(e extent) bool { return e.off > limit || e.size > limit-e.off }
+	if in.failed || outside(c.mergedAt) || outside(c.classesAt) || slices.ContainsFunc(c.shards, func(s shardInfo) bool { return outside(s.section) }) {
 		return errors.New("its catalog is malformed")
 	}
 	c.total()

@@ -13,7 +13,7 @@ func (f *file) entryAttr(dirKind nodeKind, at place, row table.Row) Attr {
 	if at.ref().role() == asDir {
 		return f.dirAttr(dirKind, at.shard(), at.ref().number())
 	}
-	return memberAttr(at.shard(), at.ref().number(), row)
+	return f.memberAttr(at.shard(), at.ref().number(), row)
 }
 
 // children yields the entries of a directory that come after a given one.
@@ -50,14 +50,14 @@ func (f *file) listShard(dir Node, after place, emit emitFunc) {
 func (f *file) lookupInSample(shard int, head uint64, name string) Attr {
 	s := f.section(shard)
 	first := s.members.Row(head)
-	if keyOf(name) != keyOf(s.name(first)) {
+	if dotOf(first).keyOf(name) != s.key(first) {
 		return Attr{}
 	}
 	r, row := s.find(first.Get(colParent), name, false)
 	if r.role() != asMember || row.Get(colFlags)&flagSample == 0 {
 		return Attr{}
 	}
-	return memberAttr(shard, r.number(), row)
+	return f.memberAttr(shard, r.number(), row)
 }
 
 // listSample reports whether it reached the end of the sample.
@@ -71,7 +71,7 @@ func (f *file) listSample(shard int, head uint64, after place, emit emitFunc) bo
 		}
 	}
 	for number, row := range s.group(from) {
-		if at := makePlace(shard, makeRef(asMember, number)); at != after && !emit(s.name(row), memberAttr(shard, number, row), at) {
+		if at := makePlace(shard, makeRef(asMember, number)); at != after && !emit(s.name(row), f.memberAttr(shard, number, row), at) {
 			return false
 		}
 	}
@@ -113,7 +113,7 @@ func (f *file) listSamples(dir Node, after place, emit emitFunc) {
 		case r.role() == asDir && flags&flagSample != 0:
 			more = emit(s.name(row), f.dirAttr(samplesDirNode, shard, r.number()), makePlace(shard, r))
 		case flags&(flagHead|flagJoined) == flagHead:
-			more = emit(keyOf(s.name(row)), f.dirAttr(sampleNode, shard, r.number()), makePlace(shard, makeRef(asSample, r.number())))
+			more = emit(s.key(row), f.dirAttr(sampleNode, shard, r.number()), makePlace(shard, makeRef(asSample, r.number())))
 		}
 		if !more {
 			return
@@ -131,12 +131,14 @@ func (f *file) part(shard int, dir uint64) part {
 
 // filesName returns the name that an entry shows with in the merged tree.
 func (f *file) filesName(at place, row table.Row) string {
-	name := f.section(at.shard()).name(row)
 	if at.ref().role() == asDir {
-		return name
+		return f.section(at.shard()).name(row)
 	}
-	r := rename(f.mergedTables().renames.Row(f.bases[at.shard()].member + at.ref().number()).Get(0))
-	return withMark(name, r.mark(f.shards[at.shard()].stem))
+	return f.section(at.shard()).markedName(row, f.filesMark(at.shard(), at.ref().number()))
+}
+
+func (f *file) filesMark(shard int, member uint64) string {
+	return rename(f.mergedTables().renames.Row(f.bases[shard].member + member).Get(0)).mark(f.shards[shard].stem)
 }
 
 func (f *file) lookupFiles(dir Node, name string) Attr {

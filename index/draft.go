@@ -3,6 +3,8 @@ package index
 import (
 	"iter"
 	"path"
+
+	"shardfs/index/internal/tarscan"
 )
 
 // A draft gathers one shard's members into samples and gives each a name of
@@ -12,7 +14,12 @@ type draft struct {
 	byPath  map[string]int32    // the newest entry of each path, as the shard names it
 	samples map[string]lastSeen // the newest sample of each key
 	sums    []uint32
+	runs    []run
+	labels  labelSet
 	notes   notes
+	limit   int // on members, and on directories
+
+	streamMap []byte
 }
 
 // An entry is a member that may show as a file.
@@ -21,39 +28,73 @@ type entry struct {
 	content
 	link *link
 
+	// witness is bytes elsewhere that must be as they were for the entry to be
+	// right: a link's own headers, or the checksum of a record.
+	witness *span
+
 	// A file outside samples is treated as a sample of one wherever that is
 	// simpler: it is its own head and has no sibling.
 	head, sibling int32
 	repeat        uint32 // in a head: which sample of its key this is, from 1
 	inSample      bool
+	dot           keyDot
 	replaced      bool
 }
 
 // content is what a link takes over from its target.
 type content struct {
 	offset, size, modTime int64
+	stored                int64 // differs from size if it is sparse or rendered
 	moreSums              uint64
+	sparse                *runRange
 	sum, headerBlocks     uint32
+	label                 labelRef
 	executable            bool
+	rendered              bool // it is the JSON of the record that is stored
 }
+
+type runRange struct{ first, count uint64 }
 
 type lastSeen struct{ head, tail int32 }
 
-func newDraft() *draft {
-	return &draft{byPath: map[string]int32{}, samples: map[string]lastSeen{}}
+// freeMembers are allowed in any shard. Each further one needs a byte of it, which
+// keeps a small compressed file from taking all memory.
+const freeMembers = 1 << 18
+
+func newDraft(shardSize int64) *draft {
+	return &draft{byPath: map[string]int32{}, samples: map[string]lastSeen{}, limit: int(min(freeMembers+shardSize, maxMembers))}
 }
 
-func (d *draft) add(e entry) {
+func (d *draft) has(p string) bool {
+	_, ok := d.byPath[p]
+	return ok
+}
+
+func (d *draft) addRuns(runs []tarscan.Run) *runRange {
+	added, storedAt := &runRange{uint64(len(d.runs)), uint64(len(runs))}, int64(0)
+	for _, r := range runs {
+		d.runs, storedAt = append(d.runs, run{r.At, r.Size, storedAt}), storedAt+r.Size
+	}
+	return added
+}
+
+func (d *draft) add(e entry) error {
+	if len(d.entries) == d.limit {
+		return tooMany(d.limit)
+	}
+	if err := checkPath(e.path); err != nil {
+		return err
+	}
 	i := int32(len(d.entries))
 	if e.link != nil {
 		e.link.earlier = d.earlierTarget(e.path, e.link)
 	}
 	previous, repeated := d.byPath[e.path]
 	d.byPath[e.path] = i
-	e.head, e.repeat, e.inSample = i, 1, inSample(e.path)
+	e.head, e.repeat = i, 1
 
 	if e.inSample {
-		key := keyPath(e.path)
+		key := e.dot.keyPath(e.path)
 		newest, known := d.samples[key]
 		switch {
 		case repeated && d.entries[previous].head == newest.head:
@@ -68,6 +109,7 @@ func (d *draft) add(e entry) {
 		d.notes.add(noteFileReplaced, quoted(e.path))
 	}
 	d.entries = append(d.entries, e)
+	return nil
 }
 
 // group yields the entries of the sample that starts at head.
@@ -81,10 +123,13 @@ func (d *draft) group(head int) iter.Seq[*entry] {
 
 // settleNames marks repeated samples, and whatever then still collides. A
 // sample is always renamed whole, so that its members keep one key.
-func (d *draft) settleNames() {
+func (d *draft) settleNames() error {
 	dirs := d.dirPaths()
+	if len(dirs) >= d.limit {
+		return tooMany(d.limit)
+	}
 	if d.notes[noteMemberRepeats].count == 0 && !d.mayCollide(dirs) {
-		return
+		return nil
 	}
 	taken := map[string]bool{}
 	for i := range d.entries {
@@ -98,25 +143,27 @@ func (d *draft) settleNames() {
 			mark = wanted + numberMark(n)
 		}
 		if mark != wanted {
-			d.notes.add(noteNameTaken, quoted(withMark(head.path, wanted)))
+			d.notes.add(noteNameTaken, quoted(head.dot.withMark(head.path, wanted)))
 		}
 		for e := range d.group(i) {
-			e.path = withMark(e.path, mark)
+			e.path = e.dot.withMark(e.path, mark)
 		}
 	}
+	return nil
 }
 
 // claim takes the names that a sample would have with this mark, if all are free.
 func (d *draft) claim(head int, mark string, dirs, taken map[string]bool) bool {
-	id := withMark(d.entries[head].path, mark)
+	dot := d.entries[head].dot
+	id := dot.withMark(d.entries[head].path, mark)
 	if d.entries[head].inSample {
-		id = keyPath(id) + "/" // no file's path looks like this
+		id = dot.keyPath(id) + "/" // no file's path looks like this
 	}
 	if taken[id] {
 		return false
 	}
 	for e := range d.group(head) {
-		p := withMark(e.path, mark)
+		p := dot.withMark(e.path, mark)
 		// In samples/, a member stands in the directory of its key.
 		if dirs[p] || e.inSample && dirs[id+path.Base(p)] {
 			return false
@@ -130,7 +177,7 @@ func (d *draft) dirPaths() map[string]bool {
 	dirs, last := map[string]bool{}, ""
 	for i := range d.entries {
 		dir, _ := splitPath(d.entries[i].path)
-		if dir == last {
+		if dir == last || len(dirs) >= d.limit {
 			continue
 		}
 		for last = dir; dir != "" && !dirs[dir]; dir, _ = splitPath(dir) {

@@ -2,6 +2,7 @@ package index
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -34,10 +35,11 @@ type laidDir struct {
 	first, last, ownSample ref
 }
 
-// encode returns the draft's section, and what the catalog says of it.
-func (d *draft) encode() ([]byte, shardInfo) {
+// encode returns the draft's section, and completes what the catalog says of it.
+func (d *draft) encode(info *shardInfo) []byte {
 	l := d.layOut()
-	info := shardInfo{members: uint64(len(l.members)), dirs: uint64(len(l.dirs)), newest: packTime(0), notes: d.notes}
+	info.members, info.dirs, info.newest, info.notes = uint64(len(l.members)), uint64(len(l.dirs)), packTime(0), d.notes
+	tars := uint64(0)
 	digest, record := xxh3.New(), []byte(nil)
 	for i := range l.members {
 		m := &l.members[i]
@@ -46,6 +48,9 @@ func (d *draft) encode() ([]byte, shardInfo) {
 		}
 		if m.flags&flagHead != 0 {
 			info.samples++
+			if strings.HasSuffix(m.path, ".tar") {
+				tars++
+			}
 		}
 		info.bytes += uint64(m.size)
 		record = binary.LittleEndian.AppendUint64(append(append(record[:0], m.path...), 0), uint64(m.size))
@@ -56,6 +61,12 @@ func (d *draft) encode() ([]byte, shardInfo) {
 		info.notes[noteEmpty].count++
 	} else if info.samples == 0 {
 		info.notes[noteNoSamples].count++
+	} else if tars > info.members/2 {
+		info.notes[noteHoldsTars].count++
+	}
+	labelAt := make([]uint64, len(d.labels.texts))
+	for i, text := range d.labels.texts {
+		labelAt[i], l.text = uint64(len(l.text)), append(l.text, text...)
 	}
 
 	var b table.Builder
@@ -64,9 +75,14 @@ func (d *draft) encode() ([]byte, shardInfo) {
 	l.slots(info.samples).write(&b)
 	b.Table(len(d.sums), 1, func(i int, row []uint64) { row[0] = uint64(d.sums[i]) })
 	b.Text(l.text)
+	b.Table(len(d.runs), 3, func(i int, row []uint64) {
+		row[0], row[1], row[2] = uint64(d.runs[i].at), uint64(d.runs[i].size), uint64(d.runs[i].storedAt)
+	})
+	b.Table(len(labelAt), 2, func(i int, row []uint64) { row[0], row[1] = labelAt[i], uint64(len(d.labels.texts[i])) })
+	b.Text(d.streamMap)
 	data, id := b.Finish()
 	info.section = extent{size: uint64(len(data)), id: id}
-	return data, info
+	return data
 }
 
 func (d *draft) layOut() *layout {
@@ -90,7 +106,7 @@ func (d *draft) layOut() *layout {
 		if m.flags&flagHead == 0 || len(l.dirs) == 1 {
 			continue
 		}
-		if dir, ok := l.byPath[keyPath(m.path)]; ok && l.dirs[dir].flags&flagSample != 0 {
+		if dir, ok := l.byPath[m.dot.keyPath(m.path)]; ok && l.dirs[dir].flags&flagSample != 0 {
 			l.dirs[dir].ownSample = makeRef(asSample, uint64(i))
 			m.flags |= flagJoined
 		}
@@ -115,10 +131,16 @@ func (l *layout) addMember(e *entry, head bool) {
 		l.text = append(l.text, target...)
 		m.flags |= flagSymlink
 	}
-	if e.executable {
-		m.flags |= flagExecutable
-	}
+	m.flags |= flagIf(e.executable, flagExecutable) | flagIf(e.dot == lastDot, flagLastDot) |
+		flagIf(e.sparse != nil, flagSparse) | flagIf(e.rendered, flagRendered)
 	l.members = append(l.members, m)
+}
+
+func flagIf(set bool, flag uint64) uint64 {
+	if set {
+		return flag
+	}
+	return 0
 }
 
 // enter puts a new entry last in its directory, which it makes if need be. The
@@ -155,7 +177,7 @@ func (l *layout) slots(samples uint64) slotSet {
 		m := &l.members[i]
 		slots.add(slotHash(m.parent, m.name, false), place(makeRef(asMember, uint64(i))))
 		if m.flags&flagHead != 0 {
-			slots.add(slotHash(m.parent, keyOf(m.name), true), place(makeRef(asSample, uint64(i))))
+			slots.add(slotHash(m.parent, m.dot.keyOf(m.name), true), place(makeRef(asSample, uint64(i))))
 		}
 	}
 	return slots
@@ -176,9 +198,16 @@ func (m *laidMember) fill(row []uint64) {
 	row[colOffset], row[colSize], row[colModTime] = uint64(m.offset), uint64(m.size), packTime(m.modTime)
 	row[colSibling] = m.siblingIn
 	row[colHeaderSize], row[colSum], row[colMoreSums] = uint64(m.headerBlocks), uint64(m.sum), m.moreSums
-	var own span
-	if m.link != nil {
-		own = m.link.headers
+	row[colLabel] = uint64(m.label)
+	clear(row[colWitnessAt : colWitnessSum+1])
+	clear(row[colStoredSize:])
+	if w := m.witness; w != nil {
+		row[colWitnessAt], row[colWitnessSize], row[colWitnessSum] = w.off, w.size, w.sum
 	}
-	row[colLinkAt], row[colLinkSize], row[colLinkSum] = own.off, own.size, own.sum
+	if m.sparse != nil || m.rendered {
+		row[colStoredSize] = uint64(m.stored)
+	}
+	if m.sparse != nil {
+		row[colFirstRun], row[colRuns] = m.sparse.first, m.sparse.count
+	}
 }

@@ -17,6 +17,10 @@ type Extent struct {
 	// Checked is set if Read compares the bytes with checksums, so that nothing
 	// else need vouch for them. Again is set once they have failed that.
 	Checked, Again bool
+
+	// Stored is set for a shard's own bytes. All other offsets are in its content,
+	// which differs from those if it is compressed.
+	Stored bool
 }
 
 // maxNeighbours bounds the work of finding a sample's extent, on either side.
@@ -24,7 +28,7 @@ const maxNeighbours = 32
 
 func bounds(row table.Row) (start, end int64) {
 	offset := int64(row.Get(colOffset))
-	return offset - int64(row.Get(colHeaderSize))*blockSize, offset + int64(row.Get(colSize))
+	return offset - int64(row.Get(colHeaderSize))*blockSize, offset + storedSize(row)
 }
 
 func (f *file) extent(n Node, row table.Row, remote bool) Extent {
@@ -43,8 +47,10 @@ func (f *file) extent(n Node, row table.Row, remote bool) Extent {
 		last++
 	}
 	start, _ := bounds(members.Row(first))
-	_, end := bounds(members.Row(last))
-	if marker := info.probes[endProbe]; last == info.members-1 && e.Checked && int64(marker.off)-end < blockSize {
+	lastStart, end := bounds(members.Row(last))
+	if footer := witness(row); info.format == recordFormat {
+		start, end = min(start, lastStart), int64(footer.off+footer.size) // the last may be all of the record
+	} else if marker := info.probes[endProbe]; last == info.members-1 && e.Checked && info.isPlainTar() && int64(marker.off)-end < blockSize {
 		end = int64(marker.off + marker.size) // Read checks it along with the last member
 	}
 	e.SampleStart, e.SampleEnd = min(start, e.Start), max(end, e.End)

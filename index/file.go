@@ -15,7 +15,7 @@ import (
 
 // An index file, cached or portable, is laid out as
 //
-//	| magic | section | section | ... | merged | catalog | footer |
+//	| magic | section | section | ... | merged | classes | catalog | footer |
 //
 // with a section for each shard. The footer is little-endian:
 //
@@ -24,7 +24,7 @@ import (
 // Only the footer and the catalog are read when the file is opened.
 const (
 	magic         = "shardfs\x00"
-	formatVersion = 1
+	formatVersion = 2
 	footerSize    = 8 + 8 + 4 + len(magic)
 )
 
@@ -38,6 +38,7 @@ type file struct {
 	// Parsed on first use.
 	sections []atomic.Pointer[section]
 	merged   atomic.Pointer[merged]
+	classes  atomic.Pointer[classes]
 }
 
 func openFile(path string) (*file, error) {
@@ -88,8 +89,9 @@ func (f *file) readCatalog() error {
 		return errNotIndex
 	}
 	footer := f.data[end:]
-	if v := binary.LittleEndian.Uint32(footer[16:]); v != formatVersion {
-		return fmt.Errorf("it has format version %d and this shardfs reads version %d", v, formatVersion)
+	version := binary.LittleEndian.Uint32(footer[16:])
+	if version < 1 || version > formatVersion {
+		return fmt.Errorf("it has format version %d and this shardfs reads up to version %d", version, formatVersion)
 	}
 	size := binary.LittleEndian.Uint64(footer)
 	if size > uint64(end) {
@@ -99,7 +101,7 @@ func (f *file) readCatalog() error {
 	if xxh3.Hash(encoded) != binary.LittleEndian.Uint64(footer[8:]) {
 		return errors.New("its catalog fails its checksum")
 	}
-	return f.decode(encoded, uint64(end))
+	return f.decode(encoded, version, uint64(end))
 }
 
 func appendFooter(encoded []byte) []byte {
@@ -132,17 +134,20 @@ func (f *file) copyBlob(e extent) (data []byte, damage error) {
 func (f *file) section(shard int) *section {
 	s := f.sections[shard].Load()
 	if s == nil {
-		s = openSection(f.blob(f.shards[shard].section))
+		s = openSection(f.blob(f.shards[shard].section), f.shards[shard].revision)
 		f.sections[shard].Store(s)
 	}
 	return s
 }
 
-func (f *file) mergedTables() *merged {
-	m := f.merged.Load()
-	if m == nil {
-		m = openMerged(f.blob(f.mergedAt))
-		f.merged.Store(m)
+func (f *file) mergedTables() *merged { return parsed(f, &f.merged, f.mergedAt, openMerged) }
+func (f *file) classTables() *classes { return parsed(f, &f.classes, f.classesAt, openClasses) }
+
+func parsed[T any](f *file, held *atomic.Pointer[T], at extent, open func(*table.Blob) *T) *T {
+	tables := held.Load()
+	if tables == nil {
+		tables = open(f.blob(at))
+		held.Store(tables)
 	}
-	return m
+	return tables
 }

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,26 @@ type Shard struct {
 	// at its word until members are read, and a scan is announced, shared between
 	// processes and resumed after an interruption.
 	Remote bool
+
+	// Outer is the name of the tar that a nested shard lies in, from byte Offset on.
+	// Location is then that tar's, a slash and a path within it.
+	Outer  string
+	Offset int64
+}
+
+// above returns the directory that names are counted from, with its slash.
+func (s Shard) above() string {
+	if i := strings.Index(s.Location, "/"+s.Outer+"/"); s.Outer != "" && i >= 0 {
+		return s.Location[:i+1]
+	}
+	return strings.TrimSuffix(s.Location, s.Name)
+}
+
+// A Decoder yields the content of a compressed shard. After io.EOF, Map returns
+// bytes that the index keeps for it and does not look into.
+type Decoder interface {
+	io.ReadCloser
+	Map() []byte
 }
 
 // A Reader reads one shard.
@@ -49,6 +70,22 @@ type Config struct {
 	// Open opens Shards[i]. Its reads must fail once the shard has changed. It
 	// is called for as long as the index is open, to repair damage.
 	Open func(ctx context.Context, i int) (Reader, error)
+
+	// Decode, if set, returns a decoder for the size bytes of r, or nil if they are
+	// not compressed.
+	Decode func(ctx context.Context, r io.ReaderAt, size int64) (Decoder, error)
+
+	// LastDot ends a key at the last dot of a file name, and not at the first.
+	LastDot bool
+
+	Labels Labels
+
+	// Judge, if set, says whether what was found in Shards[i] shows it to be damaged.
+	Judge func(i int, found Summary) error
+
+	// Skip, if set, is told of each damaged shard in turn, and the index is of the
+	// others. A shard that cannot be read is an error all the same.
+	Skip func(i int, damage error)
 
 	// CacheDir holds the cached indexes. If it is empty or cannot be written,
 	// the index is kept in memory.
@@ -70,8 +107,9 @@ type Config struct {
 
 // An Index describes a fixed list of shards. It is safe for concurrent use.
 type Index struct {
-	cfg     Config
-	current atomic.Pointer[file]
+	cfg      Config
+	current  atomic.Pointer[file]
+	rendered [7]atomic.Pointer[rendering]
 
 	mu        sync.Mutex // held during a repair
 	owned     []*file    // mapped until Close, since readers may still be in them
@@ -86,21 +124,34 @@ func Open(ctx context.Context, cfg Config) (*Index, error) {
 		return nil, fmt.Errorf("%d shards exceed the limit of %d; mount a part of them", len(cfg.Shards), maxShards)
 	}
 	b := newBuild(cfg)
-	outdated, err := b.borrow(ctx)
-	if err != nil {
+	if err := b.borrow(ctx); err != nil {
 		return nil, err
 	}
 	f, err := b.findOrRun(ctx)
 	if err != nil {
 		return nil, err
 	}
-	x := &Index{cfg: cfg}
+	b.warnIfOutdated()
+	x := &Index{cfg: b.withoutSkipped()}
 	x.use(f)
-	if err := x.checkOutdated(outdated); err != nil {
-		x.Close()
-		return nil, err
-	}
 	return x, nil
+}
+
+// withoutSkipped reports the shards that were skipped, and returns the settings
+// for a repair of the index that was built.
+func (b *build) withoutSkipped() Config {
+	cfg, kept := b.cfg, []int(nil)
+	cfg.Shards, cfg.Judge, cfg.Skip, cfg.Progress = nil, nil, nil, nil
+	for i, d := range b.donors {
+		if d.skipped != nil {
+			b.cfg.Skip(i, d.skipped)
+		} else {
+			cfg.Shards, kept = append(cfg.Shards, b.cfg.Shards[i]), append(kept, i)
+		}
+	}
+	open := cfg.Open
+	cfg.Open = func(ctx context.Context, i int) (Reader, error) { return open(ctx, kept[i]) }
+	return cfg
 }
 
 func (x *Index) use(f *file) {
@@ -127,6 +178,7 @@ type Summary struct {
 	Digest uint64
 
 	// Unfinished is set if a shard lacks a proper end marker, and so may be cut.
+	// A plain TFRecord file has none.
 	// A Total never has it.
 	Unfinished bool
 }
@@ -177,7 +229,6 @@ func (x *Index) repair(broken *file, damage error) error {
 
 func (x *Index) rebuild(broken *file) (*file, error) {
 	cfg := x.cfg
-	cfg.Progress = nil
 	b := newBuild(cfg)
 	for i := range b.donors {
 		b.donors[i] = donor{file: broken, shard: i, version: broken.shards[i].version}
@@ -187,10 +238,14 @@ func (x *Index) rebuild(broken *file) (*file, error) {
 		return nil, err
 	}
 	for i := range f.shards {
-		if f.shards[i].digest != broken.shards[i].digest {
+		if now, was := &f.shards[i], &broken.shards[i]; now.digest != was.digest || now.mapSize != was.mapSize {
 			f.close()
 			return nil, fmt.Errorf("shard %s no longer holds what was indexed; run shardfs index and mount again", cfg.Shards[i].Location)
 		}
+	}
+	if broken.classesAt.size > 0 && f.classesAt.id != broken.classesAt.id {
+		f.close()
+		return nil, errors.New("the shards no longer have the labels that were indexed; run shardfs index and mount again")
 	}
 	return f, nil
 }

@@ -13,7 +13,6 @@ type link struct {
 	target  string
 	hard    bool
 	earlier int32 // the entry that it is bound to from the start, or -1
-	headers span
 
 	// stays is set if the link leads to no member, and shows as a symlink.
 	stays bool

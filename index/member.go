@@ -15,9 +15,69 @@ var errMismatch = errors.New("it does not match its checksum in the index: the s
 	"if it was changed on purpose, run shardfs index and mount again")
 
 // Read copies a member's bytes from offset off into p, and returns how many:
-// len(p), unless the member ends first. Where the index has checksums, it
-// checks those bytes, and at offset 0 the member's headers too.
+// len(p), unless the member ends first. Where the index has checksums, it checks
+// those bytes. At the member's start or end it also checks whatever else the index
+// has relied on: its headers, and the member that its label was read from.
 func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
+	if n.kind() == storedNode {
+		return x.readShard(n.shard(), p, off, read)
+	}
+	var (
+		size, stored int64
+		flags        uint64
+		label        Node
+	)
+	err := x.read(func(f *file) {
+		row := f.section(n.shard()).members.Row(n.number())
+		size, stored, flags = int64(row.Get(colSize)), storedSize(row), row.Get(colFlags)
+		if info := &f.shards[n.shard()]; info.checked != 0 && info.format == tarFormat {
+			if role := f.roleOf(n.shard(), n.number()); role != 0 {
+				label = n + Node(role.distance())
+			}
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	p = p[:max(0, min(int64(len(p)), size-off))]
+	if len(p) == 0 && off > 0 {
+		return 0, nil
+	}
+	// The label is read where it lies, so that a run through the shard stays one.
+	if label != 0 && label < n && off == 0 {
+		err = x.checkWhole(label, read)
+	}
+	switch {
+	case err != nil:
+	case flags&flagSparse != 0:
+		err = x.readSparse(n, p, off, read)
+	case flags&flagRendered != 0:
+		err = x.readRendered(n, p, off, size, stored, read)
+	default:
+		err = x.readStored(n, p, off, read)
+	}
+	if err == nil && label > n && off+int64(len(p)) == size {
+		err = x.checkWhole(label, read)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (x *Index) readShard(i int, p []byte, off int64, read ReadFunc) (int, error) {
+	shard := x.cfg.Shards[i]
+	if p = p[:max(0, min(int64(len(p)), shard.Size-off))]; len(p) == 0 {
+		return 0, nil
+	}
+	if err := read(Extent{Shard: i, End: shard.Size, Stored: true}, p, off); err != nil {
+		return 0, fmt.Errorf("shard %s, byte %d: %w", shard.Location, off, err)
+	}
+	return len(p), nil
+}
+
+// readStored fills p from a member's data as it lies in the shard.
+func (x *Index) readStored(n Node, p []byte, off int64, read ReadFunc) error {
 	var (
 		e       Extent
 		at      int64 // of p in the shard
@@ -27,17 +87,18 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		remote  = x.cfg.Shards[n.shard()].Remote
 	)
 	err := x.read(func(f *file) {
-		s := f.section(n.shard())
+		s, info := f.section(n.shard()), &f.shards[n.shard()]
 		row := s.members.Row(n.number())
-		offset, size := int64(row.Get(colOffset)), int64(row.Get(colSize))
+		offset, size := int64(row.Get(colOffset)), storedSize(row)
 		e, at = f.extent(n, row, remote), offset+off
-		p = p[:max(0, min(int64(len(p)), size-off))]
 		apart, chunks = [2]span{}, chunks[:0] // this may be a second run, after a repair
-		if !e.Checked || len(p) == 0 && off > 0 {
+		if !e.Checked {
 			return
 		}
-		apart[0] = span{row.Get(colLinkAt), row.Get(colLinkSize), row.Get(colLinkSum)}
-		if info := &f.shards[n.shard()]; remote && off == 0 && n.number() == info.members-1 {
+		if info.format == tarFormat || off+int64(len(p)) == size {
+			apart[0] = witness(row)
+		}
+		if remote && off == 0 && n.number() == info.members-1 && info.isPlainTar() {
 			apart[1] = info.probes[endProbe] // members may have been added in the padding
 		}
 		for i := off / chunkSize; i <= max(off+int64(len(p))-1, 0)/chunkSize; i++ {
@@ -51,7 +112,7 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		}
 	})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	switch {
 	case len(chunks) > 0:
@@ -65,24 +126,39 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		}
 	}
 	if err != nil {
-		return 0, fmt.Errorf("shard %s, member %q at byte %d: %w", x.cfg.Shards[e.Shard].Location, x.pathOf(n), at, err)
+		return x.failed(n, at, err)
 	}
-	return len(p), nil
+	return nil
+}
+
+func (x *Index) failed(n Node, at int64, cause error) error {
+	var path string
+	_ = x.read(func(f *file) { // the message does without the path
+		s := f.section(n.shard())
+		path = strings.Clone(s.path(s.members.Row(n.number())))
+	})
+	return fmt.Errorf("shard %s, member %q at byte %d: %w", x.cfg.Shards[n.shard()].Location, path, at, cause)
 }
 
 var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
+// borrow returns a buffer, which goes back with scratch.Put.
+func borrow(size int64) *[]byte {
+	buf := scratch.Get().(*[]byte)
+	if int64(cap(*buf)) < size {
+		*buf = make([]byte, size+chunkSize)
+	}
+	*buf = (*buf)[:size]
+	return buf
+}
 
 // readChecked reads adjacent chunks, checks each, and fills p from shard offset off.
 // It gives them a second chance, since a cache may have kept a garbled transfer.
 func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) error {
 	start, last := chunks[0].off, chunks[len(chunks)-1]
-	size := int(last.off + last.size - start)
-	buf := scratch.Get().(*[]byte)
+	buf := borrow(int64(last.off + last.size - start))
 	defer scratch.Put(buf)
-	if cap(*buf) < size {
-		*buf = make([]byte, size+chunkSize)
-	}
-	data := (*buf)[:size]
+	data := *buf
 	if err := read(e, data, int64(start)); err != nil {
 		return err
 	}
@@ -104,11 +180,12 @@ func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) er
 
 func (s span) matches(data []byte) bool { return uint64(crc32.Checksum(data, castagnoli)) == s.sum }
 
-// pathOf returns a member's path for a message, or nothing if it cannot be had.
-func (x *Index) pathOf(n Node) (path string) {
-	_ = x.read(func(f *file) {
-		s := f.section(n.shard())
-		path = strings.Clone(s.path(s.members.Row(n.number())))
-	})
-	return path
+func (x *Index) checkWhole(n Node, read ReadFunc) error {
+	a, err := x.Stat(n)
+	if err != nil {
+		return err
+	}
+	buf := borrow(a.Size)
+	defer scratch.Put(buf)
+	return x.readStored(n, *buf, 0, read)
 }

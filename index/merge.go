@@ -57,26 +57,30 @@ type merger struct {
 	firsts, renamed slotSet
 }
 
-// merge returns the merged blob of the sections in data, which it trusts.
-func merge(ctx context.Context, c *catalog, data []byte) (blob []byte, id uint64, err error) {
+// merge names the members of the sections in data, which it trusts.
+func merge(ctx context.Context, c *catalog, data []byte) (*merger, error) {
 	end := c.bases[len(c.shards)]
-	m := merger{
+	m := &merger{
 		catalog: c, parts: make([]part, end.dir), renames: make([]uint32, end.member),
 		names: newSlotSet(end.member + end.dir), firsts: newSlotSet(end.member),
 	}
 	for i := range c.shards {
 		at := c.shards[i].section
-		m.sections = append(m.sections, openSection(table.Open(data[at.off:][:at.size], at.id).Verified()))
+		m.sections = append(m.sections, openSection(table.Open(data[at.off:][:at.size], at.id).Verified(), c.shards[i].revision))
 	}
 	// Directories go first, because they keep their names over files.
 	m.joinDirs()
 	for shard := range c.shards {
 		if err := ctx.Err(); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		m.nameMembers(shard)
 	}
+	m.firsts, m.renamed = nil, nil
+	return m, nil
+}
 
+func (m *merger) encode() (blob []byte, id uint64) {
 	var b table.Builder
 	b.Table(len(m.parts), partColumns, func(i int, row []uint64) {
 		p := m.parts[i]
@@ -85,8 +89,7 @@ func merge(ctx context.Context, c *catalog, data []byte) (blob []byte, id uint64
 	})
 	b.Table(len(m.renames), 1, func(i int, row []uint64) { row[0] = uint64(m.renames[i]) })
 	m.names.write(&b)
-	blob, id = b.Finish()
-	return blob, id, nil
+	return b.Finish()
 }
 
 func (m *merger) part(shard int, dir uint64) *part { return &m.parts[m.bases[shard].dir+dir] }
@@ -132,8 +135,8 @@ func (m *merger) markOf(at place) string {
 // holder returns what shows under a name in a merged directory, so far.
 func (m *merger) holder(dir place, name string) place {
 	return m.names.find(slotHash(uint64(dir), name, false), func(at place) bool {
-		in, _, own := m.describe(at)
-		return in == dir && withMark(own, m.markOf(at)) == name
+		in, row, own := m.describe(at)
+		return in == dir && dotOf(row).withMark(own, m.markOf(at)) == name
 	})
 }
 
@@ -151,9 +154,9 @@ func (id identity) hash() uint64 { return slotHash(uint64(id.dir), id.text, id.s
 func (m *merger) identify(head place, mark string) identity {
 	dir, row, name := m.describe(head)
 	if row.Get(colFlags)&flagSample != 0 {
-		return identity{dir, keyOf(name) + mark, true}
+		return identity{dir, dotOf(row).keyOf(name) + mark, true}
 	}
-	return identity{dir, withMark(name, mark), false}
+	return identity{dir, firstDot.withMark(name, mark), false}
 }
 
 func (m *merger) first(id identity) place {
@@ -197,7 +200,7 @@ func (m *merger) nameSample(head place) {
 
 	for number, row := range s.group(head.ref().number()) {
 		m.renames[m.bases[shard].member+number] = uint32(r)
-		m.names.add(slotHash(uint64(id.dir), withMark(s.name(row), mark), false), makePlace(shard, makeRef(asMember, number)))
+		m.names.add(slotHash(uint64(id.dir), s.markedName(row, mark), false), makePlace(shard, makeRef(asMember, number)))
 	}
 	if r != 0 {
 		if m.renamed == nil {
@@ -221,7 +224,7 @@ func (m *merger) isFree(head place, id identity, mark string) bool {
 	}
 	s := m.sections[head.shard()]
 	for _, row := range s.group(head.ref().number()) {
-		if m.holder(id.dir, withMark(s.name(row), mark)) != 0 {
+		if m.holder(id.dir, s.markedName(row, mark)) != 0 {
 			return false
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/zeebo/xxh3"
+	"shardfs/index/internal/table"
 )
 
 // Limits on paths. A name with all its marks must stay within the 1024 bytes
@@ -14,6 +14,7 @@ import (
 const (
 	maxNameSize = 512
 	maxPathSize = 4096
+	maxDepth    = 256
 	maxMarkSize = 200
 )
 
@@ -29,6 +30,9 @@ func checkPath(p string) error {
 	}
 	if len(p) > maxPathSize {
 		return fmt.Errorf("the path of member %.80q... exceeds the limit of %d bytes", p, maxPathSize)
+	}
+	if strings.Count(p, "/") > maxDepth {
+		return fmt.Errorf("the path of member %.80q... exceeds the limit of %d directories", p, maxDepth)
 	}
 	for name := range strings.SplitSeq(p, "/") {
 		if len(name) > maxNameSize {
@@ -49,31 +53,57 @@ func inSample(p string) bool {
 	top, _, _ := strings.Cut(p, "/")
 	_, name := splitPath(p)
 	hidden := p[0] == '.' || strings.Contains(p, "/.")
-	metadata := top == "__MACOSX" || len(top) >= 4 && strings.HasPrefix(top, "__") && strings.HasSuffix(top, "__")
-	return !hidden && !metadata && strings.Contains(name, ".")
+	return !hidden && top != "__MACOSX" && !isMetadata(top) && strings.Contains(name, ".")
 }
 
-// keyOf cuts a file name at the first dot that does not start it. That ends a
-// sample's key, and is where any name takes a mark.
-func keyOf(name string) string {
-	if i := strings.IndexByte(name[min(1, len(name)):], '.'); i >= 0 {
+func isMetadata(top string) bool {
+	return len(top) >= 4 && strings.HasPrefix(top, "__") && strings.HasSuffix(top, "__")
+}
+
+// A keyDot says which dot of a file name ends a sample's key, and is where the
+// name takes a mark. A dot that starts the name never does. Outside samples it is
+// always the first.
+type keyDot bool
+
+const firstDot, lastDot keyDot = false, true
+
+func dotOf(row table.Row) keyDot { return row.Get(colFlags)&flagLastDot != 0 }
+
+// stored is how the catalog says that a section depends on the choice.
+func (d keyDot) stored() uint64 {
+	if d == lastDot {
+		return 2
+	}
+	return 1
+}
+
+// keyOf cuts a file name at its dot.
+func (d keyDot) keyOf(name string) string {
+	find := strings.IndexByte
+	if d == lastDot {
+		find = strings.LastIndexByte
+	}
+	if i := find(name[min(1, len(name)):], '.'); i >= 0 {
 		return name[:i+1]
 	}
 	return name
 }
 
 // keyPath is keyOf for a whole path.
-func keyPath(p string) string {
+func (d keyDot) keyPath(p string) string {
 	_, name := splitPath(p)
-	return p[:len(p)-len(name)+len(keyOf(name))]
+	return p[:len(p)-len(name)+len(d.keyOf(name))]
 }
 
+// extension returns what follows the key and its dot.
+func (d keyDot) extension(p string) string { return p[min(len(d.keyPath(p))+1, len(p)):] }
+
 // withMark puts a mark at the end of the key of a name or path.
-func withMark(p, mark string) string {
+func (d keyDot) withMark(p, mark string) string {
 	if mark == "" {
 		return p
 	}
-	key := keyPath(p)
+	key := d.keyPath(p)
 	return key + mark + p[len(key):]
 }
 
@@ -90,7 +120,7 @@ var markEscaper = strings.NewReplacer("/", "~", ".", "_")
 // stemMark tells a shard's members from those of earlier shards.
 func stemMark(stem string) string {
 	if len(stem) > maxMarkSize {
-		stem = fmt.Sprintf("%s-%016x", strings.ToValidUTF8(stem[:maxMarkSize-17], ""), xxh3.HashString(stem))
+		stem = shorten(stem, maxMarkSize)
 	}
 	if strings.ContainsAny(stem, "/.") {
 		stem = markEscaper.Replace(stem)

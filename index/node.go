@@ -30,6 +30,9 @@ const (
 	samplesDirNode          // the same, showing the samples in it
 	sampleNode              // the directory of one sample; the row is its head
 	filesDirNode            // a merged directory; the row is its first part
+	classesNode             // the directory of classes
+	classNode               // the directory of one
+	storedNode              // a shard itself, as a file
 )
 
 func makeNode(kind nodeKind, shard int, number uint64) Node {
@@ -49,6 +52,12 @@ func ShardRoot(i int) Node { return makeNode(shardDirNode, i, 0) }
 // SamplesRoot is the root of shard i with a directory for each sample.
 func SamplesRoot(i int) Node { return makeNode(samplesDirNode, i, 0) }
 
+// ClassesRoot is the root of the tree that has a directory for each label.
+func ClassesRoot() Node { return makeNode(classesNode, 0, 0) }
+
+// ShardFile is shard i as it is stored.
+func ShardFile(i int) Node { return makeNode(storedNode, i, 0) }
+
 // Attr describes a node. The zero Attr stands for no node.
 type Attr struct {
 	Node     Node
@@ -56,13 +65,14 @@ type Attr struct {
 	Size     int64
 	ModTime  int64 // in nanoseconds since 1970
 	InSample bool  // a member that the samples trees show
+	InClass  bool  // a member that the classes tree shows
 }
 
-// dirAttr dates a directory by the newest member of its shard, or if it is
-// merged, of all shards.
+// dirAttr dates a directory by the newest member of its shard, or if it belongs to
+// none, of all shards.
 func (f *file) dirAttr(kind nodeKind, shard int, number uint64) Attr {
 	a := Attr{Node: makeNode(kind, shard, number), Mode: fs.ModeDir | 0o555, ModTime: f.newest}
-	if kind != filesDirNode {
+	if kind != filesDirNode && kind != classesNode && kind != classNode {
 		a.ModTime = unpackTime(f.shards[shard].newest)
 	}
 	return a

@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -27,8 +28,16 @@ const (
 	noteNameTaken
 	noteJoined
 	noteEmpty
+	noteHoldsTars
+	noteLabelGap
+	noteNegativeLabel
+	noteDeepSamples
+	noteSplitDirs
 	noteKinds
 )
+
+// classNotes matter only where classes are shown.
+var classNotes = []noteKind{noteLabelGap, noteNegativeLabel, noteDeepSamples, noteSplitDirs}
 
 type notes [noteKinds]note
 
@@ -64,11 +73,29 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 		"such a name gets ~2, ~3 and so on"},
 	noteJoined: {"shard has members after an end marker", "shards have members after an end marker",
 		"they are shown, as for archives joined end to end, but a shard with a zeroed stretch looks the same, so check the sample counts"},
-	noteEmpty: {"shard has no files", "shards have no files", "check that it was meant to be empty"},
+	noteEmpty:     {"shard has no files", "shards have no files", "check that it was meant to be empty"},
+	noteHoldsTars: {"shard holds tar files", "shards hold tar files", "if those are the shards, add --nested"},
+	noteLabelGap: {"gap is in the labels", "gaps are in the labels",
+		"ImageFolder numbers the classes that there are from 0, so its numbers differ from the labels after the gap"},
+	noteNegativeLabel: {"label is a negative number", "labels are negative numbers",
+		"labels are then not padded, and ImageFolder sorts them as text, so its numbers differ from them"},
+	noteDeepSamples: {"sample lies below its class's directory", "samples lie below their class's directory",
+		"for the directory that holds a sample, use --label 'regex:([^/]+)/[^/]*$'"},
+	noteSplitDirs: {"further split is in the members' paths", "further splits are in the members' paths",
+		"classes/ merges them, so read each from its directory in files/, or label only one with --label regex:EXPR and --drop-unlabelled"},
 }
 
 // Warnings returns one message for each kind of oddity that the shards have.
 func (x *Index) Warnings() []string {
+	return x.warnings(func(kind noteKind) bool { return !slices.Contains(classNotes, kind) })
+}
+
+// EndWarnings returns those of the Warnings that say that members may be missing.
+func (x *Index) EndWarnings() []string {
+	return x.warnings(func(kind noteKind) bool { return kind == noteUnfinished || kind == noteJoined || kind == noteEscapes })
+}
+
+func (x *Index) warnings(wanted func(noteKind) bool) []string {
 	f := x.current.Load()
 	var messages []string
 	for kind, words := range warnings {
@@ -84,6 +111,7 @@ func (x *Index) Warnings() []string {
 			sum.count += n.count
 		}
 		switch {
+		case !wanted(noteKind(kind)):
 		case sum.count == 1:
 			messages = append(messages, fmt.Sprintf("1 %s (%s); %s", words.one, sum.example, words.consequence))
 		case sum.count > 1:

@@ -88,22 +88,31 @@ func (o *output) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// appendMerged merges the sections written so far.
-func (o *output) appendMerged(ctx context.Context, c *catalog) error {
+// appendMerged merges the sections written so far, and sorts their samples into classes.
+func (o *output) appendMerged(ctx context.Context, c *catalog, labels Labels) error {
 	sections, err := mapFile(o.fd)
 	if err != nil {
 		return fmt.Errorf("index %s: %w", o.path, err)
 	}
 	defer unmap(sections)
-	var blob []byte
-	if damage := guard(func() { blob, c.mergedAt.id, err = merge(ctx, c, sections) }); damage != nil {
+	var merged, classes []byte
+	damage := guard(func() {
+		var m *merger
+		if m, err = merge(ctx, c, sections); err == nil {
+			merged, c.mergedAt.id = m.encode()
+			classes, c.classesAt.id, err = m.classify(ctx, labels)
+		}
+	})
+	if damage != nil {
 		return fmt.Errorf("index %s was damaged while it was written: %w", o.path, damage)
 	}
-	if err != nil {
-		return err
+	c.mergedAt.size, c.classesAt.size = uint64(len(merged)), uint64(len(classes))
+	if err == nil {
+		c.mergedAt.off, err = o.append(merged)
 	}
-	c.mergedAt.size = uint64(len(blob))
-	c.mergedAt.off, err = o.append(blob)
+	if err == nil {
+		c.classesAt.off, err = o.append(classes)
+	}
 	return err
 }
 

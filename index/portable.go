@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -34,11 +35,14 @@ func asPortable(f *file) (*Portable, error) {
 	return &Portable{f}, nil
 }
 
-// Names lists the shards that the index describes.
+// Names lists the files that the index describes: its shards, or the tars that
+// they are nested in.
 func (p *Portable) Names() []string {
-	names := make([]string, len(p.file.shards))
-	for i := range names {
-		names[i] = p.file.shards[i].name
+	names, seen := []string{}, map[string]bool{}
+	for i := range p.file.shards {
+		if name := cmp.Or(p.file.shards[i].outer, p.file.shards[i].name); !seen[name] {
+			names, seen[name] = append(names, name), true
+		}
 	}
 	return names
 }
@@ -49,19 +53,27 @@ func (p *Portable) Close() { p.file.close() }
 // match returns, for each shard, its row in the portable index or -1. When only
 // a subdirectory is mounted, the index knows the shards by longer names.
 func (p *Portable) match(shards []Shard) []int {
-	rows := map[string]int{}
-	for n := range p.file.shards {
-		rows[p.file.shards[n].name] = n
+	type address struct {
+		file   string
+		offset int64
 	}
-	above, prefix := strings.TrimSuffix(shards[0].Location, shards[0].Name), ""
-	for above != "" && !slices.ContainsFunc(shards, func(s Shard) bool { _, ok := rows[prefix+s.Name]; return ok }) {
+	rows := map[address]int{}
+	for n, s := range p.file.shards {
+		rows[address{cmp.Or(s.outer, s.name), int64(s.offset)}] = n
+	}
+	above, prefix := shards[0].above(), ""
+	find := func(s Shard) (int, bool) {
+		n, ok := rows[address{prefix + cmp.Or(s.Outer, s.Name), s.Offset}]
+		return n, ok
+	}
+	for above != "" && !slices.ContainsFunc(shards, func(s Shard) bool { _, ok := find(s); return ok }) {
 		var dir string
 		above, dir = path.Split(strings.TrimSuffix(above, "/"))
 		prefix = dir + "/" + prefix
 	}
 	matched := make([]int, len(shards))
 	for i, s := range shards {
-		n, ok := rows[prefix+s.Name]
+		n, ok := find(s)
 		if !ok {
 			n = -1
 		}
@@ -70,25 +82,21 @@ func (p *Portable) match(shards []Shard) []int {
 	return matched
 }
 
-// outdated is a shard that the portable index does not describe as it is now,
-// and what it says of it, if anything.
-type outdated struct {
-	shard int
-	was   *shardInfo
-}
-
 // borrow makes the portable index the donor of every shard that it still fits.
-func (b *build) borrow(ctx context.Context) (rest []outdated, err error) {
+func (b *build) borrow(ctx context.Context) error {
 	p := b.cfg.Portable
 	if p == nil {
-		return nil, nil
+		return nil
 	}
 	rows := p.match(b.cfg.Shards)
-	err = eachShard(ctx, len(rows), func(ctx context.Context, i int) error {
-		if rows[i] < 0 || b.cfg.Checksums {
+	return eachShard(ctx, len(rows), func(ctx context.Context, i int) error {
+		if rows[i] < 0 {
 			return nil
 		}
 		info := &p.file.shards[rows[i]]
+		if b.donors[i].was = info; b.cfg.Checksums || !b.serves(info, i) {
+			return nil
+		}
 		ok, err := b.fits(ctx, i, info)
 		if err != nil {
 			return fmt.Errorf("shard %s: %w", b.cfg.Shards[i].Location, err)
@@ -96,23 +104,15 @@ func (b *build) borrow(ctx context.Context) (rest []outdated, err error) {
 		if ok {
 			// Not the shard's own version: the section was never compared with
 			// all of it, so it must not pass for a scan once the index is gone.
-			b.donors[i] = donor{file: p.file, shard: rows[i], version: info.section.id}
+			b.donors[i] = donor{file: p.file, shard: rows[i], version: info.section.id, borrowed: true}
 		}
 		return nil
 	})
-	for i, row := range rows {
-		if row < 0 {
-			rest = append(rest, outdated{i, nil})
-		} else if b.donors[i].file == nil {
-			rest = append(rest, outdated{i, &p.file.shards[row]})
-		}
-	}
-	return rest, err
 }
 
-// fits compares a shard's size, first and last headers and end marker with the
-// index. That finds members added or dropped at the end. Of a remote shard it
-// compares the size alone, and leaves the end marker to the last member's read.
+// fits compares a shard's size and probes with the index. That finds members added
+// or dropped at the end. Of a remote shard it compares the size alone, and leaves
+// the rest to the reads of its members.
 func (b *build) fits(ctx context.Context, i int, info *shardInfo) (bool, error) {
 	if sameSize := uint64(b.cfg.Shards[i].Size) == info.size; !sameSize || b.cfg.Shards[i].Remote {
 		return sameSize, nil
@@ -134,19 +134,25 @@ func (b *build) fits(ctx context.Context, i int, info *shardInfo) (bool, error) 
 	return true, nil
 }
 
-// checkOutdated judges the shards that had to be scanned despite the portable index.
-func (x *Index) checkOutdated(shards []outdated) error {
-	for _, o := range shards {
-		if now := x.Summary(o.shard); o.was != nil && now.Unfinished && now.Files < int64(o.was.members) {
-			return fmt.Errorf("shard %s: it is cut short: it has %d files and no end marker, and %s lists %d; copy the shard again",
-				x.cfg.Shards[o.shard].Location, now.Files, x.cfg.Portable.file.path, o.was.members)
+// warnIfOutdated tells of the shards that had to be scanned despite the portable index.
+func (b *build) warnIfOutdated() {
+	if b.cfg.Portable == nil || b.cfg.Checksums {
+		return
+	}
+	var scanned []string
+	why, remedy := "is out of date", "run shardfs index again"
+	for i, d := range b.donors {
+		if d.borrowed || d.skipped != nil {
+			continue
+		}
+		if scanned = append(scanned, b.cfg.Shards[i].Name); d.was != nil && !b.serves(d.was, i) {
+			why, remedy = "has other keys or labels", "run shardfs index with this mount's shards, --label and --key-dot"
 		}
 	}
-	if len(shards) > 0 && !x.cfg.Checksums {
-		x.cfg.Log.Warn(fmt.Sprintf("%s is out of date for %d of %d shards (first: %s), which were scanned instead; run shardfs index again",
-			x.cfg.Portable.file.path, len(shards), len(x.cfg.Shards), x.cfg.Shards[shards[0].shard].Name))
+	if len(scanned) > 0 {
+		b.cfg.Log.Warn(fmt.Sprintf("%s %s for %d of %d shards (first: %s), which were scanned instead; %s",
+			b.cfg.Portable.file.path, why, len(scanned), len(b.donors), scanned[0], remedy))
 	}
-	return nil
 }
 
 // Export writes a portable index to path, whole or not at all. The index must
@@ -171,7 +177,8 @@ func (x *Index) Export(path string) error {
 }
 
 func (f *file) export(out *os.File) error {
-	c := catalog{shards: slices.Clone(f.shards), mergedAt: f.mergedAt, notes: f.notes}
+	c := f.catalog
+	c.shards = slices.Clone(f.shards)
 	var size uint64
 	var err error
 	write := func(data []byte) {
@@ -192,6 +199,7 @@ func (f *file) export(out *os.File) error {
 		move(&c.shards[i].section)
 	}
 	move(&c.mergedAt)
+	move(&c.classesAt)
 	write(appendFooter(c.encode()))
 	return err
 }

@@ -44,18 +44,18 @@ func (b *build) announce() {
 
 // awaitTurn waits until no other process scans shards of this directory. Where
 // there can be no lock, each scans for itself.
-func (s store) awaitTurn(ctx context.Context, shards []Shard, log *slog.Logger) (release func(), err error) {
+func (s store) awaitTurn(ctx context.Context, cfg *Config) (release func(), err error) {
 	if s == "" || os.MkdirAll(string(s), 0o700) != nil {
 		return func() {}, nil
 	}
-	family, _, _ := strings.Cut(filepath.Base(s.path(shards)), "-")
+	family, _, _ := strings.Cut(filepath.Base(s.path(cfg)), "-")
 	lock, err := os.OpenFile(filepath.Join(string(s), family+lockSuffix), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return func() {}, nil
 	}
 	for said := false; errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); said = true {
 		if !said {
-			log.Info("waiting for another shardfs that is indexing shards of the same directory")
+			cfg.Log.Info("waiting for another shardfs that is indexing shards of the same directory")
 		}
 		select {
 		case <-time.After(20 * time.Millisecond):

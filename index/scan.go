@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"shardfs/index/internal/tarscan"
+	"shardfs/index/internal/tfrecord"
+	"shardfs/index/internal/window"
 )
 
 const (
@@ -17,142 +19,164 @@ const (
 
 	blockSize = 512
 
-	// reportEvery is how many bytes pass between looks at the context.
+	// probeSize is how much of each end stands for a shard that is no plain tar.
+	probeSize = 4 << 10
+
+	// reportEvery is how many bytes pass between reports of progress.
 	reportEvery = 8 << 20
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	errTooMany = fmt.Errorf("it exceeds the limit of %d files or directories; pack it as several shards", maxMembers)
-)
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // A scan turns one shard into its section.
 type scan struct {
-	ctx       context.Context
-	tar       *tarscan.Scanner
-	size      int64
-	checksums bool
-	advance   func(bytes int64)
-	reported  int64
+	cfg   *Config
+	shard Shard
+	in    *input
+	draft *draft
+	info  shardInfo
 }
 
-func (s *scan) run() ([]byte, shardInfo, error) {
-	d := newDraft()
-	var first, last tarscan.Member
-	for {
-		m, err := s.tar.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err == nil {
-			err = s.take(d, m)
-		}
-		if err != nil {
-			return nil, shardInfo{}, err
-		}
-		if last = m; first.Offset == 0 {
-			first = m
-		}
-	}
-	if !s.tar.Closed() {
-		d.notes[noteUnfinished].count++
-	}
-	if s.tar.Joined() {
-		d.notes[noteJoined].count++
-	}
-	if err := d.resolveLinks(); err != nil {
-		return nil, shardInfo{}, err
-	}
-	d.settleNames()
-	data, info := d.encode()
-	if info.dirs > maxMembers {
-		return nil, shardInfo{}, errTooMany
-	}
-	s.advance(s.size - s.reported)
-	if !s.checksums {
-		return data, info, nil
-	}
-
-	info.checked = 1
-	end := s.tar.End()
-	for i, bounds := range [][2]int64{{first.Start, first.Offset}, {last.Start, last.Offset}, {end, min(end+2*blockSize, s.size)}} {
-		sum, err := s.sum(bounds[0], bounds[1])
-		if err != nil {
-			return nil, shardInfo{}, err
-		}
-		info.probes[i] = span{uint64(bounds[0]), uint64(bounds[1] - bounds[0]), uint64(sum)}
-	}
-	return data, info, nil
+// An input is a shard's bytes. It reports progress, and tells a read that failed
+// from a shard that is damaged.
+type input struct {
+	ctx      context.Context
+	r        io.ReaderAt
+	advance  func(bytes int64)
+	reported int64
+	failure  error
 }
 
-func (s *scan) take(d *draft, m tarscan.Member) error {
-	if err := s.report(m.Start); err != nil {
-		return err
+func (in *input) ReadAt(p []byte, off int64) (n int, err error) {
+	if off-in.reported >= reportEvery {
+		in.report(off)
 	}
-	p, inside := cleanPath(m.Name)
+	if err = in.ctx.Err(); err == nil {
+		n, err = in.r.ReadAt(p, off)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		in.failure = err
+	}
+	return n, err
+}
+
+func (in *input) report(off int64) {
+	in.advance(off - in.reported)
+	in.reported = off
+}
+
+// A damage is what is wrong with a shard itself, and will not pass.
+type damage struct{ error }
+
+func (d damage) Unwrap() error { return d.error }
+
+func scanShard(cfg *Config, shard Shard, in *input) ([]byte, shardInfo, error) {
+	s := &scan{cfg: cfg, shard: shard, in: in, draft: newDraft(shard.Size)}
+	s.info = shardInfo{size: uint64(shard.Size), version: shard.version(), stem: shard.Stem, revision: formatVersion, field: cfg.Labels.field()}
+	in.report(0)
+	data, err := s.run()
+	in.report(shard.Size)
+	if err != nil && in.failure == nil && in.ctx.Err() == nil {
+		err = damage{err}
+	}
+	return data, s.info, err
+}
+
+func (s *scan) run() ([]byte, error) {
+	content := window.OnFile(s.in, s.shard.Size)
+	head, err := content.Read(0, blockSize, probeSize)
+	if err != nil {
+		return nil, err
+	}
+	if s.info.probes[0], err = probe(content, 0, probeSize); err != nil {
+		return nil, err
+	}
+	// A tar or a TFRecord may start with any bytes, so their checksums count first.
+	var decoder Decoder
+	if s.cfg.Decode != nil && !tarscan.Starts(head) && !tfrecord.Starts(head) {
+		if decoder, err = s.cfg.Decode(s.in.ctx, s.in, s.shard.Size); err != nil {
+			return nil, err
+		}
+	}
+	if decoder == nil {
+		err = s.members(content)
+	} else {
+		err = s.decodedMembers(decoder)
+	}
+	if err == nil && !s.info.isPlainTar() {
+		s.info.probes[1], err = probe(content, max(s.shard.Size-probeSize, 0), probeSize)
+	}
+	if err == nil {
+		err = s.draft.resolveLinks()
+	}
+	if err == nil {
+		err = s.draft.settleNames()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !s.cfg.Checksums && s.info.format != recordFormat {
+		s.info.probes = [3]span{}
+	} else {
+		s.info.checked = 1
+	}
+	return s.draft.encode(&s.info), nil
+}
+
+func (s *scan) members(content *window.Window) error {
+	head, err := content.Read(0, blockSize, 0)
 	switch {
-	case m.Kind == tarscan.Directory:
-		return nil // directories are implied by their files
-	case m.Kind == tarscan.Special:
-		d.notes.add(noteSpecial, quoted(m.Name))
-		return nil
-	case !inside:
-		d.notes.add(noteEscapes, quoted(m.Name))
-		return nil
-	case len(d.entries) == maxMembers:
-		return errTooMany
-	}
-	if err := checkPath(p); err != nil {
+	case err != nil:
 		return err
+	case tfrecord.Starts(head) && !tarscan.Starts(head):
+		s.info.format = recordFormat
+		return s.records(tfrecord.New(content))
 	}
-	e := entry{path: p, content: content{offset: m.Offset, size: m.Size, modTime: m.ModTime, executable: m.Executable}}
-	if s.checksums {
-		if err := s.sumContent(d, m, &e.content); err != nil {
-			return err
-		}
-	}
-	if m.Kind != tarscan.File {
-		e.link = &link{target: m.Target, hard: m.Kind == tarscan.HardLink}
-		if s.checksums {
-			e.link.headers = span{uint64(m.Start), uint64(m.Offset - m.Start), uint64(e.sum)}
-		}
-	}
-	d.add(e)
-	return nil
+	return s.tar(content)
 }
 
-func (s *scan) sumContent(d *draft, m tarscan.Member, c *content) (err error) {
-	end := m.Offset + m.Size
-	c.headerBlocks = uint32((m.Offset - m.Start) / blockSize)
-	if c.sum, err = s.sum(m.Start, min(m.Offset+chunkSize, end)); err != nil {
-		return err
+func (s *scan) decodedMembers(decoder Decoder) error {
+	defer decoder.Close()
+	err := s.members(window.OnStream(decoder))
+	if err == nil {
+		s.draft.streamMap = decoder.Map()
+		s.info.mapSize = uint64(len(s.draft.streamMap))
 	}
-	if m.Size > chunkSize {
-		c.moreSums = uint64(len(d.sums))
+	return err
+}
+
+func probe(content *window.Window, off, size int64) (span, error) {
+	b, err := content.Read(off, int(size), 0)
+	return spanOf(off, b), err
+}
+
+func spanOf(off int64, data []byte) span {
+	return span{uint64(off), uint64(len(data)), uint64(crc32.Checksum(data, castagnoli))}
+}
+
+// sumChunks gives content its checksums. The first also covers the headers that
+// start at from.
+func (s *scan) sumChunks(c *content, from int64, read func(off int64, n int) ([]byte, error)) error {
+	if c.headerBlocks = uint32((c.offset - from) / blockSize); c.stored > chunkSize {
+		c.moreSums = uint64(len(s.draft.sums))
 	}
-	for off := m.Offset + chunkSize; off < end; off += chunkSize {
-		sum, err := s.sum(off, min(off+chunkSize, end))
-		if err == nil {
-			err = s.report(off)
-		}
+	end := c.offset + c.stored
+	for to := min(c.offset+chunkSize, end); ; from, to = to, min(to+chunkSize, end) {
+		b, err := read(from, int(to-from))
 		if err != nil {
 			return err
 		}
-		d.sums = append(d.sums, sum)
+		if sum := crc32.Checksum(b, castagnoli); from <= c.offset {
+			c.sum = sum
+		} else {
+			s.draft.sums = append(s.draft.sums, sum)
+		}
+		if to == end {
+			return nil
+		}
 	}
-	return nil
 }
 
-func (s *scan) sum(from, to int64) (uint32, error) {
-	b, err := s.tar.Bytes(from, int(to-from))
-	return crc32.Checksum(b, castagnoli), err
-}
-
-func (s *scan) report(pos int64) error {
-	if pos-s.reported < reportEvery {
-		return nil
-	}
-	s.advance(pos - s.reported)
-	s.reported = pos
-	return s.ctx.Err()
+func tooMany(limit int) error {
+	return fmt.Errorf("it exceeds the limit of %d files or directories for a shard of its size; pack it as several shards, or without compression", limit)
 }

@@ -7,19 +7,28 @@ import (
 	"shardfs/index/internal/table"
 )
 
-// A section is the index of one shard. It depends on nothing but that shard's
-// bytes, so it can be copied from one index file to another.
+// A section is the index of one shard. It depends on that shard's bytes and on no
+// other shard, so it can be copied from one index file to another.
 type section struct {
 	members table.Table // in member order
 	dirs    table.Table // parents first; the root is row 0
 	slots   table.Table // (directory, name or key) to ref
 	sums    table.Table // of the chunks after a member's first
-	text    table.Table // names and link targets
+	text    table.Table // names, link targets and labels
+
+	// These are empty in a section of revision 1.
+	runs      table.Table // of sparse members
+	labels    table.Table // each once
+	streamMap table.Table
 }
 
-func openSection(blob *table.Blob) *section {
+func openSection(blob *table.Blob, revision uint64) *section {
 	s := new(section)
-	blob.Tables(&s.members, &s.dirs, &s.slots, &s.sums, &s.text)
+	tables := []*table.Table{&s.members, &s.dirs, &s.slots, &s.sums, &s.text, &s.runs, &s.labels, &s.streamMap}
+	if revision == 1 {
+		tables = tables[:5]
+	}
+	blob.Tables(tables...)
 	return s
 }
 
@@ -42,9 +51,13 @@ const (
 	colHeaderSize // blocks of header before the data
 	colSum        // of the headers and the first chunk
 	colMoreSums   // first row in sums
-	colLinkAt     // the three of a resolved link: a span over its own headers
-	colLinkSize
-	colLinkSum
+	colWitnessAt  // the three of a span; see entry
+	colWitnessSize
+	colWitnessSum
+	colLabel      // a labelRef
+	colStoredSize // of a member that is sparse or rendered
+	colFirstRun
+	colRuns
 	memberColumns
 )
 
@@ -61,7 +74,21 @@ const (
 	flagExecutable
 	flagSymlink
 	flagJoined // a head whose sample is some directory's colOwnSample
+	flagLastDot
+	flagSparse
+	flagRendered
 )
+
+func storedSize(row table.Row) int64 {
+	if row.Get(colFlags)&(flagSparse|flagRendered) != 0 {
+		return int64(row.Get(colStoredSize))
+	}
+	return int64(row.Get(colSize))
+}
+
+func witness(row table.Row) span {
+	return span{row.Get(colWitnessAt), row.Get(colWitnessSize), row.Get(colWitnessSum)}
+}
 
 // A ref names a row of a section, and says in which role. Zero is none.
 type ref uint32
@@ -90,6 +117,17 @@ func (s *section) name(row table.Row) string {
 	return s.text.Text(row.Get(colNameAt), row.Get(colNameSize))
 }
 
+// key returns the last part of the key of a member's sample.
+func (s *section) key(row table.Row) string { return dotOf(row).keyOf(s.name(row)) }
+
+// markedName returns an entry's name with a mark.
+func (s *section) markedName(row table.Row, mark string) string {
+	if mark == "" {
+		return s.name(row)
+	}
+	return dotOf(row).withMark(s.name(row), mark)
+}
+
 // find looks in a directory for a sample by its key, or else for a member or
 // directory by its name.
 func (s *section) find(dir uint64, name string, sample bool) (ref, table.Row) {
@@ -102,7 +140,7 @@ func (s *section) find(dir uint64, name string, sample bool) (ref, table.Row) {
 		if row.Get(colParent) != dir {
 			continue
 		}
-		if found := s.name(row); sample && keyOf(found) == name || !sample && found == name {
+		if sample && s.key(row) == name || !sample && s.name(row) == name {
 			return r, row
 		}
 	}
@@ -132,11 +170,11 @@ func (s *section) path(row table.Row) string {
 	return p
 }
 
-func memberAttr(shard int, number uint64, row table.Row) Attr {
+func (f *file) memberAttr(shard int, number uint64, row table.Row) Attr {
 	flags := row.Get(colFlags)
 	a := Attr{
 		Node: makeNode(memberNode, shard, number), Mode: 0o444, InSample: flags&flagSample != 0,
-		Size: int64(row.Get(colSize)), ModTime: unpackTime(row.Get(colModTime)),
+		InClass: f.roleOf(shard, number) != 0, Size: int64(row.Get(colSize)), ModTime: unpackTime(row.Get(colModTime)),
 	}
 	switch {
 	case flags&flagSymlink != 0:

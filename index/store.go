@@ -14,8 +14,8 @@ import (
 )
 
 // A store is the directory of cached indexes, or "" for none. An index is named
-// <family>-<set>.index, by hashes of where its shards are and of which they are.
-// Its mtime is when it was last used.
+// <family>-<set>.index, by hashes of where its shards are, and of which they are
+// and how they are keyed and labelled. Its mtime is when it was last used.
 type store string
 
 const (
@@ -34,11 +34,14 @@ const (
 	keepTemp = 24 * time.Hour
 )
 
-func (s store) path(shards []Shard) string {
+func (s store) path(cfg *Config) string {
 	set, family := xxh3.New(), ""
-	for _, shard := range shards {
+	for _, shard := range cfg.Shards {
 		_, _ = set.WriteString(shard.Location + "\x00") // a hash cannot fail
-		family = strings.TrimSuffix(shard.Location, shard.Name)
+		family = shard.above()
+	}
+	if recipe := cfg.Labels.recipe(); recipe != 0 || cfg.LastDot {
+		fmt.Fprint(set, recipe, cfg.LastDot)
 	}
 	return filepath.Join(string(s), fmt.Sprintf("%016x-%016x%s", xxh3.HashString(family), set.Sum64(), indexSuffix))
 }

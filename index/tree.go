@@ -8,9 +8,13 @@ import (
 // Stat describes a node.
 func (x *Index) Stat(n Node) (a Attr, err error) {
 	err = x.read(func(f *file) {
-		if n.kind() == memberNode {
-			a = memberAttr(n.shard(), n.number(), f.section(n.shard()).members.Row(n.number()))
-		} else {
+		switch n.kind() {
+		case memberNode:
+			a = f.memberAttr(n.shard(), n.number(), f.section(n.shard()).members.Row(n.number()))
+		case storedNode:
+			info := &f.shards[n.shard()]
+			a = Attr{Node: n, Mode: 0o444, Size: int64(info.size), ModTime: unpackTime(info.newest)}
+		default:
 			a = f.dirAttr(n.kind(), n.shard(), n.number())
 		}
 	})
@@ -44,6 +48,8 @@ func (x *Index) Lookup(dir Node, name string) (a Attr, err error) {
 			a = f.lookupSamples(dir, name)
 		case sampleNode:
 			a = f.lookupInSample(dir.shard(), dir.number(), name)
+		case classesNode, classNode:
+			a = f.lookupClasses(dir, name)
 		}
 	})
 	return a, err
@@ -68,6 +74,10 @@ func (x *Index) List(dir Node, cursor uint64, yield func(Entry) bool) error {
 		return yield(Entry{strings.Clone(name), a, cursor})
 	}
 	return x.read(func(f *file) {
+		if dir.kind() == classesNode || dir.kind() == classNode {
+			f.listClasses(dir, cursor, emit)
+			return
+		}
 		after := place(cursor)
 		if after != 0 && !f.holds(after) {
 			return
@@ -102,10 +112,14 @@ func (f *file) holds(at place) bool {
 // for a root.
 func (x *Index) Parent(dir Node) (parent Node, name string, err error) {
 	err = x.read(func(f *file) {
+		if dir.kind() == classNode {
+			parent, name = ClassesRoot(), strings.Clone(f.classTables().name(dir.number()))
+			return
+		}
 		s := f.section(dir.shard())
 		if dir.kind() == sampleNode {
 			head := s.members.Row(dir.number())
-			parent, name = makeNode(samplesDirNode, dir.shard(), head.Get(colParent)), strings.Clone(keyOf(s.name(head)))
+			parent, name = makeNode(samplesDirNode, dir.shard(), head.Get(colParent)), strings.Clone(s.key(head))
 			return
 		}
 		if dir.number() == 0 {

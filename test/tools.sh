@@ -45,7 +45,7 @@ conda() {
 
 pytorch() {
 	if command -v micromamba >/dev/null; then
-		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset ruff mypy
+		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset timm open-clip-torch protobuf ruff mypy
 	else
 		say "micromamba is not on PATH; using Debian's PyTorch, which comes without webdataset and ruff"
 		debian python3-torchvision mypy
@@ -77,12 +77,12 @@ demo)
 	;;
 test)
 	linter
-	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light
+	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light pigz zstd tabix xz-utils bzip2 zip
 	pytorch
 	minio
 	;;
 bench)
-	debian fuse3 squashfuse squashfs-tools curl
+	debian fuse3 squashfuse squashfs-tools curl pigz zstd
 	pytorch
 	if command -v micromamba >/dev/null; then
 		conda ratarmount ratarmount fsspec aiohttp requests

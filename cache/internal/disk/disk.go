@@ -29,6 +29,9 @@ type Shard struct {
 
 	// Fleeting says that no later mount will have this ID.
 	Fleeting bool
+
+	// Uncounted says that it is another form of a shard that is listed too.
+	Uncounted bool
 }
 
 // Config says what is to be stored where.
@@ -118,6 +121,16 @@ func (t *Tier) Close() {
 		}
 	}
 	_ = t.lease.end() // at worst the shards seem older than they are
+}
+
+// Yield is Close for a tier whose shards are among those of another that is open.
+// Its record goes, unless some mount still holds it.
+func (t *Tier) Yield() {
+	if l, err := lockLedger(t.cfg.Dir, ledgerPatience); err == nil {
+		defer l.unlock()
+		t.lease.dropRecord()
+	}
+	_ = t.lease.end() // as in Close
 }
 
 // Bound returns the most that the directory may hold.

@@ -19,6 +19,8 @@ type record struct {
 	Size  int64    `json:"size"`
 	Keys  []string `json:"keys"`
 
+	Uncounted int `json:"uncounted,omitempty"` // of the keys
+
 	path     string
 	lastUsed time.Time
 	inUse    bool
@@ -31,8 +33,13 @@ type lease struct{ file *os.File }
 func takeLease(cfg Config, keys []string) (*lease, error) {
 	r := record{Label: cfg.Label}
 	for i, key := range keys {
-		if key != "" {
-			r.Keys, r.Size = append(r.Keys, key), r.Size+cfg.Shards[i].Size
+		if key == "" {
+			continue
+		}
+		if r.Keys = append(r.Keys, key); cfg.Shards[i].Uncounted {
+			r.Uncounted++
+		} else {
+			r.Size += cfg.Shards[i].Size
 		}
 	}
 	text, err := json.Marshal(r)
@@ -59,6 +66,12 @@ func takeLease(cfg Config, keys []string) (*lease, error) {
 func (l *lease) stands() bool {
 	var st unix.Stat_t
 	return l != nil && unix.Fstat(int(l.file.Fd()), &st) == nil && st.Nlink > 0
+}
+
+func (l *lease) dropRecord() {
+	if l.stands() && unix.Flock(int(l.file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+		_ = os.Remove(l.file.Name()) // at worst the shards are listed twice
+	}
 }
 
 func (l *lease) end() error {

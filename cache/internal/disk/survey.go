@@ -132,7 +132,7 @@ type Dataset struct {
 func List(dir string) (datasets []Dataset, held int64, err error) {
 	err = inspect(dir, func(_ *ledger, s survey) error {
 		for _, r := range s.records {
-			d := Dataset{Label: r.Label, Shards: len(r.Keys), Size: r.Size, LastUsed: r.lastUsed, InUse: r.inUse}
+			d := Dataset{Label: r.Label, Shards: len(r.Keys) - r.Uncounted, Size: r.Size, LastUsed: r.lastUsed, InUse: r.inUse}
 			for _, key := range r.Keys {
 				d.Held += s.shards[key].held
 			}

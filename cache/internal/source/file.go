@@ -100,7 +100,13 @@ func (f *File) Range(ctx context.Context, off, end int64, _ time.Duration) io.Re
 	return io.NopCloser(&fileRange{ctx: ctx, file: f, pos: off, end: end})
 }
 
+// RangeOfAnyVersion is Range for a caller that has checksums.
+func (f *File) RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser {
+	return io.NopCloser(&fileRange{ctx: ctx, file: f, pos: off, end: end, anyVersion: true})
+}
+
 type fileRange struct {
+	anyVersion         bool
 	ctx                context.Context
 	file               *File
 	pos, expected, end int64
@@ -117,11 +123,11 @@ func (r *fileRange) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	p = p[:min(int64(len(p)), r.end-r.pos)]
-	if from, to := max(r.expected, r.pos), min(r.pos+rangeAhead, r.end); to > from && to > r.pos+int64(len(p)) {
+	if from, to := max(r.expected, r.pos), min(r.pos+rangeAhead, r.end); from < r.pos+rangeAhead/2 && to > max(from, r.pos+int64(len(p))) {
 		r.file.hint(func(fd int) { pagecache.Expect(fd, from, to-from) })
 		r.expected = to
 	}
-	if err := r.file.Read(p, r.pos, false); err != nil {
+	if err := r.file.Read(p, r.pos, r.anyVersion); err != nil {
 		return 0, err
 	}
 	r.pos += int64(len(p))

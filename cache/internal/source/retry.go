@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -80,6 +81,7 @@ type pursuit struct {
 
 var (
 	errSilent    = errors.New("the server is silent")
+	errHangsUp   = errors.New("the server closes the connection")
 	errAbandoned = errors.New("the request was abandoned")
 )
 
@@ -145,7 +147,10 @@ func pursue[T any](ctx context.Context, p pursuit, try func(context.Context) (T,
 					notBefore = at
 				}
 			}
-			if cause = o.err; !mayPass(cause) || !p.host.answered.Load() && time.Since(p.since) > strangerPatience {
+			if cause = o.err; errors.Is(cause, io.EOF) {
+				cause = errHangsUp // to a reader, io.EOF would be the shard's end
+			}
+			if !mayPass(cause) || !p.host.answered.Load() && time.Since(p.since) > strangerPatience {
 				return value, nil, cause
 			}
 			next.Reset(max(time.Until(notBefore), 0) + p.host.backoff(failures))

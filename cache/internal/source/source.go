@@ -40,6 +40,15 @@ type Source interface {
 	Seeks() bool
 }
 
+// Nothing stands in for a source that is missing.
+type Nothing struct{ Source }
+
+// Size is 0, so nothing is ever read.
+func (Nothing) Size() int64 { return 0 }
+
+// Version is empty.
+func (Nothing) Version() string { return "" }
+
 // Counters are what some sources have done so far.
 type Counters struct {
 	Bytes, Requests atomic.Int64

@@ -2,9 +2,9 @@ package tarscan
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 )
@@ -84,7 +84,7 @@ func (h *header) name() string {
 
 // member decodes the header, all but its position.
 func (h *header) member(o overrides) (Member, error) {
-	m := Member{Name: o.name, ModTime: o.modTime, Size: o.size}
+	m := Member{Name: cmp.Or(o.sparse.name, o.name), ModTime: o.modTime, Size: o.size}
 	if m.Name == "" {
 		m.Name = h.name()
 	}
@@ -104,8 +104,6 @@ func (h *header) member(o overrides) (Member, error) {
 	}
 
 	switch flag := h.typeflag(); {
-	case flag == 'S' || o.sparse:
-		return m, fmt.Errorf("member %q is stored sparse, which is not supported; pack it again without GNU tar's --sparse, or with bsdtar's --no-read-sparse", m.Name)
 	case flag == 'M':
 		return m, errors.New("it is a later volume of a multi-volume archive; pack it again as whole shards")
 	case flag == '1' || flag == '2':
@@ -172,3 +170,6 @@ var zeros [blockSize]byte
 func isZero(b []byte) bool { return bytes.Equal(b, zeros[:len(b)]) }
 
 func hasMagic(b []byte) bool { return len(b) >= 262 && string(b[257:262]) == "ustar" }
+
+// Starts reports whether head is the start of an archive that has members.
+func Starts(head []byte) bool { return len(head) >= blockSize && (*header)(head).checksumOK() }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // overrides holds what extension headers say in place of a member's own fields.
@@ -12,12 +13,13 @@ type overrides struct {
 	name, target        string
 	size, modTime       int64
 	hasSize, hasModTime bool
-	sparse              bool
+	sparse              paxSparse
 }
 
 // parsePAX applies records of the form "<length> <key>=<value>\n", where the
 // length counts the whole record.
 func (o *overrides) parsePAX(data []byte) error {
+	var listed strings.Builder
 	for len(data) > 0 {
 		digits, _, _ := bytes.Cut(data, []byte(" "))
 		n, err := strconv.Atoi(string(digits))
@@ -25,6 +27,10 @@ func (o *overrides) parsePAX(data []byte) error {
 			return errors.New("a PAX record has a wrong length")
 		}
 		key, value, ok := bytes.Cut(data[len(digits)+1:n-1], []byte("="))
+		if field, sparse := bytes.CutPrefix(key, []byte("GNU.sparse.")); sparse {
+			o.sparse.set(string(field), string(value), &listed)
+			ok = ok && bytes.IndexByte(value, 0) < 0
+		}
 		if !ok || !o.set(key, value) {
 			return fmt.Errorf("the PAX record %.40q is invalid", string(key))
 		}
@@ -37,7 +43,7 @@ func (o *overrides) set(key, value []byte) (ok bool) {
 	// An empty value takes back an earlier one, and leaves the header's own in force.
 	empty := len(value) == 0
 	switch string(key) {
-	case "path", "GNU.sparse.name":
+	case "path":
 		o.name = string(value)
 		return bytes.IndexByte(value, 0) < 0
 	case "linkpath":
@@ -51,7 +57,6 @@ func (o *overrides) set(key, value []byte) (ok bool) {
 		o.modTime, o.hasModTime = parseTime(value)
 		return empty || o.hasModTime
 	}
-	o.sparse = o.sparse || bytes.HasPrefix(key, []byte("GNU.sparse."))
 	return true
 }
 

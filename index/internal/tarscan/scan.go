@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"shardfs/index/internal/window"
 )
 
 const (
@@ -18,12 +20,21 @@ const (
 	// maxExtension bounds the long names and PAX records of one member.
 	maxExtension = 1 << 20
 
+	// maxArchive keeps offsets in a stream, whose size is not known, from overflowing.
+	maxArchive = 1 << 62
+
 	// usualPadding is an end marker and what fills up tar's default record. A
 	// longer run of zeros is also what a preallocated, unfinished download has.
 	usualPadding = 2*blockSize + 10240
 
 	// maxPadding is more than any writer's blocking leaves between two archives.
 	maxPadding = 1 << 20
+
+	headerRead = 2<<10 + blockSize // a PAX header, its records, the header after them and a label
+
+	// smallStride is the distance between members below which copying their
+	// data costs less than a system call for each header.
+	smallStride = 6 << 10
 
 	remedy = "copy or pack the shard again"
 )
@@ -48,25 +59,25 @@ type Member struct {
 	Executable bool
 	Start      int64 // of its first header
 	Offset     int64 // of its data
-	Size       int64
+	Size       int64 // of its data as it is stored
 	ModTime    int64 // in nanoseconds since 1970
+	Sparse     *Sparse
 }
 
 // A Scanner walks the members of one archive.
 type Scanner struct {
-	in       window
+	in       *window.Window
 	pos      int64
-	previous string // the last member's name, to say where damage is
+	stride   int64  // moving average of the distance between members
+	previous Member // to say where damage is
 	global   overrides
 	lastEnd  int64
 	closed   bool
 	joined   bool
 }
 
-// New returns a scanner of the size bytes of r.
-func New(r io.ReaderAt, size int64) *Scanner {
-	return &Scanner{in: window{r: r, size: size}}
-}
+// New returns a scanner at the start of an archive.
+func New(in *window.Window) *Scanner { return &Scanner{in: in} }
 
 // Closed reports, after Next has returned io.EOF, whether the archive ended as
 // a finished one does. If not, it may have been cut between two members.
@@ -79,14 +90,23 @@ func (s *Scanner) Joined() bool { return s.joined }
 func (s *Scanner) End() int64 { return s.lastEnd }
 
 // Bytes returns n bytes of the archive, valid until the next call of any method.
+// In a stream they must be of the latest member, and off must not go back.
 func (s *Scanner) Bytes(off int64, n int) ([]byte, error) {
-	return s.in.read(off, n, streamRead)
+	s.in.Hold(off)
+	b, err := s.in.Read(off, n, s.readSize())
+	if err == nil && len(b) < n {
+		err = s.cutIn(s.previous)
+	}
+	return b, err
 }
 
 // Next returns the next member, or io.EOF after the last.
 func (s *Scanner) Next() (Member, error) {
-	if s.in.size == 0 {
-		return Member{}, errors.New("the file is empty; " + remedy)
+	if s.pos > 0 && s.in.IsStream() {
+		// Only now does it show whether the last member was whole.
+		if _, err := s.Bytes(s.pos-blockSize, blockSize); err != nil {
+			return Member{}, err
+		}
 	}
 	if err := s.skipZeros(); err != nil {
 		return Member{}, err
@@ -117,51 +137,57 @@ func (s *Scanner) Next() (Member, error) {
 // skipZeros moves past an end marker and its padding, to the first header of a
 // concatenated archive, or returns io.EOF if nothing else follows.
 func (s *Scanner) skipZeros() error {
-	start := s.pos
-	for s.pos < s.in.size {
-		n := int(min(blockSize, s.in.size-s.pos))
-		ahead := s.readSize()
-		if s.pos > start {
-			ahead = streamRead
-		}
-		b, err := s.in.read(s.pos, n, ahead)
+	start, intact := s.pos, false
+	for ahead := s.readSize(); ; ahead = window.StreamRead {
+		b, err := s.in.Read(s.pos, blockSize, ahead)
 		if err != nil {
 			return err
+		}
+		n := int64(len(b))
+		if n == 0 {
+			break
 		}
 		if !isZero(b) {
 			if run := s.pos - start; run == blockSize || run > maxPadding {
 				return s.damage(start, "zeros stand where a header should be")
 			}
 			s.joined = s.joined || s.pos > start
-			_, err := s.isPadding(start)
+			s.in.Hold(s.pos)
+			_, err := s.isPadding(start, intact)
 			return err
 		}
-		s.pos += int64(n)
+		if s.pos == start && start > 0 {
+			if b, err = s.in.Read(start-blockSize, blockSize, window.StreamRead); err != nil {
+				return err
+			}
+			intact = !isZero(b)
+		}
+		s.pos += n
+		s.in.Hold(s.pos)
 	}
-	if start == 0 && (s.pos < blockSize || s.pos > usualPadding) {
+	switch {
+	case s.pos == 0:
+		return errors.New("the file is empty; " + remedy)
+	case start == 0 && (s.pos < blockSize || s.pos > usualPadding):
 		return errors.New("the file holds nothing but zeros; " + remedy)
 	}
-	padding, err := s.isPadding(start)
+	padding, err := s.isPadding(start, intact)
 	s.closed = padding && s.pos-start >= blockSize
 	return cmp.Or(err, io.EOF)
 }
 
 // isPadding reports whether the zeros from start to the scanner's position are
 // surely a writer's own. More than usual are, if they fill up a record whose size
-// is a power of two and the member before them does not end in zeros. If neither
-// holds, that member has been cut.
-func (s *Scanner) isPadding(start int64) (bool, error) {
+// is a power of two and the member before them is intact, in that it does not end
+// in zeros. If neither holds, that member has been cut.
+func (s *Scanner) isPadding(start int64, intact bool) (bool, error) {
 	if s.pos-start <= usualPadding || start == 0 {
 		return true, nil
 	}
-	last, err := s.in.read(start-blockSize, blockSize, 0)
-	if err != nil {
-		return false, err
-	}
-	fills, intact := s.pos&-s.pos >= s.pos-start-2*blockSize, !isZero(last)
+	fills := s.pos&-s.pos >= s.pos-start-2*blockSize
 	if !fills && !intact {
 		return false, fmt.Errorf("member %q ends in zeros that go on to byte %d, as in an unfinished download; %s, without extra padding",
-			s.previous, s.pos, remedy)
+			s.previous.Name, s.pos, remedy)
 	}
 	return fills && intact, nil
 }
@@ -169,24 +195,24 @@ func (s *Scanner) isPadding(start int64) (bool, error) {
 // readSize reads far ahead while members are small, and little more than the
 // headers once it is cheaper to skip the data than to copy it.
 func (s *Scanner) readSize() int {
-	if s.in.strideIsSmall() {
-		return streamRead
+	if s.stride < smallStride {
+		return window.StreamRead
 	}
 	return headerRead
 }
 
 // header reads the block at the scanner's position and checks it.
 func (s *Scanner) header() (*header, error) {
-	b, err := s.in.read(s.pos, int(min(blockSize, s.in.size-s.pos)), s.readSize())
+	b, err := s.in.Read(s.pos, blockSize, s.readSize())
 	switch {
 	case err != nil:
 		return nil, err
-	case len(b) == blockSize && (*header)(b).checksumOK():
+	case Starts(b):
 		return (*header)(b), nil
 	case s.pos == 0 && !hasMagic(b):
 		return nil, notTar(b)
 	case len(b) < blockSize:
-		return nil, s.damage(s.in.size, "the file is cut short in a header")
+		return nil, s.damage(s.in.Size(), "the file is cut short in a header")
 	default:
 		return nil, s.damage(s.pos, "a header has a bad checksum")
 	}
@@ -201,13 +227,16 @@ func (s *Scanner) extension(h *header, start int64, local *overrides) error {
 		return s.damage(at, errBadNumber.Error())
 	case size > maxExtension || at-start+size > maxExtension:
 		return s.damage(at, "a member's extended headers exceed the limit of 1 MiB")
-	case !s.advance(size):
-		return s.damage(s.in.size, "the file is cut short in an extended header")
 	}
-	data, err := s.in.read(at+blockSize, int(size), s.readSize())
+	padded := int(size + -size&(blockSize-1))
+	data, err := s.in.Read(at+blockSize, padded, s.readSize())
 	if err != nil {
 		return err
 	}
+	if len(data) < padded {
+		return s.damage(s.in.Size(), "the file is cut short in an extended header")
+	}
+	data, s.pos = data[:size], at+blockSize+int64(padded)
 	switch flag {
 	case typeLongName:
 		local.name = string(cString(data))
@@ -238,28 +267,36 @@ func (s *Scanner) member(h *header, start int64, local overrides) (Member, error
 		return Member{}, err
 	}
 	m.Start, m.Offset = start, s.pos+blockSize
-	if !s.advance(m.Size) {
-		return Member{}, fmt.Errorf("the file is cut short at byte %d, in member %q (%d bytes from byte %d); %s",
-			s.in.size, m.Name, m.Size, m.Offset, remedy)
+	if m.Kind == File && (local.sparse.is || h.typeflag() == typeSparse) {
+		err := s.readMap(&m, h, local.sparse)
+		if errors.Is(err, errBadMap) || errors.Is(err, errLargeMap) || errors.Is(err, errCutMap) {
+			err = s.damage(s.pos, err.Error())
+		}
+		if err != nil {
+			return Member{}, err
+		}
 	}
-	s.in.observe(s.pos - start)
-	s.previous, s.lastEnd = m.Name, s.pos
+	padding := -m.Size & (blockSize - 1)
+	if room := min(s.in.Size(), maxArchive) - m.Offset; m.Size > room-padding {
+		return Member{}, s.cutIn(m)
+	}
+	s.pos = m.Offset + m.Size + padding
+	s.stride += (min(s.pos-start, window.StreamRead) - s.stride) / 8
+	s.previous, s.lastEnd = m, s.pos
 	return m, nil
 }
 
-// advance moves past a header and its padded data, if the file holds them.
-func (s *Scanner) advance(size int64) bool {
-	room := s.in.size - s.pos - blockSize
-	if size > room || size+-size&(blockSize-1) > room {
-		return false
+func (s *Scanner) cutIn(m Member) error {
+	at := ""
+	if s.in.Size() < maxArchive {
+		at = fmt.Sprint(" at byte ", s.in.Size())
 	}
-	s.pos += blockSize + size + -size&(blockSize-1)
-	return true
+	return fmt.Errorf("the file is cut short%s, in member %q (%d bytes from byte %d); %s", at, m.Name, m.Size, m.Offset, remedy)
 }
 
 func (s *Scanner) damage(at int64, what string) error {
-	if s.previous == "" {
+	if s.previous.Name == "" {
 		return fmt.Errorf("%s at byte %d; %s", what, at, remedy)
 	}
-	return fmt.Errorf("%s at byte %d, after member %q; %s", what, at, s.previous, remedy)
+	return fmt.Errorf("%s at byte %d, after member %q; %s", what, at, s.previous.Name, remedy)
 }

@@ -7,15 +7,31 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"shardfs/index/internal/window"
 )
 
 // scan returns the members before the end or the first error.
+// It panics unless a stream of the same bytes reads the same.
 func scan(data []byte) (members []Member, closed bool, err error) {
-	s := New(bytes.NewReader(data), int64(len(data)))
+	members, closed, err = scanFrom(window.OnFile(bytes.NewReader(data), int64(len(data))))
+	streamed, streamClosed, streamErr := scanFrom(window.OnStream(bytes.NewReader(data)))
+	if err != nil && len(streamed) == len(members)+1 {
+		streamed = streamed[:len(members)] // a stream shows a cut only after the member
+	}
+	if !slices.EqualFunc(members, streamed, func(a, b Member) bool { return reflect.DeepEqual(a, b) }) || closed != streamClosed || (err == nil) != (streamErr == nil) {
+		panic(fmt.Sprint("a file gives ", members, closed, err, " and a stream ", streamed, streamClosed, streamErr))
+	}
+	return members, closed, err
+}
+
+func scanFrom(in *window.Window) (members []Member, closed bool, err error) {
+	s := New(in)
 	for {
 		m, err := s.Next()
 		if errors.Is(err, io.EOF) {
@@ -276,8 +292,12 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{`"size" is invalid`, slices.Concat(pax('x', "size=-1"), file)},
 		{`"path" is invalid`, slices.Concat(pax('x', "path=a\x00b"), file)},
 		{"wrong length", slices.Concat(entry('x', "PaxHeader", "99 path=b\n"), file)},
-		{"sparse", entry('S', "a", "")},
-		{`"b" is stored sparse`, slices.Concat(pax('x', "GNU.sparse.major=1", "GNU.sparse.name=b"), file)},
+		{"map is invalid", entry('S', "a", "abc")},
+		{"map is invalid", slices.Concat(pax('x', "GNU.sparse.major=1", "GNU.sparse.realsize=9"), file)},
+		{"map is invalid", slices.Concat(pax('x', "GNU.sparse.size=9", "GNU.sparse.map=4,2,5,1"), file)},
+		{"map is invalid", slices.Concat(pax('x', "GNU.sparse.size=9", "GNU.sparse.map=7,3"), file)},
+		{"cut short in a sparse member's map", entry('S', "a", "", patch{482, "\x01"})},
+		{"limit of 16 MiB", slices.Concat(pax('x', "GNU.sparse.major=1"), entry('0', "a", "9999\n"+strings.Repeat("1", 17<<20)))},
 		{"multi-volume", entry('M', "a", "")},
 		{"limit of 1 MiB", slices.Concat(entry('L', "././@LongLink", strings.Repeat("n", 1<<20+1)), file)},
 		{"limit of 1 MiB", slices.Concat(large, large, file)},
@@ -300,7 +320,7 @@ func TestAPreallocatedDownloadIsNotClosed(t *testing.T) {
 }
 
 func TestAFileThatShrinksUnderTheScanIsAnError(t *testing.T) {
-	if _, err := New(bytes.NewReader(nil), 2048).Next(); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := New(window.OnFile(bytes.NewReader(nil), 2048)).Next(); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -312,6 +332,9 @@ func FuzzScan(f *testing.F) {
 		f.Add(randomArchive(f, seed, 2, 100))
 	}
 	f.Add(slices.Concat(pax('x', "size=3", "path=b", "mtime=-1.5"), entry('0', "a", "abc"), endMarker, entry('2', "c", "")))
+	f.Add(slices.Concat(pax('x', "GNU.sparse.size=9", "GNU.sparse.map=0,1,5,2"), entry('0', "a", "abc")))
+	f.Add(slices.Concat(pax('x', "GNU.sparse.major=1", "GNU.sparse.realsize=9"), entry('0', "a", "1\n2\n3\n"+string(make([]byte, 506))+"abc")))
+	f.Add(entry('S', "a", "abc", patch{386, "4"}, patch{398, "3"}, patch{483, "7"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		// Without mended checksums hardly any mutation would get past the first check.
 		data = slices.Clone(data)
@@ -352,7 +375,7 @@ func isDisputed(data []byte, m Member) bool {
 		}
 	}
 	last := data[m.Offset-512:]
-	return !slices.Contains([]string{"", "x", "L", "K", "LK", "KL"}, string(flags[:max(len(flags)-1, 0)])) ||
+	return last[156] == typeSparse || !slices.Contains([]string{"", "x", "L", "K", "LK", "KL"}, string(flags[:max(len(flags)-1, 0)])) ||
 		strings.IndexByte("XDV", last[156]) >= 0 || // vendors' types that archive/tar takes for files
 		strings.HasSuffix(m.Name, "/") && last[156] != tar.TypeDir ||
 		string(last[257:263]) == "ustar " && last[345]|last[357] != 0 || // a prefix, to archive/tar alone

@@ -6,14 +6,17 @@ import (
 	"fmt"
 )
 
-// impostors are the files that most often stand where a plain tar should.
+// impostors are the files that most often stand where a tar should. The first two
+// get here only inside another compressed stream, or around nested shards.
 var impostors = []struct{ prefix, what, remedy string }{
 	{"\x1f\x8b", "compressed with gzip", "decompress it with gzip -d"},
 	{"\x28\xb5\x2f\xfd", "compressed with zstd", "decompress it with zstd -d"},
-	{"\xfd7zXZ\x00", "compressed with xz", "decompress it with xz -d"},
-	{"BZh", "compressed with bzip2", "decompress it with bzip2 -d"},
+	{"\xfd7zXZ\x00", "compressed with xz", "decompress it with xz -d, and if need be compress it with pzstd or pigz"},
+	{"BZh", "compressed with bzip2", "decompress it with bzip2 -d, and if need be compress it with pzstd or pigz"},
+	{"\x04\x22\x4d\x18", "compressed with lz4", "decompress it with lz4 -d, and if need be compress it with pzstd or pigz"},
 	{"PK\x03\x04", "a zip archive", "unzip it and pack the files with tar"},
 	{"version https://git-lfs", "a Git LFS pointer", "fetch the data with git lfs pull"},
+	{"PAR1", "a Parquet file", "write its rows out as files and pack those with tar"},
 	{"<", "an HTML or XML page", "its download failed, so fetch it again"},
 }
 
@@ -22,8 +25,8 @@ func notTar(head []byte) error {
 	head = bytes.TrimLeft(bytes.TrimPrefix(head, []byte("\ufeff")), " \t\r\n")
 	for _, f := range impostors {
 		if bytes.HasPrefix(head, []byte(f.prefix)) {
-			return fmt.Errorf("not a plain tar archive: it is %s; %s", f.what, f.remedy)
+			return fmt.Errorf("not a tar archive: it is %s; %s", f.what, f.remedy)
 		}
 	}
-	return errors.New("not a tar archive: it does not start with a tar header; check the path, or " + remedy)
+	return errors.New("not a tar archive: it starts with neither a tar header nor a TFRecord; check the path, or " + remedy)
 }

@@ -1,0 +1,112 @@
+// Package codec reads gzip and zstd streams at any offset. A scan decodes a
+// stream once and makes its map; with the map, any block of the content is
+// decoded from the point before it and checked. The package stores nothing.
+package codec
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+)
+
+// BlockSize is how much content one checksum covers.
+const BlockSize = 256 << 10
+
+// A kind is a compression format. These numbers are stored.
+type kind uint64
+
+const (
+	gzipKind kind = 1 + iota
+	zstdKind
+)
+
+func (k kind) String() string { return [...]string{gzipKind: "gzip", zstdKind: "zstd"}[k] }
+
+// detect returns the kind of the stream that starts with head, or 0.
+func detect(head []byte) kind {
+	switch {
+	case bytes.HasPrefix(head, []byte(gzipMagic)):
+		return gzipKind
+	case bytes.HasPrefix(head, []byte(zstdMagic)), len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == skippableMagic:
+		return zstdKind
+	}
+	return 0
+}
+
+// A point is a place from which a stream can be decoded.
+type point struct {
+	content int64
+	bit     int64 // of the stream
+
+	// inside is set within a gzip member, where the content may refer to the
+	// window before it. Other points are at the header of a member or frame.
+	inside bool
+	window []byte
+}
+
+// A decoder yields the content from some point on.
+type decoder interface {
+	io.Reader
+	close()
+}
+
+// An input is the compressed side of a decoder.
+type input struct {
+	*bufio.Reader
+	src meter
+}
+
+// A meter tells a source that fails from a stream that is damaged.
+type meter struct {
+	r   io.Reader
+	pos int64
+	err error
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	if m.pos += int64(n); err != nil && !errors.Is(err, io.EOF) {
+		m.err = err
+	}
+	return n, err
+}
+
+const inputSize = 64 << 10
+
+// newInput takes a stream from byte pos on.
+func newInput(r io.Reader, pos int64) *input {
+	in := &input{src: meter{r: r, pos: pos}}
+	in.Reader = bufio.NewReaderSize(&in.src, inputSize)
+	return in
+}
+
+func (in *input) pos() int64 { return in.src.pos - int64(in.Buffered()) }
+
+var errTrailing = errors.New("other data follows the stream")
+
+// ended reports io.EOF if nothing follows but the zeros that tapes and some
+// stores pad a file with, and nil if something else does.
+func (in *input) ended() error {
+	for padded := false; ; padded = true {
+		if _, err := in.Peek(1); err != nil {
+			return err
+		}
+		ahead, _ := in.Peek(in.Buffered())
+		switch {
+		case ahead[0] != 0 && !padded:
+			return nil
+		case len(bytes.TrimLeft(ahead, "\x00")) > 0:
+			return errTrailing
+		}
+		_, _ = in.Discard(len(ahead)) // they are buffered
+	}
+}
+
+// needed turns the end of the input into an error.
+func needed(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}

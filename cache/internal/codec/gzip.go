@@ -1,0 +1,168 @@
+package codec
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+
+	"github.com/klauspost/compress/flate"
+)
+
+// A gzip stream is one or more members (RFC 1952):
+//
+//	| magic | flags u8 | 6 bytes | optional fields | deflate blocks | CRC-32 u32 | size u32 |
+const (
+	gzipMagic = "\x1f\x8b\x08"
+
+	hasHeaderSum = 1 << 1
+	hasExtra     = 1 << 2
+	hasName      = 1 << 3
+	hasComment   = 1 << 4
+
+	// windowSize is how far back deflate can refer.
+	windowSize = 32 << 10
+)
+
+// A gzipDecoder parses members itself, because no gzip reader starts inside one.
+type gzipDecoder struct {
+	in       *input
+	flate    io.ReadCloser
+	inMember bool
+	content  int64
+
+	// passed is set by a scan, which is told of every point and checks every member.
+	passed    func(point)
+	sum, size uint32
+}
+
+func resumeGzip(in *input, from point) *gzipDecoder {
+	d := &gzipDecoder{in: in, inMember: from.inside}
+	if from.inside {
+		d.flate = inflateFrom(in.Reader, from.bit, from.window)
+	}
+	return d
+}
+
+func inflateFrom(r flate.Reader, bit int64, window []byte) io.ReadCloser {
+	return flate.NewReaderOpts(r, flate.WithResumeFrom(flate.InflateCheckpoint{BitOffset: uint8(bit % 8), Window: window}))
+}
+
+func (d *gzipDecoder) Read(p []byte) (n int, err error) {
+	for n == 0 && err == nil && len(p) > 0 {
+		if !d.inMember {
+			err = d.begin()
+			continue
+		}
+		n, err = d.flate.Read(p)
+		if d.content += int64(n); d.passed != nil {
+			d.sum, d.size = crc32.Update(d.sum, crc32.IEEETable, p[:n]), d.size+uint32(n)
+		}
+		if errors.Is(err, io.EOF) {
+			err = d.finish()
+		}
+	}
+	return n, err
+}
+
+func (d *gzipDecoder) begin() error {
+	if err := d.in.ended(); err != nil {
+		return err
+	}
+	header := point{content: d.content, bit: 8 * d.in.pos()}
+	if err := d.skipHeader(); err != nil {
+		return needed(err)
+	}
+	d.inMember, d.sum, d.size = true, 0, 0
+	switch {
+	case d.passed != nil:
+		d.passed(header)
+		start := d.in.pos()
+		d.flate = flate.NewReaderOpts(d.in.Reader, flate.WithEobCallback(func(c flate.InflateCheckpoint) {
+			if !c.Final {
+				d.passed(point{header.content + c.UncompressedOffset, 8*(start+c.CompressedOffset) + int64(c.BitOffset), true, c.Window})
+			}
+		}))
+	case d.flate == nil:
+		d.flate = flate.NewReader(d.in.Reader)
+	default:
+		return d.flate.(flate.Resetter).Reset(d.in.Reader, nil)
+	}
+	return nil
+}
+
+func (d *gzipDecoder) skipHeader() error {
+	var fixed [10]byte
+	n, err := io.ReadFull(d.in, fixed[:])
+	if n = min(n, len(gzipMagic)); string(fixed[:n]) != gzipMagic[:n] {
+		return errTrailing
+	}
+	flags := fixed[3]
+	if err == nil && flags&hasExtra != 0 {
+		if _, err = io.ReadFull(d.in, fixed[:2]); err == nil {
+			_, err = d.in.Discard(int(binary.LittleEndian.Uint16(fixed[:])))
+		}
+	}
+	for _, text := range []byte{hasName, hasComment} {
+		for more := err == nil && flags&text != 0; more; more = errors.Is(err, bufio.ErrBufferFull) {
+			_, err = d.in.ReadSlice(0)
+		}
+	}
+	if err == nil && flags&hasHeaderSum != 0 {
+		_, err = d.in.Discard(2)
+	}
+	return err
+}
+
+func (d *gzipDecoder) finish() error {
+	var trailer [8]byte
+	if _, err := io.ReadFull(d.in, trailer[:]); err != nil {
+		return needed(err)
+	}
+	if d.inMember = false; d.passed != nil && binary.LittleEndian.Uint64(trailer[:]) != uint64(d.size)<<32|uint64(d.sum) {
+		return errors.New("the content fails its checksum")
+	}
+	return nil
+}
+
+func (d *gzipDecoder) close() {}
+
+// tracers are two windows that differ in every byte, and together spell its place.
+var tracers = func() (t [2][windowSize]byte) {
+	for i := range windowSize {
+		t[0][i], t[1][i] = byte(i), byte(i>>8)|^byte(i)&0x80
+	}
+	return t
+}()
+
+// thinWindow returns a point's window with zeros for the bytes that are never
+// referred to. Between images that is nearly all of them. It finds them by
+// decoding what follows the point with each of the tracers: where the results
+// differ, a byte has come from the window.
+func thinWindow(p point, following []byte) []byte {
+	var out [2][windowSize]byte
+	var n int
+	for i := range tracers {
+		r := inflateFrom(bytes.NewReader(following), p.bit, tracers[i][:])
+		var err error
+		for n = 0; n < windowSize && err == nil; {
+			var more int
+			more, err = r.Read(out[i][n:])
+			n += more
+		}
+		if n < windowSize && !errors.Is(err, io.EOF) {
+			return p.window
+		}
+	}
+	thin := make([]byte, len(p.window))
+	for i := range n {
+		if low, high := out[0][i], out[1][i]; low != high {
+			if at := int(high&0x7f)<<8 + int(low) - (windowSize - len(thin)); at >= 0 {
+				thin[at] = p.window[at]
+			}
+		}
+	}
+	return thin
+}

@@ -1,0 +1,116 @@
+package codec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/klauspost/compress/s2"
+)
+
+const (
+	// pointEvery is about how much content lies between the points of a gzip member.
+	pointEvery = 4 * BlockSize
+
+	// Windows may take up this part of the stream's size. Where they would take
+	// more, there are fewer points.
+	windowShare = 100
+
+	// Content may exceed maxRatio times its stream by freeContent.
+	maxRatio    = 1000
+	freeContent = 1 << 30
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// A refusal is an error that says all there is to say.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// A Scan decodes a whole stream, checks it, and makes its map.
+type Scan struct {
+	kind    kind
+	stream  io.ReaderAt
+	in      *input
+	decoder decoder
+	size    int64 // of the content so far
+
+	blocks  []blockRow
+	points  []point // with their windows packed
+	windows int64   // bytes in them
+
+	due, previous int64 // where the next point in a member is wanted; the last one passed
+}
+
+// NewScan returns nil if the size bytes of r are neither gzip nor zstd.
+func NewScan(ctx context.Context, r io.ReaderAt, size int64, budget *Budget) (*Scan, error) {
+	s := &Scan{stream: r, in: newInput(io.NewSectionReader(r, 0, size), 0)}
+	head, _ := s.in.Peek(4) // a file may be shorter
+	switch s.kind = detect(head); s.kind {
+	case gzipKind:
+		s.decoder = &gzipDecoder{in: s.in, passed: s.passed}
+	case zstdKind:
+		s.decoder = &zstdDecoder{ctx: ctx, in: s.in, budget: budget, passed: s.passed}
+	default:
+		return nil, s.in.src.err
+	}
+	return s, nil
+}
+
+// Read yields the content. It gives io.EOF only if the whole stream is sound.
+func (s *Scan) Read(p []byte) (int, error) {
+	n, err := s.decoder.Read(p[:min(int64(len(p)), BlockSize-s.size%BlockSize)])
+	if n > 0 {
+		if s.size%BlockSize == 0 {
+			s.blocks = append(s.blocks, blockRow{})
+		}
+		last := &s.blocks[len(s.blocks)-1]
+		last.Sum, last.StreamEnd = crc32.Update(last.Sum, castagnoli, p[:n]), s.in.pos()
+		s.size += int64(n)
+	}
+	_, refused := errors.AsType[refusal](err)
+	switch {
+	case s.size > freeContent+maxRatio*s.in.pos():
+		return 0, fmt.Errorf("it exceeds the limit on decompression, of %d times its size and 1 GiB; if it is sound, decompress it first", maxRatio)
+	case s.in.src.err != nil:
+		return 0, s.in.src.err
+	case err == nil || refused || errors.Is(err, io.EOF) || errors.Is(err, context.Canceled):
+		return n, err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return 0, fmt.Errorf("the %s stream is cut short at byte %d; copy the shard again", s.kind, s.in.src.pos)
+	}
+	return 0, fmt.Errorf("the %s stream is damaged before byte %d: %w; copy the shard again", s.kind, s.in.pos(), err)
+}
+
+// passed keeps a point if it is of use. Reads start at multiples of the block
+// size, so one in a member is taken just short of such a multiple.
+func (s *Scan) passed(p point) {
+	lead := min(2*(p.content-s.previous)+windowSize/2, BlockSize)
+	s.previous = p.content
+	if p.inside {
+		if p.content+lead < s.due || s.windows > p.bit/8/windowShare+windowSize {
+			return
+		}
+		following := make([]byte, windowSize+windowSize/4)
+		n, _ := s.stream.ReadAt(following, p.bit/8) // with too few, the window stays whole
+		p.window = s2.EncodeBetter(nil, thinWindow(p, following[:n]))
+		p.window = append([]byte(nil), p.window...) // without the encoder's spare room
+		s.windows += int64(len(p.window))
+	}
+	if n := len(s.points) - 1; n >= 0 && firstBlock(s.points[n].content) == firstBlock(p.content) {
+		s.points = s.points[:n] // no block would start from it
+	}
+	s.points, s.due = append(s.points, p), (p.content+BlockSize)/pointEvery*pointEvery+pointEvery
+}
+
+// firstBlock returns the first block that starts at or after an offset.
+func firstBlock(content int64) int64 { return (content + BlockSize - 1) / BlockSize }
+
+// Close releases the decoder.
+func (s *Scan) Close() error {
+	s.decoder.close()
+	return nil
+}

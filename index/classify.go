@@ -1,0 +1,214 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"shardfs/index/internal/table"
+)
+
+// A classifier builds the tables of classes, once a merger has named the members.
+type classifier struct {
+	*merger
+	labels Labels
+
+	names []string // of the classes, in the order that they first come up
+	picks []pick
+	roles []uint32
+}
+
+// A pick is the member that a class shows for one sample.
+type pick struct {
+	at            place
+	class, repeat uint32
+}
+
+const maxExamples = 3
+
+// classify returns no blob if no sample has a label.
+func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id uint64, err error) {
+	c := &classifier{merger: m, labels: labels}
+	m.recipe, m.unlabelled = labels.recipe(), uint64(m.sum.Samples)
+	label, err := c.labeller()
+	if err != nil {
+		return nil, 0, err
+	}
+	kind, _ := labels.kind()
+	hopeless := kind == "cls" && !slices.ContainsFunc(m.sections, func(s *section) bool { return s.labels.Len() > 0 })
+	numbers, splits := map[string]uint32{}, map[string]bool{}
+	for s := range c.samples() {
+		f, err := label(s)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, 0, err
+		}
+		if len(f.label) > maxLabel {
+			f = finding{flaw: flaws[tooLong]}
+		}
+		if f.label == "" {
+			if len(m.examples) < maxExamples {
+				m.examples = append(m.examples, strings.TrimSuffix(c.example(s)()+": "+f.flaw, ": "))
+			} else if hopeless {
+				break
+			}
+			continue
+		}
+		number, known := numbers[f.label]
+		if !known {
+			f.label, number = strings.Clone(f.label), uint32(len(c.names))
+			numbers[f.label], c.names = number, append(c.names, f.label)
+		}
+		c.add(s, number, f.holder)
+		c.noteSplit(s, f.label, splits)
+	}
+	if len(c.names) > maxMembers {
+		return nil, 0, fmt.Errorf("%d classes exceed the limit of %d; check --label", len(c.names), maxMembers)
+	}
+	if m.unlabelled -= uint64(len(c.picks)); len(c.picks) == 0 {
+		return nil, 0, nil
+	}
+	c.nameClasses()
+	blob, id = c.encode()
+	return blob, id, nil
+}
+
+// samples yields one value, which it changes each time.
+func (c *classifier) samples() iter.Seq[*sample] {
+	return func(yield func(*sample) bool) {
+		extensions := c.labels.main()
+		for shard, in := range c.sections {
+			s := &sample{section: in, shard: shard}
+			for s.head = 0; s.head < in.members.Len(); s.head++ {
+				if in.members.Row(s.head).Get(colFlags)&flagHead == 0 {
+					continue
+				}
+				s.main, s.row = in.mainOf(s.head, extensions, c.shards[shard].format)
+				if s.path = in.path(s.row); !yield(s) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *classifier) example(s *sample) func() string {
+	return func() string { return strconv.Quote(s.path) + " in " + c.shards[s.shard].name }
+}
+
+func (c *classifier) add(s *sample, class uint32, holder uint64) {
+	if c.roles == nil {
+		c.roles = make([]uint32, len(c.renames))
+	}
+	c.roles[c.bases[s.shard].member+s.main] = uint32(makeRole(int64(holder) - int64(s.main)))
+	c.picks = append(c.picks, pick{at: makePlace(s.shard, makeRef(asMember, s.main)), class: class})
+}
+
+// noteSplit finds a second split among the directories that samples lie in.
+func (c *classifier) noteSplit(s *sample, label string, seen map[string]bool) {
+	dir, _ := splitPath(s.path)
+	for name := range strings.SplitSeq(dir, "/") {
+		if split := splitDir(name); split != "" && name != label && !seen[split] {
+			if seen[split] = true; len(seen) > 1 {
+				c.notes.add(noteSplitDirs, c.example(s))
+			}
+		}
+	}
+}
+
+// nameClasses turns labels into the names of directories. Whole numbers get one
+// width, which makes one class of 7 and 07.
+func (c *classifier) nameClasses() {
+	if !slices.ContainsFunc(c.names, func(label string) bool { return !isWhole(strings.TrimPrefix(label, "-")) }) {
+		if i := slices.IndexFunc(c.names, func(label string) bool { return label[0] == '-' }); i >= 0 {
+			c.notes.add(noteNegativeLabel, quoted(c.names[i]))
+		} else {
+			c.padNumbers()
+		}
+	}
+	for i, label := range c.names {
+		c.names[i] = escapeLabel(label)
+	}
+}
+
+func isWhole(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+func (c *classifier) padNumbers() {
+	width := len(slices.MaxFunc(c.names, func(a, b string) int { return cmp.Compare(len(a), len(b)) }))
+	pad := func(number string) string { return strings.Repeat("0", max(width-len(number), 0)) + number }
+	numbers, renumbered, labels := map[string]uint32{}, make([]uint32, len(c.names)), c.names
+	c.names = nil
+	for i, label := range labels {
+		number, known := numbers[pad(label)]
+		if !known {
+			number = uint32(len(c.names))
+			numbers[pad(label)], c.names = number, append(c.names, pad(label))
+		}
+		renumbered[i] = number
+	}
+	for i := range c.picks {
+		c.picks[i].class = renumbered[c.picks[i].class]
+	}
+	for n := range c.names {
+		if _, ok := numbers[pad(strconv.Itoa(n))]; !ok {
+			c.notes.add(noteLabelGap, func() string { return "no sample has the label " + strconv.Itoa(n) })
+			break
+		}
+	}
+}
+
+func (c *classifier) encode() (blob []byte, id uint64) {
+	// The picks are sorted by class, and within one stay in member order.
+	firsts := make([]uint64, len(c.names)+1)
+	for _, p := range c.picks {
+		firsts[p.class+1]++
+	}
+	for i := range c.names {
+		firsts[i+1] += firsts[i]
+	}
+	sorted, next := make([]pick, len(c.picks)), slices.Clone(firsts)
+	slots := newSlotSet(uint64(len(sorted)))
+	for _, p := range c.picks {
+		name := c.nameOf(p)
+		for slots.find(slotHash(uint64(p.class)+1, name, false), func(at place) bool {
+			return sorted[at.row()].class == p.class && c.nameOf(sorted[at.row()]) == name
+		}) != 0 {
+			if p.repeat++; p.repeat == 1 {
+				c.notes.add(noteNameTaken, quoted(name))
+			}
+			name = c.nameOf(p)
+		}
+		sorted[next[p.class]] = p
+		slots.add(slotHash(uint64(p.class)+1, name, false), rowPlace(next[p.class]))
+		next[p.class]++
+	}
+	var text []byte
+	nameAt := make([]uint64, len(c.names))
+	classSlots := newSlotSet(uint64(len(c.names)))
+	for i, name := range c.names {
+		nameAt[i], text = uint64(len(text)), append(text, name...)
+		classSlots.add(slotHash(0, name, false), rowPlace(uint64(i)))
+	}
+
+	var b table.Builder
+	b.Table(len(c.names), classColumns, func(i int, row []uint64) {
+		row[colClassNameAt], row[colClassNameSize], row[colFirstPick], row[colEndPick] = nameAt[i], uint64(len(c.names[i])), firsts[i], firsts[i+1]
+	})
+	classSlots.write(&b)
+	b.Table(len(sorted), pickColumns, func(i int, row []uint64) {
+		row[colPickShard], row[colPickMember], row[colPickRepeat] = uint64(sorted[i].at.shard()), sorted[i].at.ref().number(), uint64(sorted[i].repeat)
+	})
+	slots.write(&b)
+	b.Table(len(c.roles), 1, func(i int, row []uint64) { row[0] = uint64(c.roles[i]) })
+	b.Text(text)
+	return b.Finish()
+}
+
+func (c *classifier) nameOf(p pick) string {
+	s := c.sections[p.at.shard()]
+	row := s.row(p.at.ref())
+	return flatName(dotOf(row).withMark(s.path(row), c.markOf(p.at)+numberMark(uint64(p.repeat)+1)))
+}

@@ -1,0 +1,146 @@
+package tfrecord
+
+import (
+	"slices"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A tf.train.Example is these messages, in which every field has a length:
+//
+//	Example  { 1: Features }
+//	Features { 1: repeated { 1: name, 2: Feature } }
+//	Feature  { one of 1: BytesList, 2: FloatList, 3: Int64List }
+//
+// A list's values are its field 1. Numbers may be packed.
+const (
+	bytesList protowire.Number = 1 + iota
+	floatList
+	int64List
+)
+
+// An Example is the features of a record, in the order that they are stored.
+type Example struct {
+	Files  []File
+	others []feature
+}
+
+// A File is a feature that is one string of bytes.
+type File struct {
+	Feature string
+	At      int // in the record's data
+	Data    []byte
+}
+
+type feature struct {
+	name  string
+	kind  protowire.Number // 0 if it has no list
+	lists [][]byte         // more than one are joined, as protobuf merges messages
+}
+
+// fields calls visit for each field of a message, with the bytes of its value,
+// and reports whether all were sound and accepted.
+func fields(message []byte, visit func(protowire.Number, protowire.Type, []byte) bool) bool {
+	for len(message) > 0 {
+		number, kind, n := protowire.ConsumeTag(message)
+		if n < 0 || kind == protowire.StartGroupType {
+			return false
+		}
+		size := protowire.ConsumeFieldValue(number, kind, message[n:])
+		if size < 0 {
+			return false
+		}
+		value := message[n : n+size]
+		if kind == protowire.BytesType {
+			value, _ = protowire.ConsumeBytes(value)
+		}
+		if message = message[n+size:]; !visit(number, kind, value) {
+			return false
+		}
+	}
+	return true
+}
+
+// parts is fields for a message whose fields are numbered up to last, and all have a length.
+func parts(message []byte, last protowire.Number, visit func(protowire.Number, []byte) bool) bool {
+	return fields(message, func(number protowire.Number, kind protowire.Type, value []byte) bool {
+		return kind == protowire.BytesType && number <= last && visit(number, value)
+	})
+}
+
+// maxFeatures bounds the files that one record can become.
+const maxFeatures = 1 << 16
+
+// Parse reports false unless data is an Example that has features and nothing else.
+func Parse(data []byte) (e Example, ok bool) {
+	var all []feature
+	ok = parts(data, 1, func(_ protowire.Number, features []byte) bool {
+		return parts(features, 1, func(_ protowire.Number, entry []byte) bool {
+			f, ok := parseEntry(entry)
+			all = append(all, f)
+			return ok && len(all) <= maxFeatures
+		})
+	})
+	if !ok || len(all) == 0 {
+		return Example{}, false
+	}
+	last := make(map[string]int, len(all)) // the last of a name wins
+	for i, f := range all {
+		last[f.name] = i
+	}
+	for i, f := range all {
+		count, only := 0, []byte(nil)
+		if !f.values(func(value []byte) { count, only = count+1, value }) {
+			return Example{}, false
+		}
+		switch {
+		case last[f.name] != i:
+		case f.kind == bytesList && count == 1:
+			e.Files = append(e.Files, File{f.name, cap(data) - cap(only), only})
+		default:
+			e.others = append(e.others, f)
+		}
+	}
+	return e, true
+}
+
+func parseEntry(entry []byte) (f feature, ok bool) {
+	ok = parts(entry, 2, func(number protowire.Number, value []byte) bool {
+		if number == 1 {
+			f.name = string(value)
+			return utf8.Valid(value)
+		}
+		return parts(value, int64List, func(kind protowire.Number, list []byte) bool {
+			if kind != f.kind {
+				f.kind, f.lists = kind, nil
+			}
+			f.lists = append(f.lists, list)
+			return true
+		})
+	})
+	return f, ok
+}
+
+// values calls visit with the bytes of each value, and reports whether all were sound.
+func (f feature) values(visit func([]byte)) bool {
+	one := [...]protowire.Type{bytesList: protowire.BytesType, floatList: protowire.Fixed32Type, int64List: protowire.VarintType}[f.kind]
+	return !slices.ContainsFunc(f.lists, func(list []byte) bool {
+		return !fields(list, func(number protowire.Number, kind protowire.Type, value []byte) bool {
+			switch {
+			case number != 1 || kind != one && kind != protowire.BytesType:
+				return false
+			case kind == one:
+				visit(value)
+				return true
+			}
+			for n := 0; len(value) > 0; value = value[n:] {
+				if n = protowire.ConsumeFieldValue(number, one, value); n < 0 {
+					return false
+				}
+				visit(value[:n])
+			}
+			return true
+		})
+	})
+}

@@ -1,0 +1,91 @@
+// Package tfrecord lists the records of a TFRecord file, and shows a
+// tf.train.Example as files. It owns those two formats.
+package tfrecord
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/bits"
+
+	"shardfs/index/internal/window"
+)
+
+// A record is little-endian, and its checksums are masked CRC-32Cs:
+//
+//	| size u64 | checksum of the size u32 | data | checksum of the data u32 |
+const (
+	headerSize = 12
+
+	// FooterSize is that of the checksum after a record's data.
+	FooterSize = 4
+
+	maxRecord = 1 << 30
+
+	remedy = "copy or write the shard again"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func vouches(sum, data []byte) bool {
+	return binary.LittleEndian.Uint32(sum) == bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15)+0xa282ead8
+}
+
+// Starts reports whether head is the start of a TFRecord file.
+func Starts(head []byte) bool { return len(head) >= headerSize && vouches(head[8:], head[:8]) }
+
+// A Record's bytes are valid until the next call of Next.
+type Record struct {
+	Offset       int64 // of its data
+	Data, Footer []byte
+}
+
+// A Scanner walks the records of one file, and checks each.
+type Scanner struct {
+	in     *window.Window
+	pos    int64
+	number int
+}
+
+// New returns a scanner at the first record.
+func New(in *window.Window) *Scanner { return &Scanner{in: in} }
+
+// Next returns the next record, or io.EOF after the last.
+func (s *Scanner) Next() (Record, error) {
+	s.in.Hold(s.pos)
+	head, err := s.in.Read(s.pos, headerSize, window.StreamRead)
+	switch {
+	case err != nil:
+		return Record{}, err
+	case len(head) == 0:
+		return Record{}, io.EOF
+	case len(head) < headerSize:
+		return Record{}, s.damage("is cut short")
+	case !Starts(head):
+		return Record{}, s.damage("has a bad checksum of its size")
+	}
+	size, at := binary.LittleEndian.Uint64(head), s.pos+headerSize
+	if size > maxRecord {
+		return Record{}, fmt.Errorf("record %d at byte %d exceeds the limit of 1 GiB; pack such data as tar shards", s.number, s.pos)
+	}
+	n := int(size) + FooterSize
+	if int64(n) > s.in.Size()-at {
+		return Record{}, s.damage("is cut short")
+	}
+	body, err := s.in.Read(at, n, max(n+headerSize, window.StreamRead))
+	switch {
+	case err != nil:
+		return Record{}, err
+	case len(body) < n:
+		return Record{}, s.damage("is cut short")
+	case !vouches(body[size:], body[:size]):
+		return Record{}, s.damage("has a bad checksum of its data")
+	}
+	s.pos, s.number = at+int64(n), s.number+1
+	return Record{at, body[:size], body[size:]}, nil
+}
+
+func (s *Scanner) damage(what string) error {
+	return fmt.Errorf("record %d at byte %d %s; %s", s.number, s.pos, what, remedy)
+}
