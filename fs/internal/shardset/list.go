@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"shardfs/fs/internal/textfile"
 )
@@ -21,29 +23,29 @@ func (r *resolver) addList(list string) error {
 		dir, _ = os.Getwd() // a pipe has no directory of its own
 	}
 
-	before := r.count()
-	for n, line := range strings.Split(text, "\n") {
-		entry := line
-		if strings.TrimSpace(line) == "" || !exists(join(dir, line)) {
-			entry = tidy(line)
-		}
-		if entry == "" {
-			continue
-		}
-		if !exists(join(dir, entry)) {
-			if entry[0] == '#' {
-				continue
+	entries := listEntries(dir, text)
+	// Among bare names, such as "val set", a missing "train set" is no title.
+	hasBareNames := slices.ContainsFunc(entries[min(1, len(entries)):], func(e listEntry) bool {
+		return !strings.ContainsAny(e.text, "/.") && exists(join(dir, e.text))
+	})
+	before, headings := r.count(), map[string]bool{}
+	for i, e := range entries {
+		atTop := r.count() == before
+		var err error
+		switch missing := !exists(join(dir, e.text)); {
+		case headings[e.text]: // lists get concatenated
+		case atTop && missing && !hasBareNames && isHeading(e.text):
+			headings[e.text] = true
+			r.log.Warn(fmt.Sprintf("list %s, line %d: %q names no file and is taken for a heading", list, e.line, e.text))
+		case atTop && !hasBareNames && i+1 < len(entries) && columnName.MatchString(e.text) && isDir(join(dir, e.text)):
+			err = fmt.Errorf("%q may be a heading or the directory of that name; start it with # or with ./", e.text)
+		default:
+			if err = r.add(dir, e.text); err != nil && missing {
+				err = withHint(err, e.text, atTop)
 			}
-			if r.count() == before && isHeading(entry) {
-				r.log.Warn(fmt.Sprintf("list %s, line %d: %q names no file and is taken for a heading", list, n+1, entry))
-				continue
-			}
 		}
-		if err := r.add(dir, entry); err != nil {
-			if strings.ContainsAny(entry, ",;\t") && !strings.Contains(entry, "{") {
-				err = fmt.Errorf("%w (a list has one shard on each line and no other columns)", err)
-			}
-			return fmt.Errorf("list %s, line %d: %w", list, n+1, err)
+		if err != nil {
+			return fmt.Errorf("list %s, line %d: %w", list, e.line, err)
 		}
 	}
 	if r.count() == before {
@@ -52,25 +54,59 @@ func (r *resolver) addList(list string) error {
 	return nil
 }
 
+func withHint(err error, entry string, atTop bool) error {
+	switch {
+	case strings.ContainsAny(entry, ",;\t") && !strings.Contains(entry, "{"):
+		return fmt.Errorf("%w (a list has one shard on each line and no other columns)", err)
+	case atTop && !IsURL(entry) && !IsShardName(entry):
+		return fmt.Errorf("%w (if the line is a heading, start it with #)", err)
+	}
+	return err
+}
+
+type listEntry struct {
+	line int
+	text string
+}
+
+// listEntries returns the lines that are neither blank nor comments. A name that
+// exists is taken as it stands.
+func listEntries(dir, text string) (entries []listEntry) {
+	for n, line := range strings.Split(text, "\n") {
+		entry := line
+		if strings.TrimSpace(line) == "" || !exists(join(dir, line)) {
+			entry = tidy(line)
+		}
+		// A spreadsheet quotes comments too, but a quoted "#1.tar" may be a shard.
+		isComment := strings.HasPrefix(strings.TrimFunc(line, isLitter), "#") || strings.HasPrefix(entry, "# ")
+		if entry != "" && (!isComment || exists(join(dir, entry))) {
+			entries = append(entries, listEntry{n + 1, entry})
+		}
+	}
+	return entries
+}
+
+func isLitter(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;\u200b\u2060", r) }
+
 // tidy strips what an editor or a spreadsheet leaves around a lone cell.
 func tidy(line string) string {
-	const litter = " \t,;\u00a0\u200b"
-	line = strings.Trim(line, litter)
-	for _, quote := range []string{`"`, `'`} {
-		if len(line) >= 2 && strings.HasPrefix(line, quote) && strings.HasSuffix(line, quote) {
-			return strings.Trim(strings.ReplaceAll(line[1:len(line)-1], quote+quote, quote), litter)
+	line = strings.TrimFunc(line, isLitter)
+	for _, quotes := range [][2]string{{`"`, `"`}, {`'`, `'`}, {"“", "”"}, {"‘", "’"}} {
+		rest, opens := strings.CutPrefix(line, quotes[0])
+		if cell, closes := strings.CutSuffix(rest, quotes[1]); opens && closes {
+			return strings.TrimFunc(strings.ReplaceAll(cell, quotes[1]+quotes[1], quotes[1]), isLitter)
 		}
 	}
 	return line
 }
 
-var columnNames = []string{"shard", "path", "file", "filename", "file_name", "filepath", "name", "url", "tar", "location", "sep="}
+var columnName = regexp.MustCompile(`^(?i:((shard|file|tar)[_-]?)?(shard|path|file|name|url|uri|tar|location)s?|sep=.?)$`)
 
 // isHeading tells a column's name or a title from a path that is missing. Any
 // doubt counts as a missing path, which is an error.
 func isHeading(line string) bool {
-	if slices.Contains(columnNames, strings.TrimSuffix(strings.ToLower(line), "s")) {
+	if columnName.MatchString(line) {
 		return true
 	}
-	return strings.Contains(line, " ") && !strings.ContainsAny(line, "/\\*?{") && !strings.Contains(strings.ToLower(line), ".t")
+	return strings.Contains(line, " ") && !strings.ContainsAny(line, "/\\*?[{") && !strings.Contains(strings.ToLower(line), ".t")
 }
