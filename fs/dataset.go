@@ -5,9 +5,12 @@ package fs
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"shardfs/cache"
@@ -21,6 +24,19 @@ type Config struct {
 	// Shards is any mix of files, directories, globs, brace patterns, URLs and @lists.
 	Shards []string
 
+	// Nested takes the tars inside those for the shards.
+	Nested bool
+
+	// SkipDamaged leaves out a shard that is missing or damaged, with a warning.
+	SkipDamaged bool
+
+	// LastDot ends a key at the last dot of a file name, and not at the first.
+	LastDot bool
+
+	// Label and Main are as Source and Main of index.Labels. A map's name is a path.
+	Label string
+	Main  []string
+
 	// Index is the path or URL of a portable index. By default it is shardfs.index
 	// in the directory that the shards share, if that is there.
 	Index string
@@ -28,7 +44,7 @@ type Config struct {
 	// CacheDir is where indexes and shard data are cached. If it is empty, none is.
 	CacheDir string
 
-	// Cache has its Dir and Label set from the other fields.
+	// Cache has its Dir, Label and Missing set from the other fields.
 	Cache cache.Config
 
 	// Headers are sent to the hosts of http and https URLs. Each is "Name: value",
@@ -71,9 +87,15 @@ type dataset struct {
 	sidecars *sidecars
 	set      *shardset.Set
 
-	shards []index.Shard
-	cache  *cache.Cache
-	index  *index.Index
+	labels index.Labels
+
+	// These two have an entry for each shard that is not skipped.
+	shards  []index.Shard
+	layouts []cache.Layout
+
+	skipped []string
+	cache   *cache.Cache
+	index   *index.Index
 }
 
 // findDataset works out which shards are meant.
@@ -84,9 +106,13 @@ func findDataset(ctx context.Context, cfg Config, reindexing bool) (_ *dataset, 
 			return nil, err
 		}
 	}
-	d := &dataset{cfg: cfg, reindexing: reindexing, storage: cache.NewStorage(access, cfg.Log)}
+	labels, err := cfg.labels()
+	if err != nil {
+		return nil, err
+	}
+	d := &dataset{cfg: cfg, labels: labels, skipped: []string{}, reindexing: reindexing, storage: cache.NewStorage(access, cfg.Log)}
 	d.sidecars = newSidecars(ctx, cfg, d.storage)
-	if d.set, err = shardset.Resolve(cfg.Shards, d.sidecars, cfg.Log); err != nil {
+	if d.set, err = shardset.Resolve(cfg.Shards, cfg.SkipDamaged, d.sidecars, cfg.Log); err != nil {
 		d.close()
 		return nil, err
 	}
@@ -109,20 +135,59 @@ func (d *dataset) open(ctx context.Context) error {
 		return err
 	}
 	d.sidecars.closeAllBut(portable)
-	d.index, err = index.Open(ctx, index.Config{
-		Shards: d.shards, Open: func(ctx context.Context, i int) (index.Reader, error) { return d.cache.Scan(ctx, i) },
+	if d.cfg.Nested {
+		if err := d.unnest(ctx); err != nil {
+			return err
+		}
+	}
+	shards, layouts := d.shards, d.layouts
+	d.index, err = d.openIndex(ctx, index.Config{
+		Shards: shards,
+		Open: func(ctx context.Context, i int) (index.Reader, error) {
+			return d.cache.ScanSpan(ctx, layouts[i].File, layouts[i].Span)
+		},
+		Decode: func(ctx context.Context, r io.ReaderAt, size int64) (index.Decoder, error) {
+			return d.cache.Decode(ctx, r, size)
+		},
+		Judge:   func(i int, found index.Summary) error { return counts[shards[i].Location].judge(found) },
+		LastDot: d.cfg.LastDot, Labels: d.labels,
 		CacheDir: d.cfg.indexDir(), Portable: portable, Checksums: d.reindexing, Log: d.cfg.Log, Progress: d.cfg.Progress,
 	})
 	if err != nil {
 		return err
 	}
-	if err := d.compareCounts(counts); err != nil {
-		return err
-	}
+	d.compareCounts(counts)
 	for _, warning := range d.index.Warnings() {
 		d.cfg.Log.Warn(warning)
 	}
 	return nil
+}
+
+// openIndex indexes the dataset's shards, and drops those that are skipped.
+func (d *dataset) openIndex(ctx context.Context, cfg index.Config) (*index.Index, error) {
+	damaged := map[int]bool{}
+	if d.cfg.SkipDamaged {
+		cfg.Skip = func(i int, damage error) {
+			damaged[i] = true
+			d.skip(cfg.Shards[i].Name, damage)
+		}
+	}
+	x, err := index.Open(ctx, cfg)
+	layouts := d.layouts
+	d.shards, d.layouts = nil, nil
+	for i, shard := range cfg.Shards {
+		if !damaged[i] {
+			d.shards, d.layouts = append(d.shards, shard), append(d.layouts, layouts[i])
+		}
+	}
+	return x, err
+}
+
+func (d *dataset) skip(name string, cause error) {
+	if !slices.Contains(d.skipped, name) {
+		d.skipped = append(d.skipped, name)
+		d.cfg.Log.Warn(fmt.Sprintf("skipping %v", cause))
+	}
 }
 
 func (d *dataset) openShards(ctx context.Context) (err error) {
@@ -130,18 +195,39 @@ func (d *dataset) openShards(ctx context.Context) (err error) {
 	for i, s := range d.set.Shards {
 		locations[i] = s.Location
 	}
-	cfg := d.cfg.Cache
-	cfg.Dir, cfg.Label = d.cfg.CacheDir, d.set.Dir.String()
+	cfg, missing := d.cfg.Cache, map[int]bool{}
+	if cfg.Dir, cfg.Label, cfg.Missing = d.cfg.CacheDir, d.set.Dir.String(), nil; d.cfg.SkipDamaged {
+		cfg.Missing = func(i int, err error) {
+			missing[i] = true
+			d.skip(d.set.Shards[i].Name, err)
+		}
+	}
 	if d.cache, err = cache.Open(ctx, d.storage, locations, cfg); err != nil {
 		return err
 	}
 	for i, s := range d.set.Shards {
+		if missing[i] {
+			continue
+		}
+		d.layouts = append(d.layouts, cache.Layout{File: i, Span: cache.Span{End: d.cache.Size(i)}})
 		d.shards = append(d.shards, index.Shard{
 			Name: s.Name, Stem: s.Stem, Location: s.Location.String(),
 			Size: d.cache.Size(i), Version: d.cache.Version(i), Remote: d.cache.Remote(i),
 		})
 	}
+	if len(d.shards) == 0 {
+		return errors.New("no shard is left to mount: all are missing")
+	}
 	return nil
+}
+
+// arrange readies the cache for reads of the indexed shards.
+func (d *dataset) arrange() error {
+	layouts := slices.Clone(d.layouts)
+	for i := range layouts {
+		layouts[i].Map = d.index.Map(i)
+	}
+	return d.cache.Arrange(layouts)
 }
 
 // cause strips the operation and path from an error whose message gives them anew.
@@ -159,7 +245,7 @@ func (d *dataset) reader(optional bool) index.ReadFunc {
 	return func(e index.Extent, p []byte, off int64) error {
 		return d.cache.Read(cache.Request{
 			Shard: e.Shard, Offset: off, Member: cache.Span{Start: e.Start, End: e.End}, Sample: cache.Span{Start: e.SampleStart, End: e.SampleEnd},
-			Checked: e.Checked, Again: e.Again, Optional: optional,
+			Checked: e.Checked, Again: e.Again, Stored: e.Stored, Optional: optional,
 		}, p)
 	}
 }
@@ -169,12 +255,12 @@ func (d *dataset) readCached(e index.Extent, p []byte, off int64) error {
 }
 
 func (d *dataset) close() {
+	if d.cache != nil {
+		d.cache.Close() // first, since its decoders read the index
+	}
 	if d.index != nil {
 		d.index.Close()
 	}
 	d.sidecars.closeAllBut(nil)
-	if d.cache != nil {
-		d.cache.Close()
-	}
 	d.storage.Close()
 }

@@ -30,6 +30,10 @@ type MountConfig struct {
 	// View is the one view to show at the root. If it is empty, all are shown.
 	View string
 
+	// DropUnlabelled leaves samples without a label out of classes/, where they would
+	// otherwise stop a mount that has a Label.
+	DropUnlabelled bool
+
 	// Preload fills the caches in the background, without waiting for a shuffle.
 	Preload bool
 
@@ -59,6 +63,13 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if err = checkNothingHidden(point, d.set, cfg.CacheDir); err == nil {
 		err = d.open(ctx)
 	}
+	classes := false
+	if err == nil {
+		classes, err = d.showsClasses(cfg)
+	}
+	if err == nil {
+		err = d.arrange()
+	}
 	if err != nil {
 		d.close()
 		return nil, err
@@ -70,7 +81,7 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 		d.cache.Preload()
 	}
 	m := &Mount{dataset: d, done: make(chan struct{})}
-	if err := m.serve(cfg); err != nil {
+	if err := m.serve(cfg, classes); err != nil {
 		d.close()
 		return nil, err
 	}
@@ -104,11 +115,11 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 	return nil
 }
 
-func (m *Mount) serve(cfg MountConfig) error {
+func (m *Mount) serve(cfg MountConfig, classes bool) error {
 	d := m.dataset
 	tree, err := view.New(view.Config{
 		Index: d.index, Shards: d.shards, Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
-		Only: cfg.View, Stats: m.stats,
+		Classes: classes, Only: cfg.View, Stats: m.stats,
 	})
 	if err != nil {
 		return err
@@ -138,6 +149,10 @@ func (m *Mount) Point() string { return m.attached.Point }
 
 // Memory returns the bytes of shard data that the process holds.
 func (m *Mount) Memory() int64 { return m.dataset.cache.Memory() }
+
+// Overhead returns how far the window of one zstd frame can take the process past
+// its memory bound.
+func (m *Mount) Overhead() int64 { return m.dataset.cache.Overhead() }
 
 // Done is closed once the mount is gone and its resources are released.
 func (m *Mount) Done() <-chan struct{} { return m.done }

@@ -5,12 +5,14 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
+	"shardfs/index"
 )
 
 // Sidecars state which shards there should be, and how many samples in each.
@@ -102,7 +104,7 @@ func (d *dataset) readSizes(c census, dir cache.Location, counts map[string]stat
 			missing = append(missing, name)
 		}
 	}
-	return missingError(at, missing)
+	return d.missing(dir, at, missing)
 }
 
 // checkIndexed only warns while reindexing: that is how a shard is removed on purpose.
@@ -120,11 +122,19 @@ func (d *dataset) checkIndexed(c census, dir cache.Location) error {
 		d.cfg.Log.Warn(fmt.Sprintf("%s listed %d shards that are gone (first: %s)", at, len(missing), missing[0]))
 		return nil
 	}
-	return missingError(at, missing)
+	return d.missing(dir, at, missing)
 }
 
-func missingError(sidecar cache.Location, names []string) error {
-	if len(names) == 0 {
+// missing takes the shards that a sidecar in dir lists, and that are not there.
+func (d *dataset) missing(dir, sidecar cache.Location, names []string) error {
+	if d.cfg.SkipDamaged {
+		for _, name := range slices.Sorted(slices.Values(names)) {
+			l := dir.Join(name)
+			shown, _ := filepath.Rel(d.set.Dir.Path(), l.Path()) // both are absolute
+			d.skip(shown, fmt.Errorf("shard %s: it is missing, though %s lists it", l, sidecar))
+		}
+	}
+	if len(names) == 0 || d.cfg.SkipDamaged {
 		return nil
 	}
 	others := ""
@@ -135,19 +145,23 @@ func missingError(sidecar cache.Location, names []string) error {
 		slices.Min(names), others, sidecar)
 }
 
-// compareCounts warns of stated counts that are wrong. A shard that has no end
-// marker and fewer samples than stated has been cut, which is an error.
-func (d *dataset) compareCounts(stated map[string]statedCount) error {
+// judge takes a shard that has no end marker and fewer samples than stated for cut.
+func (claim statedCount) judge(found index.Summary) error {
+	if found.Unfinished && found.Samples < claim.samples {
+		return fmt.Errorf("it is cut short: it has %d samples and no end marker, and %s says %d; copy the shard again",
+			found.Samples, claim.by, claim.samples)
+	}
+	return nil
+}
+
+// compareCounts warns of stated counts that are wrong.
+func (d *dataset) compareCounts(stated map[string]statedCount) {
 	wrong, first := 0, ""
 	for i, shard := range d.shards {
 		claim, ok := stated[shard.Location]
 		found := d.index.Summary(i)
 		if !ok || claim.samples == found.Samples {
 			continue
-		}
-		if found.Unfinished && found.Samples < claim.samples {
-			return fmt.Errorf("shard %s: it is cut short: it has %d samples and no end marker, and %s says %d; copy the shard again",
-				shard.Location, found.Samples, claim.by, claim.samples)
 		}
 		if wrong++; wrong == 1 {
 			first = fmt.Sprintf("%s says that %s has %d samples, but it has %d", claim.by, shard.Name, claim.samples, found.Samples)
@@ -159,5 +173,4 @@ func (d *dataset) compareCounts(stated map[string]statedCount) error {
 	if wrong > 0 {
 		d.cfg.Log.Warn(first + "; the mount shows the true counts")
 	}
-	return nil
 }

@@ -26,13 +26,14 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		size, stored int64
 		flags        uint64
 		label        Node
+		own          Extent
 	)
 	err := x.read(func(f *file) {
 		row := f.section(n.shard()).members.Row(n.number())
 		size, stored, flags = int64(row.Get(colSize)), storedSize(row), row.Get(colFlags)
 		if info := &f.shards[n.shard()]; info.checked != 0 && info.format == tarFormat {
 			if role := f.roleOf(n.shard(), n.number()); role != 0 {
-				label = n + Node(role.distance())
+				label, own = n+Node(role.distance()), f.extent(n, row, x.cfg.Shards[n.shard()].Remote)
 			}
 		}
 	})
@@ -45,7 +46,7 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 	}
 	// The label is read where it lies, so that a run through the shard stays one.
 	if label != 0 && label < n && off == 0 {
-		err = x.checkWhole(label, read)
+		err = x.checkLabel(label, own, read)
 	}
 	switch {
 	case err != nil:
@@ -57,7 +58,7 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		err = x.readStored(n, p, off, read)
 	}
 	if err == nil && label > n && off+int64(len(p)) == size {
-		err = x.checkWhole(label, read)
+		err = x.checkLabel(label, own, read)
 	}
 	if err != nil {
 		return 0, err
@@ -180,12 +181,16 @@ func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) er
 
 func (s span) matches(data []byte) bool { return uint64(crc32.Checksum(data, castagnoli)) == s.sum }
 
-func (x *Index) checkWhole(n Node, read ReadFunc) error {
+// checkLabel reads a member as a part of the read of another, whose extent is given.
+func (x *Index) checkLabel(n Node, other Extent, read ReadFunc) error {
 	a, err := x.Stat(n)
 	if err != nil {
 		return err
 	}
 	buf := borrow(a.Size)
 	defer scratch.Put(buf)
-	return x.readStored(n, *buf, 0, read)
+	return x.readStored(n, *buf, 0, func(e Extent, p []byte, off int64) error {
+		other.Again = e.Again
+		return read(other, p, off)
+	})
 }

@@ -58,6 +58,9 @@ func ClassesRoot() Node { return makeNode(classesNode, 0, 0) }
 // ShardFile is shard i as it is stored.
 func ShardFile(i int) Node { return makeNode(storedNode, i, 0) }
 
+// IsShardFile reports whether n came from ShardFile.
+func (n Node) IsShardFile() bool { return n.kind() == storedNode }
+
 // Attr describes a node. The zero Attr stands for no node.
 type Attr struct {
 	Node     Node

@@ -121,6 +121,8 @@ func TestWrongUsageExitsWith2(t *testing.T) {
 		"": "a command is needed", "mont": "did you mean mount", "mount only-one": "and then a mount point", "unmount": "one mount point",
 		"index": "one or more shards", "mount --memory lots a b": "want a size", "mount --view all a b": "want samples|files|by-shard",
 		"mount --read-path fast a b": "want auto|direct|blocks", "mount --frobnicate a b": "unknown flag",
+		"mount --label json a b": "want cls, json:FIELD", "mount --label regex:( a b": "missing closing )", "mount --main , a b": "want extensions",
+		"mount --key-dot second a b": "want first|last", "mount --on-error ignore a b": "want fail|skip",
 	} {
 		wantRefusal(t, run(t, shardfs, strings.Fields(line)...), 2, want)
 	}

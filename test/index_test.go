@@ -117,9 +117,9 @@ func TestEveryReleasedIndexFormatOpens(t *testing.T) {
 	for _, name := range list(t, "testdata/formats") {
 		dir, cacheDir := filepath.Join("testdata/formats", name), t.TempDir()
 		m := mount(t, "--cache-dir", cacheDir, dir)
-		got := shell(t, `cd "$1"; cat sizes.json; find files by-shard samples -type f -exec sha256sum {} +`, m.point)
+		got := shell(t, `cd "$1"; cat sizes.json; find files by-shard samples $(find classes -maxdepth 0 2>/dev/null) -type f -exec sha256sum {} +`, m.point)
 		equal(t, name, got, strings.TrimSpace(string(readFile(t, dir+"/expected.txt"))))
-		if strings.Contains(m.warnings, "index") || cachedIndexes(t, cacheDir) != nil {
+		if strings.Contains(m.warnings, "shardfs.index") || cachedIndexes(t, cacheDir) != nil {
 			t.Errorf("%s was not used as it is: %s", name, m.warnings)
 		}
 	}

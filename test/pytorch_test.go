@@ -42,3 +42,20 @@ func TestFashionMNISTGoesThroughAStockDataLoader(t *testing.T) {
 		equal(t, loader.start+", "+loader.workers, epochs(m.path("files"), loader.start, loader.workers, "2"), strings.Repeat(want, 2))
 	}
 }
+
+func TestRealLoadersTakeClassesAndShards(t *testing.T) {
+	t.Parallel()
+	python, dir := needPython(t, "torchvision", "webdataset", "timm", "open_clip_train", "pandas"), t.TempDir()
+	succeed(t, python, tools.Script("loaders.py"), "write", dir)
+	whole, training := mount(t, dir+"/shards"), mount(t, dir+"/shards/d-train-*")
+	equal(t, "what the loaders saw", succeed(t, python, tools.Script("loaders.py"), "check", dir, whole.point, training.point).stdout, `ImageFolder 13 65
+webdataset d-train-0.tar 40
+webdataset d-train-1.tar.gz 25
+webdataset d-validation-0.tar 14
+webdataset odd/0.tar 7
+webdataset odd/joined.tar 7
+timm train 65 65
+timm validation 14 14
+open_clip (65, 2) (7, 1)
+`)
+}

@@ -26,7 +26,7 @@ func TestAMemberIsOneInodeInEveryViewAndEveryMount(t *testing.T) {
 	dir := catShard(t)
 	eachMode(t, func(t *testing.T, mode mode) {
 		m := mode.mount(t, dir)
-		equal(t, "the root", fmt.Sprint(list(t, m.point)), "[sizes.json stats.json samples files by-shard]")
+		equal(t, "the root", fmt.Sprint(list(t, m.point)), "[sizes.json stats.json samples files by-shard classes shards]")
 		equal(t, "sizes.json", string(readFile(t, m.path("sizes.json"))), "{\n  \"train-000000.tar\": 1\n}\n")
 		inodes := shell(t, `stat -c %i "$@" | uniq | wc -l`, m.path("samples/train-000000/cat/001/001.jpg"), m.path("files/cat/001.jpg"),
 			m.path("by-shard/train-000000/cat/001.jpg"), mode.mount(t, "--cache-dir", t.TempDir(), dir).path("files/cat/001.jpg"))
@@ -41,6 +41,8 @@ func TestAViewStandsAloneAtTheRoot(t *testing.T) {
 		"files":    "[cat/001.jpg cat/001.cls README]",
 		"by-shard": "[train-000000/cat/001.jpg train-000000/cat/001.cls train-000000/README]",
 		"samples":  "[train-000000/cat/001/001.jpg train-000000/cat/001/001.cls]",
+		"classes":  "[cat%2F001.cls/cat~001.jpg]",
+		"shards":   "[train-000000.tar sizes.json _info.json __len__ shardindex.json]",
 	} {
 		m := mount(t, "--view", view, dir)
 		equal(t, view, fmt.Sprint(paths(walk(t, m.point))), want)

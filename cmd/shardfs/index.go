@@ -33,6 +33,7 @@ func (a *app) indexCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.VarP(pathFlag{&c.output}, "output", "o", "`FILE` or directory to write to (default shardfs.index beside local shards)")
 	flags.BoolVar(&c.json, "json", false, "report as JSON")
+	addLayoutFlags(flags, &c.cfg)
 	addCacheDirFlag(flags, &c.cfg.CacheDir)
 	addAccessFlags(cmd, &c.cfg)
 	return cmd

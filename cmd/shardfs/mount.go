@@ -31,6 +31,7 @@ func (a *app) mountCommand() *cobra.Command {
 		Long: "Mount shards read-only, and return once the mount is usable.\n\n" + shardsHelp +
 			"\n\nEach flag can be set as SHARDFS_<FLAG>, such as SHARDFS_CACHE_DIR. The flag wins.",
 		Example: "  shardfs mount /data/train /mnt/train\n  shardfs mount --view files 'train-{000..127}.tar' /mnt/train\n" +
+			"  shardfs mount --nested --label shard --view classes ILSVRC2012_img_train.tar /mnt/train\n" +
 			"  shardfs mount --cache-dir /scratch/shardfs s3://bucket/train /mnt/train",
 		Args: needs(2, -1, "one or more shards and then a mount point"),
 		RunE: action(c.run),
@@ -48,6 +49,9 @@ func (a *app) mountCommand() *cobra.Command {
 	flags.Var(pathOrURLFlag{pathFlag{&c.cfg.Index}}, "index", "portable index `FILE|URL` (default shardfs.index beside the shards, if there)")
 	flags.BoolVar(&c.cfg.BaselineKernel, "baseline-kernel", false, "use no optional feature of the kernel")
 	flags.Lookup("baseline-kernel").Hidden = true
+	flags.Var(switchFlag{&c.cfg.SkipDamaged, "fail", "skip"}, "on-error", "what a missing or damaged shard does to the mount")
+	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false, "with --label, leave samples that have none out of classes/")
+	addLayoutFlags(flags, &c.cfg.Config)
 	addCacheDirFlag(flags, &c.cfg.CacheDir)
 	addAccessFlags(cmd, &c.cfg.Config)
 	return cmd
@@ -78,7 +82,7 @@ func (c *mountCommand) run(ctx context.Context, args []string) error {
 		}
 	}
 	c.log.Info("mounted on " + mount.Point())
-	daemon.Tune(c.cfg.Cache.Memory, mount.Memory())
+	daemon.Tune(c.cfg.Cache.Memory+mount.Overhead(), mount.Memory())
 	return serve(ctx, mount)
 }
 

@@ -33,6 +33,8 @@ var rows = []row{
 	{name: "mount", run: (*bench).mountTimes},
 	{name: "scale", run: (*bench).scale},
 	{name: "read-paths", run: (*bench).readPaths},
+	{name: "gzip", run: gzipFormat.row},
+	{name: "zstd", run: zstdFormat.row},
 	{name: "store-ordered", run: fromStore(storeSpec, 256, (*remote).inOrder)},
 	{name: "store-shuffled", run: fromStore(storeSpec, defaultMemory, (*remote).shuffled)},
 	{name: "store-remount", run: fromStore(storeSpec, 128, (*remote).remounted)},

@@ -12,8 +12,12 @@ import (
 // timedMount mounts the dataset, calls use, and returns the seconds until the
 // first file could be looked up.
 func (d dataset) timedMount(use func(root string) error) (seconds float64, err error) {
+	return d.timedMountOf(d.shardfsWith("shardfs"), use)
+}
+
+func (d dataset) timedMountOf(c contender, use func(root string) error) (seconds float64, err error) {
 	start := time.Now()
-	err = d.with(d.shardfsWith("shardfs"), func(root string) error {
+	err = d.with(c, func(root string) error {
 		_, err := os.Stat(filepath.Join(root, d.spec.Name(d.spec.Files-1)))
 		seconds = time.Since(start).Seconds()
 		if err != nil || use == nil {

@@ -164,7 +164,7 @@ func (t *Tier) Admits(shard int, off int64) bool {
 	ok, err := t.reserve(s)
 	if errors.Is(err, errBusy) {
 		t.fullUntil = time.Now().Add(2 * ledgerPatience)
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, os.ErrNotExist) { // that is a cache being removed
 		t.pause(err)
 	}
 	return ok

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 // are among them, so that such a shard is refused and not overlooked.
 var extensions = []string{
 	".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.lz4",
+	".tfrecord", ".tfrecords", ".tfrec", ".tfrecord.gz", ".tfrecords.gz", ".tfrec.gz",
 }
 
 // extension returns the shard extension that name ends in, in any case, or "".
@@ -105,5 +107,22 @@ func digits(s string) (n int) {
 	return n
 }
 
+// numbered is how TensorFlow names TFRecord files: train-00000-of-01024, or in
+// TFDS mnist-train.tfrecord-00000-of-00001. A checkpoint's has another extension.
+var numbered = regexp.MustCompile(`(^|/)([^/.]+|[^/]*\.tfrecords?)-\d+-of-\d+(\.gz)?$`)
+
 // IsShardName reports whether name ends as a shard's does.
-func IsShardName(name string) bool { return extension(name) != "" }
+func IsShardName(name string) bool {
+	return extension(name) != "" || strings.Contains(name, "-of-") && numbered.MatchString(name)
+}
+
+// NamePaths orders and names shards that are known by absolute paths alone.
+func NamePaths(paths []string) ([]Shard, error) {
+	locations := make([]cache.Location, len(paths))
+	for i, p := range paths {
+		locations[i] = cache.Local(p)
+	}
+	var s Set
+	err := s.name(locations)
+	return s.Shards, err
+}

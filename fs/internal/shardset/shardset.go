@@ -33,13 +33,16 @@ type Set struct {
 
 	// Searched lists the directories from which every shard was asked for.
 	Searched []cache.Location
+
+	swept []string // the starts of the locations that a directory or prefix stood for
 }
 
 // Resolve finds the shards that args stand for. Anything that is named and
-// missing, or that yields no shard, is an error.
-func Resolve(args []string, lister Lister, log *slog.Logger) (*Set, error) {
+// missing, or that yields no shard, is an error. With keepMissing, a missing file
+// that is named as shards are is in the set instead.
+func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (*Set, error) {
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
-	r := resolver{lister: lister, log: log, fileSeries: map[string]bool{}}
+	r := resolver{keepMissing: keepMissing, lister: lister, log: log, fileSeries: map[string]bool{}}
 	for _, arg := range args {
 		var err error
 		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
@@ -54,7 +57,7 @@ func Resolve(args []string, lister Lister, log *slog.Logger) (*Set, error) {
 	if r.count() == 0 {
 		return nil, errors.New("no shards were given")
 	}
-	set := &Set{Searched: r.searched}
+	set := &Set{Searched: r.searched, swept: r.swept}
 	for _, path := range distinct(r.found) {
 		r.remote = append(r.remote, cache.Local(path))
 	}
@@ -65,17 +68,22 @@ func Resolve(args []string, lister Lister, log *slog.Logger) (*Set, error) {
 }
 
 type resolver struct {
-	lister   Lister
-	log      *slog.Logger
-	found    []string // paths
-	remote   []cache.Location
-	searched []cache.Location
+	keepMissing bool
+	lister      Lister
+	log         *slog.Logger
+	found       []string // paths
+	remote      []cache.Location
+	searched    []cache.Location
+	swept       []string
 
 	// fileSeries has the numbered URLs with no extension of which one was a file.
 	fileSeries map[string]bool
 }
 
 func (r *resolver) count() int { return len(r.found) + len(r.remote) }
+
+// startBelow returns how the locations below a directory start.
+func startBelow(dir cache.Location) string { return strings.TrimSuffix(dir.String(), "/") + "/" }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
@@ -132,16 +140,17 @@ func (r *resolver) add(dir, arg string) error {
 func (r *resolver) addPath(path string) error {
 	info, err := os.Stat(path)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && r.keepMissing && IsShardName(path), err == nil && !info.IsDir():
+		r.found = append(r.found, path)
+		return nil
 	case errors.Is(err, fs.ErrNotExist) && exists(path):
 		return fmt.Errorf("shard %s is a link to a file that does not exist", path)
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("shard %s does not exist; check the path", path)
 	case err != nil:
 		return fmt.Errorf("shard %s: %w", path, errors.Unwrap(err))
-	case !info.IsDir():
-		r.found = append(r.found, path)
-		return nil
 	}
+	r.swept = append(r.swept, startBelow(cache.Local(path)))
 	before := len(r.found)
 	if err := r.search(path, nil); err != nil {
 		return err
@@ -177,7 +186,7 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 		case isHidden(e.Name()):
 		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(path):
 			err = r.search(path, append(inside, self))
-		case extension(e.Name()) == "":
+		case !IsShardName(e.Name()):
 			if e.Type() == fs.ModeSymlink {
 				r.warnIfBroken(path)
 			}

@@ -34,7 +34,7 @@ func enter(t *testing.T, entries ...string) {
 // resolve returns the shards' names, or the error, and what was logged.
 func resolve(args ...string) (result, logged string) {
 	var log strings.Builder
-	set, err := Resolve(args, nil, slog.New(slog.NewTextHandler(&log, nil)))
+	set, err := Resolve(args, false, nil, slog.New(slog.NewTextHandler(&log, nil)))
 	if err != nil {
 		cwd, _ := os.Getwd()
 		return "error: " + strings.ReplaceAll(err.Error(), cwd+"/", ""), log.String()
@@ -105,7 +105,7 @@ func TestABrokenLinkThatMayHideShardsGetsAWarning(t *testing.T) {
 
 func TestOnlyAWholeDirectoryCountsAsSearched(t *testing.T) {
 	enter(t, "whole/0.tar", "part/0.tar")
-	set, err := Resolve([]string{"whole", "part/*.tar"}, nil, slog.New(slog.DiscardHandler))
+	set, err := Resolve([]string{"whole", "part/*.tar"}, false, nil, slog.New(slog.DiscardHandler))
 	if err != nil || !slices.Equal(set.Searched, []cache.Location{set.Dir.Join("whole")}) {
 		t.Errorf("got %+v, %v", set, err)
 	}

@@ -78,7 +78,8 @@ func below(dir, file cache.Location) string {
 	return strings.TrimPrefix(strings.TrimPrefix(file.Path(), dir.Path()), "/")
 }
 
-func hasHiddenPart(name string) bool {
+// HasHiddenPart reports whether a search would pass over a relative path.
+func HasHiddenPart(name string) bool {
 	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return part == "" || isHidden(part) })
 }
 
@@ -86,7 +87,7 @@ func hasHiddenPart(name string) bool {
 // A web server's listing holds nothing but shards.
 func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
 	for _, file := range files {
-		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || IsShardName(name) && !hasHiddenPart(name)) {
+		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || IsShardName(name) && !HasHiddenPart(name)) {
 			r.remote, taken = append(r.remote, file), taken+1
 		}
 	}
@@ -103,9 +104,9 @@ func (r *resolver) addURLDir(dir cache.Location) error {
 	if err != nil {
 		return fmt.Errorf("cannot find shards in %s: %w", dir, err)
 	}
-	r.searched = append(r.searched, dir)
+	r.searched, r.swept = append(r.searched, dir), append(r.swept, startBelow(dir))
 	for _, file := range files {
-		if !hasHiddenPart(below(dir, file)) {
+		if !HasHiddenPart(below(dir, file)) {
 			r.noteSearched(file)
 		}
 	}
@@ -139,6 +140,7 @@ func (r *resolver) addAmbiguous(l cache.Location) error {
 		case r.take(dir, slices.DeleteFunc(files, func(f cache.Location) bool { return f.Dir() != dir }), start) == 0:
 			return fmt.Errorf("there are no shards at %s; check the URL", l)
 		default:
+			r.swept = append(r.swept, l.String())
 			return nil
 		}
 	}
@@ -166,7 +168,7 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 	before := len(r.remote)
 	for _, file := range files {
 		switch name := below(dir, file); {
-		case hasHiddenPart(name):
+		case HasHiddenPart(name):
 		case doublestar.MatchUnvalidated(pattern, name):
 			if !isSidecar(name) {
 				r.remote = append(r.remote, file)

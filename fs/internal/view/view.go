@@ -18,10 +18,12 @@ const (
 	Files   = "files"
 	ByShard = "by-shard"
 	Samples = "samples"
+	Classes = "classes"
+	Shards  = "shards"
 )
 
 // Names lists the views in the order that the root shows them.
-func Names() []string { return []string{Samples, Files, ByShard} }
+func Names() []string { return []string{Samples, Files, ByShard, Classes, Shards} }
 
 // Root is the node of the mount point.
 const Root index.Node = 1
@@ -45,8 +47,9 @@ type Config struct {
 	// ReadCached does not go to the storage at all.
 	Read, TryRead, ReadCached index.ReadFunc
 
-	Only  string        // the view to show at the root, or "" for all
-	Stats func() []byte // the content of stats.json
+	Classes bool          // there is a view of them
+	Only    string        // the view to show at the root, or "" for all
+	Stats   func() []byte // the content of stats.json
 }
 
 // A Tree is safe for concurrent use.
@@ -73,8 +76,8 @@ type entry struct {
 type ownNode struct {
 	names    []string
 	children map[string]index.Node
-	content  func() []byte
-	live     bool
+	content  func() ([]byte, error)
+	live     func() []byte
 }
 
 // New returns the tree of a dataset.
@@ -85,17 +88,24 @@ func New(cfg Config) (*Tree, error) {
 	}
 	t := &Tree{cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{}}
 	t.root = t.add(&ownNode{})
-	sizes := t.sizes()
-	t.link(Root, "sizes.json", t.add(&ownNode{content: func() []byte { return sizes }}))
-	t.link(Root, "stats.json", t.add(&ownNode{content: cfg.Stats, live: true}))
-	t.link(Root, Samples, t.addStems(index.SamplesRoot))
+	counts := make([]listed, len(cfg.Shards))
+	for i, s := range cfg.Shards {
+		counts[i] = listed{name: s.Name, samples: cfg.Index.Summary(i).Samples}
+	}
+	sizes, stem := sizesJSON(counts), func(s index.Shard) string { return s.Stem }
+	t.link(Root, "sizes.json", t.add(&ownNode{content: func() ([]byte, error) { return sizes, nil }}))
+	t.link(Root, "stats.json", t.add(&ownNode{live: cfg.Stats}))
+	t.link(Root, Samples, t.addPaths(stem, index.SamplesRoot))
 	t.link(Root, Files, index.FilesRoot())
-	t.link(Root, ByShard, t.addStems(index.ShardRoot))
+	t.link(Root, ByShard, t.addPaths(stem, index.ShardRoot))
+	if cfg.Classes {
+		t.link(Root, Classes, index.ClassesRoot())
+	}
+	t.link(Root, Shards, t.addShards())
 	if cfg.Only != "" {
-		if !slices.Contains(Names(), cfg.Only) {
-			return nil, fmt.Errorf("unknown view %q", cfg.Only)
+		if t.root = t.own[Root].children[cfg.Only]; t.root == 0 || !slices.Contains(Names(), cfg.Only) {
+			return nil, fmt.Errorf("there is no view %q", cfg.Only)
 		}
-		t.root = t.own[Root].children[cfg.Only]
 	}
 	return t, nil
 }
@@ -113,18 +123,18 @@ func (t *Tree) link(dir index.Node, name string, child index.Node) {
 	d.names, d.children[name], t.above[child] = append(d.names, name), child, entry{dir, name}
 }
 
-// addStems makes a directory that has each shard's root under its stem.
-func (t *Tree) addStems(rootOf func(int) index.Node) index.Node {
+// addPaths makes a directory that has a node for each shard, under a path.
+func (t *Tree) addPaths(pathOf func(index.Shard) string, nodeOf func(int) index.Node) index.Node {
 	top := t.add(&ownNode{})
 	for i, shard := range t.cfg.Shards {
-		dir, names := top, strings.Split(shard.Stem, "/")
+		dir, names := top, strings.Split(pathOf(shard), "/")
 		for _, name := range names[:len(names)-1] {
 			if t.own[dir].children[name] == 0 {
 				t.link(dir, name, t.add(&ownNode{}))
 			}
 			dir = t.own[dir].children[name]
 		}
-		t.link(dir, names[len(names)-1], rootOf(i))
+		t.link(dir, names[len(names)-1], nodeOf(i))
 	}
 	return top
 }
@@ -144,8 +154,10 @@ func (t *Tree) resolve(n index.Node) (index.Node, *ownNode) {
 // directory has one link, which tells find that the count means nothing.
 func (t *Tree) withLinks(a index.Attr) Attr {
 	switch {
-	case t.cfg.Only != "" || a.Mode.IsDir():
+	case t.cfg.Only != "" || a.Mode.IsDir() || a.Node.IsShardFile():
 		return Attr{Attr: a, Links: 1}
+	case a.InClass && t.cfg.Classes:
+		return Attr{Attr: a, Links: 4}
 	case a.InSample:
 		return Attr{Attr: a, Links: 3}
 	default:
@@ -161,11 +173,14 @@ func (t *Tree) Stat(n index.Node) (Attr, error) {
 		a.Node = n
 		return t.withLinks(a), err
 	}
-	a := Attr{Attr: index.Attr{Node: n, Mode: 0o444, ModTime: t.modTime}, Links: 1, Live: own.live}
-	if own.content == nil {
+	a := Attr{Attr: index.Attr{Node: n, Mode: 0o444, ModTime: t.modTime}, Links: 1, Live: own.live != nil}
+	if own.content != nil {
+		content, err := own.content()
+		a.Size = int64(len(content))
+		return a, err
+	}
+	if !a.Live {
 		a.Mode = fs.ModeDir | 0o555
-	} else if !own.live {
-		a.Size = int64(len(own.content()))
 	}
 	return a, nil
 }
@@ -243,14 +258,14 @@ func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
 
 func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error) {
 	if _, own := t.resolve(n); own != nil {
-		content := own.content()
-		return copy(p, content[min(off, int64(len(content))):]), nil
+		content, err := own.content()
+		return copy(p, content[min(off, int64(len(content))):]), err
 	}
 	return t.cfg.Index.Read(n, p, off, read)
 }
 
 // Snapshot returns the content of a live file as of now.
-func (t *Tree) Snapshot(n index.Node) []byte { return t.own[n].content() }
+func (t *Tree) Snapshot(n index.Node) []byte { return t.own[n].live() }
 
 // Total sums the summaries of all shards.
 func (t *Tree) Total() index.Summary { return t.cfg.Index.Total() }

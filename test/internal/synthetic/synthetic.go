@@ -16,6 +16,9 @@ import (
 // A Spec describes a dataset of equal files in class directories.
 type Spec struct {
 	Files, Size, Shards, Classes int
+
+	// Compressible gives files repeats and an uneven alphabet.
+	Compressible bool
 }
 
 // Name returns the path of file i. Its last part is 16 bytes long.
@@ -32,9 +35,25 @@ func (s Spec) Content(i int) []byte {
 		var seed [32]byte
 		copy(seed[:], name)
 		_, _ = rand.NewChaCha8(seed).Read(data) // it cannot fail
+		if s.Compressible {
+			soften(data)
+		}
 		copy(data, name)
 	}
 	return data
+}
+
+// soften keeps six bits of each byte, and makes a quarter of the noise repeat what
+// came up to 16 KiB before it.
+func soften(data []byte) {
+	const run, repeat = 64, 16
+	for i := range data {
+		data[i] &= 0x3f
+	}
+	for end := run; end <= len(data); end += run {
+		from := end - run - int(data[end-1])<<8 - int(data[end-2])
+		copy(data[end-repeat:end], data[max(from, 0):])
+	}
 }
 
 // ShardName returns the file name of shard n.

@@ -5,17 +5,22 @@ import (
 	"unicode/utf8"
 )
 
-// sizes returns the content of sizes.json, in shard order.
-func (t *Tree) sizes() []byte {
-	out := []byte("{")
-	for i, shard := range t.cfg.Shards {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = appendJSONString(append(out, "\n  "...), shard.Name)
-		out = fmt.Appendf(out, ": %d", t.cfg.Index.Summary(i).Samples)
-	}
+// sizesJSON maps each shard's name to its samples, in shard order.
+func sizesJSON(shards []listed) []byte {
+	out := appendJoined([]byte("{"), shards, ",", func(out []byte, s listed) []byte {
+		return fmt.Appendf(appendJSONString(append(out, "\n  "...), s.name), ": %d", s.samples)
+	})
 	return append(out, "\n}\n"...)
+}
+
+func appendJoined[T any](out []byte, items []T, between string, one func([]byte, T) []byte) []byte {
+	for i, item := range items {
+		if i > 0 {
+			out = append(out, between...)
+		}
+		out = one(out, item)
+	}
+	return out
 }
 
 // appendJSONString writes a byte that is not UTF-8 as the lone surrogate that

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"shardfs/fs"
+	"shardfs/index"
+)
+
+// addLayoutFlags adds the flags that say what the shards are, and how their
+// members make samples and classes.
+func addLayoutFlags(flags *pflag.FlagSet, cfg *fs.Config) {
+	cfg.Main = index.DefaultMain()
+	flags.BoolVar(&cfg.Nested, "nested", false, "the tars inside each plain tar are the shards")
+	flags.Var(switchFlag{&cfg.LastDot, "first", "last"}, "key-dot", "which dot of a file name ends the key")
+	flags.Var(labelFlag{&cfg.Label}, "label", "cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
+	flags.Var(extensionsFlag{&cfg.Main}, "main", "which member stands for a sample in classes/")
+}
+
+// A switchFlag is one of two words.
+type switchFlag struct {
+	value   *bool
+	off, on string
+}
+
+func (s switchFlag) Set(text string) error {
+	if text != s.off && text != s.on {
+		return errors.New("want " + s.Type())
+	}
+	*s.value = text == s.on
+	return nil
+}
+
+func (s switchFlag) String() string {
+	if *s.value {
+		return s.on
+	}
+	return s.off
+}
+
+func (s switchFlag) Type() string { return s.off + "|" + s.on }
+
+type labelFlag struct{ value *string }
+
+func (l labelFlag) Set(text string) error {
+	*l.value = text
+	return index.CheckLabelSource(text)
+}
+
+func (l labelFlag) String() string { return *l.value }
+func (labelFlag) Type() string     { return "SOURCE" }
+
+type extensionsFlag struct{ value *[]string }
+
+func (e extensionsFlag) Set(text string) error {
+	*e.value = nil
+	for extension := range strings.SplitSeq(text, ",") {
+		if extension = strings.TrimLeft(strings.TrimSpace(extension), "*."); extension == "" || strings.Contains(extension, "/") {
+			return errors.New("want extensions with commas between, such as jpg,png")
+		}
+		*e.value = append(*e.value, strings.ToLower(extension))
+	}
+	return nil
+}
+
+func (e extensionsFlag) String() string { return strings.Join(*e.value, ",") }
+func (extensionsFlag) Type() string     { return "EXT,..." }

@@ -1,0 +1,118 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"shardfs/index"
+)
+
+// A listed is a shard as the sidecars of one directory know it.
+type listed struct {
+	name          string // from that directory
+	split         string
+	size, samples int64
+}
+
+// addShards makes the tree of the shards themselves. Each directory has the
+// sidecars that streaming loaders want, for all shards in or below it.
+func (t *Tree) addShards() index.Node {
+	top := t.addPaths(func(s index.Shard) string { return s.Name }, index.ShardFile)
+	below := map[index.Node][]int{}
+	depth := map[index.Node]int{} // of its path, in bytes
+	for i, shard := range t.cfg.Shards {
+		dir, at := top, 0
+		for name := range strings.SplitSeq(shard.Name, "/") {
+			below[dir], depth[dir] = append(below[dir], i), at
+			dir, at = t.own[dir].children[name], at+len(name)+1
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(below)) {
+		t.addSidecars(dir, below[dir], depth[dir])
+	}
+	return top
+}
+
+func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
+	all := make([]listed, len(shards))
+	for n, i := range shards {
+		s := t.cfg.Shards[i]
+		all[n] = listed{name: s.Name[depth:], split: index.SplitOf(s.Name), size: s.Size}
+	}
+	splits := nameSplits(all)
+	count := sync.OnceValue(func() (err error) {
+		for n := 0; n < len(all) && err == nil; n++ {
+			all[n].samples, err = t.cfg.Index.Streamed(shards[n])
+		}
+		return err
+	})
+	add := func(name string, write func([]listed) []byte, split string) {
+		if t.own[dir].children[name] == 0 { // a shard keeps its name
+			t.link(dir, name, t.add(&ownNode{content: sync.OnceValues(func() ([]byte, error) {
+				err := count()
+				return write(inSplit(all, split)), err
+			})}))
+		}
+	}
+	add("sizes.json", sizesJSON, "")
+	add("_info.json", func(all []listed) []byte { return infoJSON(all, splits) }, "")
+	// These two cannot tell splits apart, and must not offer validation data for training.
+	add("__len__", func(shards []listed) []byte { return fmt.Appendln(nil, total(shards)) }, splits[0])
+	add("shardindex.json", shardIndexJSON, splits[0])
+	for _, split := range splits[1:] {
+		add("shardindex-"+split+".json", shardIndexJSON, split)
+	}
+}
+
+// nameSplits returns the splits, training first. Shards whose names say nothing
+// are for training, unless others' names say that.
+func nameSplits(all []listed) []string {
+	has := func(split string) bool {
+		return slices.ContainsFunc(all, func(s listed) bool { return s.split == split })
+	}
+	unnamed := "train"
+	if has("train") {
+		unnamed = "other"
+	}
+	for i := range all {
+		all[i].split = cmp.Or(all[i].split, unnamed)
+	}
+	return slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool { return !has(split) })
+}
+
+// inSplit takes "" for all.
+func inSplit(all []listed, split string) []listed {
+	return slices.DeleteFunc(slices.Clone(all), func(s listed) bool { return split != "" && s.split != split })
+}
+
+func total(shards []listed) (samples int64) {
+	for _, s := range shards {
+		samples += s.samples
+	}
+	return samples
+}
+
+// infoJSON is for timm.
+func infoJSON(all []listed, splits []string) []byte {
+	out := appendJoined([]byte(`{"splits": {`), splits, ",", func(out []byte, split string) []byte {
+		shards := inSplit(all, split)
+		out = fmt.Appendf(out, "\n  %q: {\"name\": %q, \"num_samples\": %d,\n    \"filenames\": [", split, split, total(shards))
+		out = appendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return appendJSONString(out, s.name) })
+		out = append(out, "],\n    \"shard_lengths\": ["...)
+		return append(appendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return fmt.Append(out, s.samples) }), "]}"...)
+	})
+	return append(out, "\n}}\n"...)
+}
+
+// shardIndexJSON is for wids.
+func shardIndexJSON(shards []listed) []byte {
+	out := []byte(`{"__kind__": "wids-shard-index-v1", "wids_version": 1, "shardlist": [`)
+	out = appendJoined(out, shards, ",", func(out []byte, s listed) []byte {
+		return fmt.Appendf(appendJSONString(append(out, "\n  {\"url\": "...), s.name), `, "nsamples": %d, "filesize": %d}`, s.samples, s.size)
+	})
+	return append(out, "\n]}\n"...)
+}
