@@ -290,6 +290,9 @@ func (b *blocks) fetchPiece(p piece, ifStored fate) error {
 	if b.changed[p.shard].Load() {
 		return source.ErrChanged
 	}
+	if b.passes.storing(p) {
+		return errLater
+	}
 	for off := p.off - p.off%blockSize; off < p.end(); off += blockSize {
 		var run []*block
 		room := true

@@ -111,6 +111,16 @@ func (st *steering) touch(shard int, off, served int64, inRun bool) {
 	}
 }
 
+// wrote spares the warming of a piece that has just come through the page cache,
+// unless that is so short of room that a run must drop pieces behind itself.
+func (st *steering) wrote(part piece) {
+	if st.fits.Load() {
+		_, id, slot := st.slot(part.shard, part.off)
+		defer slot.mu.Unlock()
+		slot.id, slot.until = id, st.clock.Load()+warmTicks
+	}
+}
+
 // stream records a piece, and drops one that is well behind the readers if it is
 // of no more use: when the shards do not fit, or when we brought it in and its
 // members are now cached as mounted files. The kernel then reuses its pages,

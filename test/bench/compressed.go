@@ -29,7 +29,11 @@ func (f format) row(b *bench) error {
 		return d.derived("shards-"+f.extension, d.shards,
 			`mkdir "$2"; for shard in "$1"/*.tar; do `+f.compress+` <"$shard" >"$2/${shard##*/}.`+f.extension+`"; done`)
 	}
-	ratarmount.source = func() (string, error) { return d.derived("one.tar."+f.extension, d.oneTar, f.compress+` <"$1" >"$2"`) }
+	// As oneTar, with a frame or member for each shard, so that it can seek as often.
+	ratarmount.source = func() (string, error) {
+		return d.derived("joined.tar."+f.extension, d.shards,
+			`for shard in "$1"/*.tar; do head -c -1024 "$shard" | `+f.compress+`; done >"$2"; head -c 1024 /dev/zero | `+f.compress+` >>"$2"`)
+	}
 	pipe := contender{name: f.decompress + " | tarfile", source: shardfs.source}
 	return errors.Join(f.mountTime(d, d.warmed(shardfs)[0]), f.epochs(d, "ordered", shardfs, pipe, 0.8), f.epochs(d, "shuffled", shardfs, ratarmount, 5))
 }

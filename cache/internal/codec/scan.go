@@ -88,7 +88,7 @@ func (s *Scan) Read(p []byte) (int, error) {
 // passed keeps a point if it is of use. Reads start at multiples of the block
 // size, so one in a member is taken just short of such a multiple.
 func (s *Scan) passed(p point) {
-	lead := min(2*(p.content-s.previous)+windowSize/2, BlockSize)
+	lead := min((p.content-s.previous)*3/2, BlockSize)
 	s.previous = p.content
 	if p.inside {
 		if p.content+lead < s.due || s.windows > p.bit/8/windowShare+windowSize {

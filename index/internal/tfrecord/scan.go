@@ -35,7 +35,7 @@ func vouches(sum, data []byte) bool {
 // Starts reports whether head is the start of a TFRecord file.
 func Starts(head []byte) bool { return len(head) >= headerSize && vouches(head[8:], head[:8]) }
 
-// A Record's bytes are valid until the next call of Next.
+// A Record holds bytes that are valid until the next call of Next.
 type Record struct {
 	Offset       int64 // of its data
 	Data, Footer []byte
