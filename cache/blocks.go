@@ -88,7 +88,7 @@ func (b *blocks) read(r Request, p []byte, a policy.Advice) (err error) {
 
 // gather takes each part of a read from memory, from disk or from a new fetch.
 func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait) error {
-	for off := r.Offset; len(p) > 0; {
+	for off, sentToDisk := r.Offset, int64(-1); len(p) > 0; {
 		rest := piece{r.Shard, off, int64(len(p))}
 		found, n := b.memory.find(b.shards.around(r.Shard, off, blockSize), true), 0
 		if found == nil && b.disk != nil {
@@ -106,7 +106,13 @@ func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait) error {
 			if found == nil || !w.await(found) {
 				return b.readExactly(r, p, off, w, nil)
 			}
-			if found.err != nil {
+			switch stored := errors.Is(found.err, errStored); {
+			case stored && off != sentToDisk:
+				sentToDisk = off
+				continue
+			case stored:
+				return b.readExactly(r, p, off, w, nil) // the disk does not give back what it takes
+			case found.err != nil:
 				return b.readExactly(r, p, off, w, found.err)
 			}
 			n = copy(p, found.data[off-found.off:])

@@ -216,20 +216,6 @@ func (m *memoryTier) settle(b *block, f fate) {
 func (m *memoryTier) fail(b *block, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.failLocked(b, err)
-}
-
-// failUnwanted is fail unless a reader waits, and reports whether the block is done.
-func (m *memoryTier) failUnwanted(b *block, err error) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !b.wanted {
-		m.failLocked(b, err)
-	}
-	return b.isDone()
-}
-
-func (m *memoryTier) failLocked(b *block, err error) {
 	if !b.isDone() {
 		b.err = err
 		m.remove(b)

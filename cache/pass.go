@@ -59,4 +59,3 @@ func (p *pass) close() {
 		p.stream = nil
 	}
 }
-

@@ -100,21 +100,25 @@ func (ps *passes) storing(p piece) bool {
 func (b *blocks) landFromDisk(run []*block) bool {
 	for _, claimed := range run {
 		if !b.onDisk(claimed.piece) {
-			continue
+			return false
 		}
-		if data := make([]byte, claimed.size); b.disk.Read(claimed.shard, data, claimed.off) == len(data) && b.memory.publish(claimed, data) {
-			b.memory.settle(claimed, linger)
+		data := make([]byte, claimed.size)
+		if b.disk.Read(claimed.shard, data, claimed.off) < len(data) {
+			return false
+		}
+		if b.memory.publish(claimed, data) {
+			b.memory.settle(claimed, release)
 		}
 	}
-	return !slices.ContainsFunc(run, func(claimed *block) bool { return !claimed.isDone() })
+	return true
 }
 
 // runOn decodes the rest of a stretch into the disk tier, as far as that has room.
 // It would otherwise be decoded from its start again.
 func (p *pass) runOn(d *decoded, buf []byte) {
-	for b := p.blocks; p.stream != nil; {
+	for b, from := p.blocks, p.pos; p.stream != nil; {
 		next := b.shards.around(p.shard, p.pos, blockSize)
-		if !b.admits(next) {
+		if (next.off == from || next.off%pieceSize == 0) && !b.admits(next) {
 			if !d.Map.Seeks() {
 				b.warnOfNoRoom()
 			}
@@ -130,32 +134,24 @@ func (p *pass) runOn(d *decoded, buf []byte) {
 var errStored = errors.New("the block is on disk")
 
 // offer keeps a block that a pass has come by, for whoever waits for it or may ask.
-// Content is decoded faster than memory can be had for it, so it takes none there
-// unless a reader waits or the disk tier refuses it.
+// Decoded content takes no memory if the disk tier has room: the kernel holds what
+// is written in any case.
 func (b *blocks) offer(passed piece, data []byte, ifStored fate) {
 	_, isDecoded := b.shards.sources[passed.shard].(*decoded)
 	found := b.memory.find(passed, false)
 	switch {
-	case found != nil && !isDecoded:
-		b.landCopy(found, data, ifStored)
-		return
 	case found == nil && b.onDisk(passed):
-	case b.store(passed, data):
+	case (found == nil || isDecoded) && b.store(passed, data):
 		b.pages.wrote(passed)
 	default:
-		found, _ = b.memory.claim(passed, false)
-		b.landCopy(found, data, ifStored)
+		if found, _ = b.memory.claim(passed, false); found != nil && !found.isDone() {
+			b.land(found, bytes.Clone(data), ifStored)
+		}
 		return
 	}
 	// Whoever claims it after this finds it on disk.
-	if found := b.memory.find(passed, false); found != nil && !b.memory.failUnwanted(found, errStored) && b.memory.publish(found, bytes.Clone(data)) {
-		b.memory.settle(found, release)
-	}
-}
-
-func (b *blocks) landCopy(claimed *block, data []byte, ifStored fate) {
-	if claimed != nil && !claimed.isDone() {
-		b.land(claimed, bytes.Clone(data), ifStored)
+	if found := b.memory.find(passed, false); found != nil {
+		b.memory.fail(found, errStored)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync"
 )
 
 // BlockSize is how much content one checksum covers.
@@ -77,8 +78,16 @@ const inputSize = 64 << 10
 // newInput takes a stream from byte pos on.
 func newInput(r io.Reader, pos int64) *input {
 	in := &input{src: meter{r: r, pos: pos}}
-	in.Reader = bufio.NewReaderSize(&in.src, inputSize)
+	in.Reader = buffers.Get().(*bufio.Reader)
+	in.Reset(&in.src)
 	return in
+}
+
+var buffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, inputSize) }}
+
+func (in *input) release() {
+	in.Reset(nil)
+	buffers.Put(in.Reader)
 }
 
 func (in *input) pos() int64 { return in.src.pos - int64(in.Buffered()) }

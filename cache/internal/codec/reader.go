@@ -123,5 +123,6 @@ func (r *reader) Close() error {
 	}
 	r.decoder.close()
 	r.decoder = nil
+	r.in.release()
 	return r.stream.Close()
 }
