@@ -3,6 +3,7 @@ package fs
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -22,22 +23,22 @@ func (c Config) labels() (index.Labels, error) {
 			return l, fmt.Errorf("--label %s: %w", c.Label, err)
 		}
 	}
-	path, ok := strings.CutPrefix(c.Label, "map:")
+	file, ok := strings.CutPrefix(c.Label, "map:")
 	if !ok {
 		return l, nil
 	}
-	if IsURL(path) {
+	if IsURL(file) {
 		return l, errors.New("a label map must be a file; download it first")
 	}
-	text, err := textfile.Read(path)
+	text, err := textfile.Read(file)
 	if err != nil {
-		return l, fmt.Errorf("label map %s: %w", path, err)
+		return l, fmt.Errorf("label map %s: %w", file, err)
 	}
 	l.MapVersion = xxh3.HashString(text)
 	l.Map = func() (map[string]string, error) {
 		rows, err := labelmap.Parse(text)
 		if err != nil {
-			return nil, fmt.Errorf("label map %s: %w", path, err)
+			return nil, fmt.Errorf("label map %s: %w", file, err)
 		}
 		return rows, nil
 	}
@@ -51,17 +52,21 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	lack := fmt.Sprintf("%d of %d samples have no label (%s)", l.Unlabelled, l.Labelled+l.Unlabelled, strings.Join(l.Examples, "; "))
+	lack := describeLack(l)
 	var why string
-	switch splits := d.set.SweptSplits(); {
+	switch splits := d.sweptSplits(); {
 	case len(splits) > 1:
 		why = "the shards are of several splits, which classes/ would merge, so it is left out; mount one of them: " + describeSplits(splits)
 	case l.Outdated:
 		why = "the portable index is from before labels were kept, so there is no classes/; run shardfs index again, or give --label cls"
 	case l.Labelled+l.Unlabelled == 0 && cfg.Label != "":
 		return false, fmt.Errorf("--label %s: the shards have no samples", cfg.Label)
+	case l.Labelled == 0 && d.labels.Map != nil:
+		return false, fmt.Errorf("--label %s: %s; a row must start with such a path, or with its key", cfg.Label, lack)
 	case l.Labelled == 0 && cfg.Label != "":
 		return false, fmt.Errorf("--label %s: %s; choose another source", cfg.Label, lack)
+	case l.Labelled == 0 && l.Flawed:
+		why = lack + ", so there is no classes/"
 	case l.Labelled == 0 && cfg.View == view.Classes:
 		why = "no sample has a label in a .cls member, so there is no classes/; name a source with --label"
 	case l.Labelled == 0:
@@ -82,8 +87,9 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 		cfg.Log.Warn(why)
 		return false, nil
 	}
-	if first, other := d.twoSplits(); other != "" {
-		l.Warnings = append(l.Warnings, fmt.Sprintf("%s and %s are of different splits, and classes/ merges them; if that is not meant, mount one split", first, other))
+	if splits := d.splits(); shardset.AreMixed(splits) {
+		l.Warnings = append(l.Warnings, fmt.Sprintf("the shards are of several splits (%s), and classes/ merges them; if that is not meant, mount one",
+			strings.Join(slices.Compact(slices.Sorted(slices.Values(splits))), ", ")))
 	}
 	for _, warning := range l.Warnings {
 		cfg.Log.Warn(warning)
@@ -91,18 +97,21 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 	return true, nil
 }
 
-// twoSplits returns the names of two shards of different splits, if there are any.
-func (d *dataset) twoSplits() (first, other string) {
-	for _, s := range d.shards {
-		switch split := index.SplitOf(s.Name); {
-		case split == "":
-		case first == "":
-			first = s.Name
-		case split != index.SplitOf(first):
-			return first, s.Name
-		}
+func (d *dataset) sweptSplits() []shardset.Split {
+	return d.set.SweptSplits(d.cfg.Label == "shard" && !d.cfg.Nested)
+}
+
+// splits returns the split of each shard.
+func (d *dataset) splits() []string {
+	names := make([]string, len(d.shards))
+	for i, s := range d.shards {
+		names[i] = s.Name
 	}
-	return "", ""
+	return shardset.Splits(d.set.Dir.Path(), names, d.cfg.Label == "shard")
+}
+
+func describeLack(l index.Labelling) string {
+	return fmt.Sprintf("%d of %d samples have no label (%s)", l.Unlabelled, l.Labelled+l.Unlabelled, strings.Join(l.Examples, "; "))
 }
 
 func describeSplits(splits []shardset.Split) string {

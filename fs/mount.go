@@ -118,7 +118,7 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 func (m *Mount) serve(cfg MountConfig, classes bool) error {
 	d := m.dataset
 	tree, err := view.New(view.Config{
-		Index: d.index, Shards: d.shards, Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
+		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
 		Classes: classes, Only: cfg.View, Stats: m.stats,
 	})
 	if err != nil {

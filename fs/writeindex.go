@@ -56,6 +56,9 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 	if err := d.index.Export(output); err != nil {
 		return IndexReport{}, cannotWrite(err)
 	}
+	if l, err := d.index.Labelling(); err == nil && cfg.Label != "" && l.Unlabelled > 0 {
+		cfg.Log.Warn(fmt.Sprintf("--label %s: %s", cfg.Label, describeLack(l)))
+	}
 	total := d.index.Total()
 	return IndexReport{output, len(d.shards), total.Samples, total.Files}, nil
 }

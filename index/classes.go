@@ -158,6 +158,7 @@ func (f *file) listClasses(dir Node, after uint64, emit emitFunc) {
 type Labelling struct {
 	Labelled, Unlabelled int64
 	Examples             []string // of samples without a label
+	Flawed               bool     // some have one that cannot be used
 
 	// Warnings are of use only if the tree is shown.
 	Warnings []string
@@ -170,7 +171,7 @@ type Labelling struct {
 // Labelling describes the classes tree.
 func (x *Index) Labelling() (l Labelling, err error) {
 	err = x.read(func(f *file) {
-		l = Labelling{Unlabelled: f.sum.Samples, Examples: f.examples}
+		l = Labelling{Unlabelled: f.sum.Samples, Examples: f.examples, Flawed: f.notes[noteFlawed].count > 0}
 		if f.classesAt.size > 0 {
 			l.Labelled, l.Unlabelled = f.sum.Samples-int64(f.unlabelled), int64(f.unlabelled)
 		}

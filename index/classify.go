@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 type classifier struct {
 	*merger
 	labels Labels
+	main   []string
 
 	names []string // of the classes, in the order that they first come up
 	picks []pick
@@ -32,7 +34,7 @@ const maxExamples = 3
 
 // classify returns no blob if no sample has a label.
 func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id uint64, err error) {
-	c := &classifier{merger: m, labels: labels}
+	c := &classifier{merger: m, labels: labels, main: labels.main()}
 	m.recipe, m.unlabelled = labels.recipe(), uint64(m.sum.Samples)
 	label, err := c.labeller()
 	if err != nil {
@@ -50,6 +52,9 @@ func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id u
 			f = finding{flaw: flaws[tooLong]}
 		}
 		if f.label == "" {
+			if f.flaw != "" {
+				c.notes[noteFlawed].count++
+			}
 			if len(m.examples) < maxExamples {
 				m.examples = append(m.examples, strings.TrimSuffix(c.example(s)()+": "+f.flaw, ": "))
 			} else if hopeless {
@@ -64,6 +69,7 @@ func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id u
 		}
 		c.add(s, number, f.holder)
 		c.noteSplit(s, f.label, splits)
+		c.noteHiddenImage(s)
 	}
 	if len(c.names) > maxMembers {
 		return nil, 0, fmt.Errorf("%d classes exceed the limit of %d; check --label", len(c.names), maxMembers)
@@ -79,14 +85,13 @@ func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id u
 // samples yields one value, which it changes each time.
 func (c *classifier) samples() iter.Seq[*sample] {
 	return func(yield func(*sample) bool) {
-		extensions := c.labels.main()
 		for shard, in := range c.sections {
 			s := &sample{section: in, shard: shard}
 			for s.head = 0; s.head < in.members.Len(); s.head++ {
 				if in.members.Row(s.head).Get(colFlags)&flagHead == 0 {
 					continue
 				}
-				s.main, s.row = in.mainOf(s.head, extensions, c.shards[shard].format)
+				s.main, s.row = in.mainOf(s.head, c.main, c.shards[shard].format)
 				if s.path = in.path(s.row); !yield(s) {
 					return
 				}
@@ -111,7 +116,7 @@ func (c *classifier) add(s *sample, class uint32, holder uint64) {
 func (c *classifier) noteSplit(s *sample, label string, seen map[string]bool) {
 	dir, _ := splitPath(s.path)
 	for name := range strings.SplitSeq(dir, "/") {
-		if split := splitDir(name); split != "" && name != label && !seen[split] {
+		if split := SplitOf(name); split != "" && name != label && !seen[split] {
 			if seen[split] = true; len(seen) > 1 {
 				c.notes.add(noteSplitDirs, c.example(s))
 			}
@@ -119,15 +124,40 @@ func (c *classifier) noteSplit(s *sample, label string, seen map[string]bool) {
 	}
 }
 
-// nameClasses turns labels into the names of directories. Whole numbers get one
-// width, which makes one class of 7 and 07.
-func (c *classifier) nameClasses() {
-	if !slices.ContainsFunc(c.names, func(label string) bool { return !isWhole(strings.TrimPrefix(label, "-")) }) {
-		if i := slices.IndexFunc(c.names, func(label string) bool { return label[0] == '-' }); i >= 0 {
-			c.notes.add(noteNegativeLabel, quoted(c.names[i]))
-		} else {
-			c.padNumbers()
+// noteHiddenImage finds a sample whose main member was not picked by its extension,
+// while another has such an ending: cat.0.jpg and cat.1.jpg are one sample.
+func (c *classifier) noteHiddenImage(s *sample) {
+	extension := dotOf(s.row).extension(s.path)
+	if c.shards[s.shard].format == recordFormat || slices.ContainsFunc(c.main, func(want string) bool { return strings.EqualFold(extension, want) }) {
+		return
+	}
+	for number, row := range s.group(s.head) {
+		if number != s.main && slices.ContainsFunc(c.main, func(want string) bool { return endsIn(s.name(row), want) }) {
+			c.notes.add(noteHiddenImage, func() string { return strconv.Quote(s.section.path(row)) + " beside " + c.example(s)() })
+			return
 		}
+	}
+}
+
+// float is how pandas and NumPy write whole numbers.
+var float = regexp.MustCompile(`^\d+\.\d+(e\+\d\d)?$`)
+
+// nameClasses turns labels into the names of directories. Whole numbers get one
+// width, which makes one class of 7, 07 and 7.0.
+func (c *classifier) nameClasses() {
+	numbers, others := slices.Clone(c.names), []string(nil)
+	for i, label := range c.names {
+		if n, err := strconv.ParseFloat(label, 64); err == nil && float.MatchString(label) && n == float64(int32(n)) {
+			numbers[i] = strconv.Itoa(int(n))
+		} else if !isWhole(label) {
+			others = append(others, label)
+		}
+	}
+	if len(others) == 0 {
+		c.names = numbers
+		c.padNumbers()
+	} else if len(others) <= len(c.names)/2 {
+		c.notes[noteNotNumbers] = note{uint64(len(others)), strconv.Quote(others[0])}
 	}
 	for i, label := range c.names {
 		c.names[i] = escapeLabel(label)
@@ -177,7 +207,7 @@ func (c *classifier) encode() (blob []byte, id uint64) {
 			return sorted[at.row()].class == p.class && c.nameOf(sorted[at.row()]) == name
 		}) != 0 {
 			if p.repeat++; p.repeat == 1 {
-				c.notes.add(noteNameTaken, quoted(name))
+				c.notes.add(noteFlatNameTaken, quoted(name))
 			}
 			name = c.nameOf(p)
 		}

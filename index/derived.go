@@ -40,7 +40,7 @@ func (x *Index) readSparse(n Node, p []byte, off int64, read ReadFunc) error {
 		return err
 	}
 	start, last := runs[0].storedAt, runs[len(runs)-1]
-	buf := borrow(last.storedAt + last.size - start)
+	buf := takeScratch(last.storedAt + last.size - start)
 	defer scratch.Put(buf)
 	if err := x.readStored(n, *buf, start, read); err != nil {
 		return err
@@ -63,7 +63,7 @@ func (x *Index) readRendered(n Node, p []byte, off, size, stored int64, read Rea
 	slot := &x.rendered[n%Node(len(x.rendered))]
 	r := slot.Load()
 	if r == nil || r.node != n {
-		buf := borrow(stored)
+		buf := takeScratch(stored)
 		defer scratch.Put(buf)
 		if err := x.readStored(n, *buf, 0, read); err != nil {
 			return err

@@ -39,6 +39,7 @@ type entry struct {
 	inSample      bool
 	dot           keyDot
 	replaced      bool
+	markSize      uint8
 }
 
 // content is what a link takes over from its target.
@@ -146,7 +147,7 @@ func (d *draft) settleNames() error {
 			d.notes.add(noteNameTaken, quoted(head.dot.withMark(head.path, wanted)))
 		}
 		for e := range d.group(i) {
-			e.path = e.dot.withMark(e.path, mark)
+			e.path, e.markSize = e.dot.withMark(e.path, mark), uint8(len(mark))
 		}
 	}
 	return nil

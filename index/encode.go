@@ -201,6 +201,7 @@ func (m *laidMember) fill(row []uint64) {
 	row[colLabel] = uint64(m.label)
 	clear(row[colWitnessAt : colWitnessSum+1])
 	clear(row[colStoredSize:])
+	row[colMarkSize] = uint64(m.markSize)
 	if w := m.witness; w != nil {
 		row[colWitnessAt], row[colWitnessSize], row[colWitnessSum] = w.off, w.size, w.sum
 	}

@@ -132,14 +132,14 @@ func Open(ctx context.Context, cfg Config) (*Index, error) {
 		return nil, err
 	}
 	b.warnIfOutdated()
-	x := &Index{cfg: b.withoutSkipped()}
+	x := &Index{cfg: b.reportSkipped()}
 	x.use(f)
 	return x, nil
 }
 
-// withoutSkipped reports the shards that were skipped, and returns the settings
+// reportSkipped reports the shards that were skipped, and returns the settings
 // for a repair of the index that was built.
-func (b *build) withoutSkipped() Config {
+func (b *build) reportSkipped() Config {
 	cfg, kept := b.cfg, []int(nil)
 	cfg.Shards, cfg.Judge, cfg.Skip, cfg.Progress = nil, nil, nil, nil
 	for i, d := range b.donors {

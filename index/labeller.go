@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -108,6 +109,11 @@ type sample struct {
 	path       string    // of main, in its shard
 }
 
+func (s *sample) unmarkedPath() string {
+	end := len(dotOf(s.row).keyPath(s.path))
+	return s.path[:end-int(s.row.Get(colMarkSize))] + s.path[end:]
+}
+
 // A finding is a sample's label, or if it has none, maybe the reason.
 type finding struct {
 	label, flaw string
@@ -128,7 +134,7 @@ func (c *classifier) labeller() (labeller, error) {
 	case "regex":
 		pattern, err := regexp.Compile(argument)
 		return byName(func(s *sample) string {
-			groups := pattern.FindStringSubmatch(s.path)
+			groups := pattern.FindStringSubmatch(s.unmarkedPath())
 			if len(groups) > 1 {
 				groups = groups[1:]
 			}
@@ -142,31 +148,35 @@ func (c *classifier) labeller() (labeller, error) {
 	}
 }
 
+// storedLabel takes a.json before a.other.json.
 func (s *sample) storedLabel(field bool) (f finding) {
 	for number, row := range s.group(s.head) {
-		switch r := labelRef(row.Get(colLabel)); {
-		case r == 0 || r.isField() != field:
+		r := labelRef(row.Get(colLabel))
+		switch exact := !strings.Contains(dotOf(row).extension(s.name(row)), "."); {
+		case r == 0 || r.isField() != field || f.label != "" && !exact:
 		case r < firstLabel:
-			f.flaw = flaws[r&^1]
+			f = finding{flaw: flaws[r&^1]}
 		default:
 			label := s.labels.Row(r.row())
-			return finding{label: s.text.Text(label.Get(0), label.Get(1)), holder: number}
+			if f = (finding{label: s.text.Text(label.Get(0), label.Get(1)), holder: number}); exact {
+				return f
+			}
 		}
 	}
 	return f
 }
 
 // byDirectory takes the directory that ImageFolder would, if it were given the
-// deepest one that holds all samples: the first below that. A split's directory
-// is passed over, unless it holds the sample itself.
+// deepest one that holds all samples: the first below that. If those are all
+// splits, it takes the next.
 func (c *classifier) byDirectory() func(*sample) string {
 	var shared []string
-	first, last := true, "/"
+	dirs := map[string]bool{}
 	for s := range c.samples() {
-		if dir, _ := splitPath(s.path); dir != last {
+		if dir, _ := splitPath(s.path); !dirs[dir] {
 			names, n := strings.Split(dir, "/"), 0
-			if last = dir; first {
-				first, shared = false, names
+			if dirs[dir] = true; len(dirs) == 1 {
+				shared = names
 			}
 			for n < min(len(names), len(shared)) && names[n] == shared[n] {
 				n++
@@ -174,17 +184,19 @@ func (c *classifier) byDirectory() func(*sample) string {
 			shared = shared[:n]
 		}
 	}
+	depth := len(shared) + 1
+	for dir := range dirs {
+		if names := strings.Split(dir, "/"); len(names) > len(shared) && SplitOf(names[len(shared)]) == "" {
+			depth = len(shared)
+		}
+	}
 	return func(s *sample) string {
 		dir, _ := splitPath(s.path)
 		names := strings.Split(dir, "/")
-		n := min(len(shared), len(names)-1)
-		for n+1 < len(names) && splitDir(names[n]) != "" {
-			n++
-		}
-		if n+1 < len(names) {
+		if depth+1 < len(names) {
 			c.notes.add(noteDeepSamples, c.example(s))
 		}
-		return names[n]
+		return names[min(depth, len(names)-1)]
 	}
 }
 
@@ -192,7 +204,8 @@ func (c *classifier) byDirectory() func(*sample) string {
 // error: keys that restart in every shard would otherwise get wrong labels.
 func (c *classifier) byMap(rows map[string]string) labeller {
 	takenBy := map[string]place{}
-	var paths, names []string
+	_, file := c.labels.kind()
+	var paths []string
 	return func(s *sample) (finding, error) {
 		paths = append(paths[:0], s.path, dotOf(s.row).keyPath(s.path))
 		for number, row := range s.group(s.head) {
@@ -200,47 +213,38 @@ func (c *classifier) byMap(rows map[string]string) labeller {
 				paths = append(paths, s.section.path(row))
 			}
 		}
-		names = names[:0]
-		for _, p := range paths {
-			names = append(names, c.shards[s.shard].stem+"/"+p)
-		}
-		names = append(names, paths...)
-		for _, p := range paths {
-			_, base := splitPath(p)
-			names = append(names, base)
-		}
-		for _, name := range names {
-			label, ok := rows[name]
-			if !ok {
-				continue
+		for _, spell := range []func(string) string{func(p string) string { return c.shards[s.shard].stem + "/" + p }, path.Clean, path.Base} {
+			found := ""
+			for _, p := range paths {
+				name := spell(p)
+				label, ok := rows[name]
+				switch other := takenBy[name]; {
+				case !ok:
+				case other != 0:
+					in := c.sections[other.shard()]
+					return finding{}, fmt.Errorf("the row for %q in %s is ambiguous: it fits %q in %s and %s; write each as its path below by-shard/, such as %q",
+						name, file, in.path(in.row(other.ref())), c.shards[other.shard()].name, c.example(s)(), c.shards[s.shard].stem+"/"+s.path)
+				case found != "" && rows[found] != label:
+					return finding{}, fmt.Errorf("the rows for %q and %q in %s give one sample two labels; if they are separate samples, try --key-dot last", found, name, file)
+				default:
+					found, takenBy[name] = name, makePlace(s.shard, makeRef(asMember, s.main))
+				}
 			}
-			if other := takenBy[name]; other != 0 {
-				in := c.sections[other.shard()]
-				return finding{}, fmt.Errorf("the row for %q in %s is ambiguous: it fits %q in %s and %s; write each as its path below by-shard/, such as %q",
-					name, strings.TrimPrefix(c.labels.Source, "map:"), in.path(in.row(other.ref())), c.shards[other.shard()].name, c.example(s)(), names[0])
+			if found != "" {
+				return finding{label: rows[found], holder: s.main}, nil
 			}
-			takenBy[name] = makePlace(s.shard, makeRef(asMember, s.main))
-			return finding{label: label, holder: s.main}, nil
 		}
 		return finding{}, nil
 	}
 }
 
 var splitWords = map[string]string{
-	"train": "train", "training": "train", "val": "validation", "valid": "validation", "validation": "validation", "test": "test", "testing": "test",
+	"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test",
+	"val": "validation", "valid": "validation", "validation": "validation", "eval": "validation",
 }
 
-// SplitOf returns train, validation or test if a word of the name says so, or else
-// "". Of several such words the last counts.
-func SplitOf(name string) (split string) {
-	for word := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r < 'a' || r > 'z' }) {
-		split = cmp.Or(splitWords[word], split)
-	}
-	return split
-}
-
-// splitDir is SplitOf for a directory of members, whose whole name must say so:
-// bullet_train is a class.
-func splitDir(name string) string {
-	return splitWords[strings.ToLower(strings.TrimRight(name, "0123456789"))]
+// SplitOf returns train, validation or test if a whole name says so, as Train,
+// valset and test2017 do, or else "".
+func SplitOf(name string) string {
+	return splitWords[strings.TrimSuffix(strings.ToLower(strings.TrimRight(name, "0123456789")), "set")]
 }

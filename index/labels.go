@@ -3,10 +3,12 @@ package index
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
+
+	"shardfs/index/internal/window"
 )
 
 // This file reads the labels that are in members' data. A scan always reads .cls
@@ -28,6 +30,7 @@ const (
 	tooLargeJSON
 	notJSON
 	notScalar
+	outOfReach
 	firstLabel labelRef = 2 * 8
 )
 
@@ -36,6 +39,7 @@ var flaws = map[labelRef]string{
 	tooLargeJSON: "its .json exceeds the limit of 16 MiB",
 	notJSON:      "its .json is not a JSON object",
 	notScalar:    "the field is not one string, number or boolean",
+	outOfReach:   "its label is a link to a member that a compressed shard cannot go back to",
 }
 
 func (r labelRef) isField() bool { return r&1 != 0 }
@@ -91,6 +95,32 @@ func (s *scan) labelOf(extension string, size int64, read func() ([]byte, error)
 	return s.draft.labels.add(text).ofField(), err
 }
 
+var errOutOfReach = errors.New("out of reach")
+
+// labelLinks gives each link the label that its own name calls for, and not its target's.
+func (s *scan) labelLinks(file *window.Window) (err error) {
+	for i := 0; i < len(s.draft.entries) && err == nil; i++ {
+		e := &s.draft.entries[i]
+		if e.link == nil || !e.inSample {
+			continue
+		}
+		extension, targets := e.dot.extension(e.path), e.label
+		e.label, err = s.labelOf(extension, e.size, func() ([]byte, error) {
+			if s.info.mapSize > 0 || e.sparse != nil {
+				return nil, errOutOfReach
+			}
+			return file.Read(e.offset, int(e.size), 0)
+		})
+		if errors.Is(err, errOutOfReach) {
+			field := !strings.EqualFold(extension, "cls")
+			if e.label, err = targets, nil; targets == 0 || targets.isField() != field {
+				e.label = outOfReach | labelRef(flagIf(field, 1))
+			}
+		}
+	}
+	return err
+}
+
 // endsIn reports whether an extension's last part is the given one, in any case.
 func endsIn(extension, last string) bool {
 	return strings.EqualFold(extension[strings.LastIndexByte(extension, '.')+1:], last)
@@ -132,10 +162,6 @@ func jsonField(data []byte, field string) (text string, flaw labelRef) {
 	case value[0] == '"':
 		_ = json.Unmarshal(value, &text) // it has been parsed before
 		return text, 0
-	}
-	// 3.0 is the class 3.
-	if n, err := strconv.ParseFloat(string(value), 64); err == nil && n == float64(int32(n)) {
-		return strconv.Itoa(int(n)), 0
 	}
 	return string(value), 0
 }

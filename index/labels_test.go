@@ -8,7 +8,7 @@ import (
 
 func TestFieldsOfJSON(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"a.b": 7.0}`: "7", `{"a": {"b": ["x"]}}`: "x", "\ufeff" + `{"c": [NaN, -Infinity], "a.b": "NaN"}`: "NaN", `{"a.b": 0.5}`: "0.5",
+		`{"a.b": 7.0}`: "7.0", `{"a": {"b": ["x"]}}`: "x", "\ufeff" + `{"c": [NaN, -Infinity], "a.b": "NaN"}`: "NaN", `{"a.b": 0.5}`: "0.5",
 		`{"a.b": null}`: "", `{"a.b": NaN}`: "", `{"a": 1}`: "", `{"a.b": [1, 2]}`: flaws[notScalar], `[1]`: flaws[notJSON], `{"a.b": 1`: flaws[notJSON],
 	} {
 		if got, flaw := jsonField([]byte(text), "a.b"); got+flaws[flaw] != want {

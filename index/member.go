@@ -143,8 +143,8 @@ func (x *Index) failed(n Node, at int64, cause error) error {
 
 var scratch = sync.Pool{New: func() any { return new([]byte) }}
 
-// borrow returns a buffer, which goes back with scratch.Put.
-func borrow(size int64) *[]byte {
+// takeScratch returns a buffer, which goes back with scratch.Put.
+func takeScratch(size int64) *[]byte {
 	buf := scratch.Get().(*[]byte)
 	if int64(cap(*buf)) < size {
 		*buf = make([]byte, size+chunkSize)
@@ -157,7 +157,7 @@ func borrow(size int64) *[]byte {
 // It gives them a second chance, since a cache may have kept a garbled transfer.
 func readChecked(e Extent, p []byte, off int64, chunks []span, read ReadFunc) error {
 	start, last := chunks[0].off, chunks[len(chunks)-1]
-	buf := borrow(int64(last.off + last.size - start))
+	buf := takeScratch(int64(last.off + last.size - start))
 	defer scratch.Put(buf)
 	data := *buf
 	if err := read(e, data, int64(start)); err != nil {
@@ -187,7 +187,7 @@ func (x *Index) checkLabel(n Node, other Extent, read ReadFunc) error {
 	if err != nil {
 		return err
 	}
-	buf := borrow(a.Size)
+	buf := takeScratch(a.Size)
 	defer scratch.Put(buf)
 	return x.readStored(n, *buf, 0, func(e Extent, p []byte, off int64) error {
 		other.Again = e.Again

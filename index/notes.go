@@ -30,14 +30,17 @@ const (
 	noteEmpty
 	noteHoldsTars
 	noteLabelGap
-	noteNegativeLabel
+	noteNotNumbers
+	noteHiddenImage
+	noteFlatNameTaken
+	noteFlawed // for Labelling alone
 	noteDeepSamples
 	noteSplitDirs
 	noteKinds
 )
 
 // classNotes matter only where classes are shown.
-var classNotes = []noteKind{noteLabelGap, noteNegativeLabel, noteDeepSamples, noteSplitDirs}
+var classNotes = []noteKind{noteLabelGap, noteNotNumbers, noteHiddenImage, noteFlatNameTaken, noteDeepSamples, noteSplitDirs}
 
 type notes [noteKinds]note
 
@@ -66,7 +69,7 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteFileReplaced: {"file outside samples repeats within its shard", "files outside samples repeat within their shard",
 		"the last of a name wins, as with tar"},
 	noteKeyRepeats: {"sample repeats a key of an earlier shard", "samples repeat a key of an earlier shard",
-		"files/ shows a repeat as <key>~<stem>.<ext>"},
+		"files/ and classes/ show a repeat as <key>~<stem>.<ext>"},
 	noteFileRepeats: {"file outside samples repeats a name of an earlier shard", "files outside samples repeat a name of an earlier shard",
 		"files/ marks a repeat with ~<stem>"},
 	noteNameTaken: {"name is taken by a directory or a marked name", "names are taken by a directory or a marked name",
@@ -77,8 +80,11 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteHoldsTars: {"shard holds tar files", "shards hold tar files", "if those are the shards, add --nested"},
 	noteLabelGap: {"gap is in the labels", "gaps are in the labels",
 		"ImageFolder numbers the classes that there are from 0, so its numbers differ from the labels after the gap"},
-	noteNegativeLabel: {"label is a negative number", "labels are negative numbers",
-		"labels are then not padded, and ImageFolder sorts them as text, so its numbers differ from them"},
+	noteNotNumbers: {"label is no whole number, as the others are", "labels are no whole numbers, as the others are",
+		"so none is padded, and ImageFolder sorts them as text and gives them other numbers"},
+	noteHiddenImage: {"sample has an image that classes/ does not show", "samples have images that classes/ does not show",
+		"if those are samples of their own, use --key-dot last; or choose among them with the whole extension, as in --main left.jpg"},
+	noteFlatNameTaken: {"name in classes/ is taken", "names in classes/ are taken", "such a name gets ~2, ~3 and so on"},
 	noteDeepSamples: {"sample lies below its class's directory", "samples lie below their class's directory",
 		"for the directory that holds a sample, use --label 'regex:([^/]+)/[^/]*$'"},
 	noteSplitDirs: {"further split is in the members' paths", "further splits are in the members' paths",
@@ -111,7 +117,7 @@ func (x *Index) warnings(wanted func(noteKind) bool) []string {
 			sum.count += n.count
 		}
 		switch {
-		case !wanted(noteKind(kind)):
+		case !wanted(noteKind(kind)) || words.one == "":
 		case sum.count == 1:
 			messages = append(messages, fmt.Sprintf("1 %s (%s); %s", words.one, sum.example, words.consequence))
 		case sum.count > 1:

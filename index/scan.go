@@ -110,6 +110,9 @@ func (s *scan) run() ([]byte, error) {
 		err = s.draft.resolveLinks()
 	}
 	if err == nil {
+		err = s.labelLinks(content)
+	}
+	if err == nil {
 		err = s.draft.settleNames()
 	}
 	if err != nil {

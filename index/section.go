@@ -58,6 +58,7 @@ const (
 	colStoredSize // of a member that is sparse or rendered
 	colFirstRun
 	colRuns
+	colMarkSize // of what a repeat has added to its key
 	memberColumns
 )
 

@@ -60,6 +60,23 @@ func TestEveryLabelSource(t *testing.T) {
 	equal(t, "inodes and links", shell(t, `cd "$1"; stat -c '%i %h' classes/01/*jpg files/set/dog/1.jpg | uniq | cut -d' ' -f2`, m.point), "4")
 }
 
+func TestLabelsThatAreEasyToGetWrong(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct {
+		label string
+		shard []byte
+		want  string
+	}{
+		{"json:k", shardOf("a.other.json", `{"k": "x"}`, "a.json", `{"k": "y"}`, "a.jpg", ""), "y/a.jpg"},
+		{`regex:(\d)\.jpg`, tarOf("i_0.jpg", "i_0.jpg"), "0/i_0.jpg 0/i_0~2.jpg"},
+		{"dir", tarOf("bus/0.jpg", "train/steam/1.jpg"), "bus/bus~0.jpg train/train~steam~1.jpg"},
+		{"dir", tarOf("d/train/bus/0.jpg", "d/val/car/1.jpg"), "bus/d~train~bus~0.jpg car/d~val~car~1.jpg"},
+	} {
+		got, _ := classesOf(t, "--label", test.label, directoryOf(t, map[string][]byte{"0.tar": test.shard}))
+		equal(t, test.label, got, test.want)
+	}
+}
+
 func TestASecondMountReadsNoDataForLabels(t *testing.T) {
 	t.Parallel()
 	dir := directoryOf(t, map[string][]byte{"0.tar": shardOf("a.jpg", "A", "a.cls", "0", "a.json", `{"k": "x"}`)})
@@ -125,8 +142,13 @@ func TestNamesInClasses(t *testing.T) {
 		"flat names that meet": {[][]byte{shardOf("a/b.x", "1", "a/b.cls", "0", "a~b.x", "2", "a~b.cls", "0")}, "0/a~b.x 0/a~b~2.x", "is taken"},
 		"keys that restart": {[][]byte{shardOf("0.x", "1", "0.cls", "0"), shardOf("0.x", "2", "0.cls", "1", "0.x", "3", "0.cls", "1")},
 			"0/0.x 1/0~1.x 1/0~2.x", "repeats a key"},
-		"a gap":      {[][]byte{shardOf("a.x", "", "a.cls", "10", "b.x", "", "b.cls", "0")}, "10/a.x 00/b.x", "no sample has the label 1"},
-		"a negative": {[][]byte{shardOf("a.x", "", "a.cls", "10", "b.x", "", "b.cls", "-1")}, "10/a.x -1/b.x", "negative"},
+		"a gap":         {[][]byte{shardOf("a.x", "", "a.cls", "10", "b.x", "", "b.cls", "0")}, "10/a.x 00/b.x", "no sample has the label 1"},
+		"a negative":    {[][]byte{shardOf("a.x", "", "a.cls", "10", "b.x", "", "b.cls", "-1")}, "10/a.x -1/b.x", "no whole number"},
+		"floats":        {[][]byte{shardOf("a.x", "", "a.cls", "1.000000000000000000e+01", "b.x", "", "b.cls", "2.0", "c.x", "", "c.cls", "2")}, "10/a.x 02/b.x 02/c.x", "gap"},
+		"dots in names": {[][]byte{shardOf("a.0.jpg", "", "a.1.jpg", "", "a.cls", "0")}, "0/a.0.jpg", "--key-dot last"},
+		"links": {[][]byte{pack(tar.FormatGNU, member{name: "a.cls", data: "0"}, member{name: "one", data: "1"}, member{name: "a.jpg"},
+			member{name: "b.attr", kind: tar.TypeLink, target: "a.cls"}, member{name: "b.cls", kind: tar.TypeSymlink, target: "one"}, member{name: "b.jpg"})},
+			"0/a.jpg 1/b.jpg", ""},
 		"splits in members": {[][]byte{shardOf("train/a.x", "", "train/a.cls", "0", "val/a.x", "", "val/a.cls", "0")},
 			"0/train~a.x 0/val~a.x", "classes/ merges them"},
 	} {
@@ -145,6 +167,7 @@ func TestAMapThatCouldMeanTwoThingsIsRefused(t *testing.T) {
 	dir := directoryOf(t, map[string][]byte{"0.tar": tarOf("0.jpg"), "1.tar": tarOf("0.jpg"), "keys": []byte("0 cat\n"), "twice": []byte("0/0,cat\n0/0,dog\n")})
 	refuse(t, []string{"--label", "map:" + dir + "/keys", dir}, `the row for "0"`, "is ambiguous", `"1/0.jpg"`)
 	refuse(t, []string{"--label", "map:" + dir + "/twice", dir}, "label map", "line")
+	refuse(t, []string{"--label", "map:" + writeFile(t, dir+"/both", []byte("0/0,cat\n0/0.jpg,dog\n")), dir}, "give one sample two labels")
 	refuse(t, []string{"--label", "map:" + dir + "/absent", dir}, "label map", "no such file")
 	for _, label := range []string{"dog", "owl"} {
 		writeFile(t, dir+"/keys", []byte(`{"0/0": "cat", "1/0.jpg": "`+label+`"}`))

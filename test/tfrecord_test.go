@@ -41,6 +41,12 @@ func TestTFRecords(t *testing.T) {
 		equal(t, "__len__", string(readFile(t, m.path("shards/__len__"))), "60\n")
 	})
 
+	t.Run("are left out beside tars", func(t *testing.T) {
+		mixed := directoryOf(t, map[string][]byte{"0.tar": tarOf("a.x"), "0.tfrecord": readFile(t, shards+"/a.tfrecord"), "model-00001-of-00002": nil})
+		mentions(t, mount(t, mixed).warnings, "2 files that are named as TFRecords", "left out")
+		equal(t, "samples of both", mount(t, mixed+"/0.*").stats().Samples, 21)
+	})
+
 	t.Run("give labels", func(t *testing.T) {
 		for source, classes := range map[string]string{"json:class/label": "[0 1 2]", "json:synset": "[n0 n1]"} {
 			m := mountFresh(t, "--label", source, "--drop-unlabelled", shards)

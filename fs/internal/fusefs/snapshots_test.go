@@ -27,7 +27,7 @@ func emptyTree(t *testing.T, stats func() []byte) *view.Tree {
 		t.Fatal(err)
 	}
 	t.Cleanup(x.Close)
-	tree, err := view.New(view.Config{Index: x, Shards: shards, Stats: stats})
+	tree, err := view.New(view.Config{Index: x, Shards: shards, Splits: []string{"train"}, Stats: stats})
 	if err != nil {
 		t.Fatal(err)
 	}

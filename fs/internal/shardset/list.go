@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -23,22 +22,15 @@ func (r *resolver) addList(list string) error {
 		dir, _ = os.Getwd() // a pipe has no directory of its own
 	}
 
-	entries := listEntries(dir, text)
-	// Among bare names, such as "val set", a missing "train set" is no title.
-	hasBareNames := slices.ContainsFunc(entries[min(1, len(entries)):], func(e listEntry) bool {
-		return !strings.ContainsAny(e.text, "/.") && exists(join(dir, e.text))
-	})
 	before, headings := r.count(), map[string]bool{}
-	for i, e := range entries {
+	for _, e := range listEntries(dir, text) {
 		atTop := r.count() == before
 		var err error
 		switch missing := !exists(join(dir, e.text)); {
 		case headings[e.text]: // lists get concatenated
-		case atTop && missing && !hasBareNames && isHeading(e.text):
+		case atTop && missing && isHeading(e.text) && !matchesAny(dir, e.text):
 			headings[e.text] = true
 			r.log.Warn(fmt.Sprintf("list %s, line %d: %q names no file and is taken for a heading", list, e.line, e.text))
-		case atTop && !hasBareNames && i+1 < len(entries) && columnName.MatchString(e.text) && isDir(join(dir, e.text)):
-			err = fmt.Errorf("%q may be a heading or the directory of that name; start it with # or with ./", e.text)
 		default:
 			if err = r.add(dir, e.text); err != nil && missing {
 				err = withHint(err, e.text, atTop)
@@ -52,6 +44,11 @@ func (r *resolver) addList(list string) error {
 		return fmt.Errorf("list %s names no shards", list)
 	}
 	return nil
+}
+
+func matchesAny(dir, pattern string) bool {
+	matches, _ := filepath.Glob(join(dir, pattern)) // a malformed one matches nothing
+	return matches != nil
 }
 
 func withHint(err error, entry string, atTop bool) error {
@@ -78,7 +75,7 @@ func listEntries(dir, text string) (entries []listEntry) {
 			entry = tidy(line)
 		}
 		// A spreadsheet quotes comments too, but a quoted "#1.tar" may be a shard.
-		isComment := strings.HasPrefix(strings.TrimFunc(line, isLitter), "#") || strings.HasPrefix(entry, "# ")
+		isComment := strings.HasPrefix(strings.TrimFunc(line, isLitter), "#") || strings.HasPrefix(entry, "#") && !IsShardName(entry)
 		if entry != "" && (!isComment || exists(join(dir, entry))) {
 			entries = append(entries, listEntry{n + 1, entry})
 		}
@@ -108,5 +105,5 @@ func isHeading(line string) bool {
 	if columnName.MatchString(line) {
 		return true
 	}
-	return strings.Contains(line, " ") && !strings.ContainsAny(line, "/\\*?[{") && !strings.Contains(strings.ToLower(line), ".t")
+	return strings.Contains(line, " ") && !strings.ContainsAny(line, "/\\*?{") && !strings.Contains(strings.ToLower(line), ".t")
 }

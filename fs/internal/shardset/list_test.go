@@ -9,17 +9,17 @@ import (
 func TestHeadingsAreToldFromShards(t *testing.T) {
 	enter(t, "1.tar", "2.tar", "val set/3.tar", "shards/4.tar", "shards/5.tar")
 	for name, c := range map[string]struct{ text, want string }{
-		"a title and a header":     {"sep=;\nShards for run 7;\n;\nshard_path;\n1.tar;\n", "1.tar"},
-		"concatenated":             {"path\n1.tar\npath\n2.tar\n", "1.tar 2.tar"},
-		"from a word processor":    {"“1.tar”\u3000\n\u202f‘2.tar’\n", "1.tar 2.tar"},
-		"a quoted comment":         {"\"# old, new\"\n1.tar\n", "1.tar"},
-		"a pattern with a space":   {"val se[t]\n1.tar\n", "1.tar val set/3.tar"},
-		"one directory":            {"shards\n", "4.tar 5.tar"},
-		"several directories":      {"shards\nval set\n", "shards/4.tar shards/5.tar val set/3.tar"},
-		"a header or a directory":  {"shards\nshards/4.tar\n", `error: list list, line 1: "shards" may be a heading or the directory`},
-		"a directory like a title": {"train set\nval set\n", "error: list list, line 1: shard train set does not exist"},
-		"a quoted shard with #":    {"1.tar\n\"#2.tar\"\n", "error: list list, line 2: shard #2.tar does not exist"},
-		"a title like a path":      {"Saved 1/2\n1.tar\n", "error: list list, line 1: shard Saved 1/2 does not exist; check the path (if the line is a heading"},
+		"a title and a header":       {"sep=;\nShards for run 7;\n;\nshard_path;\n1.tar;\n", "1.tar"},
+		"concatenated":               {"path\n1.tar\npath\n2.tar\n", "1.tar 2.tar"},
+		"from a word processor":      {"“1.tar”\u3000\n\u202f‘2.tar’\n", "1.tar 2.tar"},
+		"a quoted comment":           {"\"# old, new\"\n1.tar\n", "1.tar"},
+		"a pattern with a space":     {"val se[t]\n1.tar\n", "1.tar val set/3.tar"},
+		"one directory":              {"shards\n", "4.tar 5.tar"},
+		"several directories":        {"shards\nval set\n", "shards/4.tar shards/5.tar val set/3.tar"},
+		"a header above directories": {"path\nval set\n", "3.tar"},
+		"a title with brackets":      {"My data [v2]\n\"#note\"\n1.tar\n", "1.tar"},
+		"a quoted shard with #":      {"1.tar\n\"#2.tar\"\n", "error: list list, line 2: shard #2.tar does not exist"},
+		"a title like a path":        {"Saved 1/2\n1.tar\n", "error: list list, line 1: shard Saved 1/2 does not exist; check the path (if the line is a heading"},
 	} {
 		if err := os.WriteFile("list", []byte(c.text), 0o644); err != nil {
 			t.Fatal(err)

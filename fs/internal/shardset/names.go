@@ -116,6 +116,10 @@ func IsShardName(name string) bool {
 	return extension(name) != "" || strings.Contains(name, "-of-") && numbered.MatchString(name)
 }
 
+func isRecordName(name string) bool {
+	return IsShardName(name) && !strings.HasPrefix(strings.ToLower(extension(name)), ".t") || strings.HasPrefix(strings.ToLower(extension(name)), ".tfrec")
+}
+
 // NamePaths orders and names shards that are known by absolute paths alone.
 func NamePaths(paths []string) ([]Shard, error) {
 	locations := make([]cache.Location, len(paths))

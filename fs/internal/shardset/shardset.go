@@ -42,7 +42,7 @@ type Set struct {
 // that is named as shards are is in the set instead.
 func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (*Set, error) {
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
-	r := resolver{keepMissing: keepMissing, lister: lister, log: log, fileSeries: map[string]bool{}}
+	r := resolver{keepMissing: keepMissing, lister: lister, log: log, fileSeries: map[string]bool{}, bySearch: map[string]bool{}}
 	for _, arg := range args {
 		var err error
 		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
@@ -61,7 +61,7 @@ func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (
 	for _, path := range distinct(r.found) {
 		r.remote = append(r.remote, cache.Local(path))
 	}
-	if err := set.name(r.remote); err != nil {
+	if err := set.name(r.withoutStrayRecords(r.remote)); err != nil {
 		return nil, err
 	}
 	return set, nil
@@ -76,8 +76,26 @@ type resolver struct {
 	searched    []cache.Location
 	swept       []string
 
+	bySearch map[string]bool // locations that were taken for their names
+
 	// fileSeries has the numbered URLs with no extension of which one was a file.
 	fileSeries map[string]bool
+}
+
+// withoutStrayRecords drops the TFRecord files that a search has found beside tars.
+// They are most often the same samples again.
+func (r *resolver) withoutStrayRecords(all []cache.Location) []cache.Location {
+	isFound := func(l cache.Location) bool { return r.bySearch[l.String()] }
+	isStray := func(l cache.Location) bool { return isFound(l) && isRecordName(l.Path()) }
+	first := slices.IndexFunc(all, isStray)
+	if first < 0 || !slices.ContainsFunc(all, func(l cache.Location) bool { return isFound(l) && !isStray(l) }) {
+		return all
+	}
+	example, before := all[first], len(all)
+	all = slices.DeleteFunc(all, isStray)
+	r.log.Warn(fmt.Sprintf("%d files that are named as TFRecords are (first: %s) lie beside tar shards and are left out; to mount them, name them with a glob",
+		before-len(all), example))
+	return all
 }
 
 func (r *resolver) count() int { return len(r.found) + len(r.remote) }
@@ -191,9 +209,9 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 				r.warnIfBroken(path)
 			}
 		case e.Type().IsRegular():
-			r.found = append(r.found, path)
+			r.found, r.bySearch[path] = append(r.found, path), true
 		default:
-			err = r.addPath(path)
+			err, r.bySearch[path] = r.addPath(path), true
 		}
 		if err != nil {
 			return err

@@ -1,6 +1,8 @@
 package shardset
 
 import (
+	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +12,60 @@ import (
 	"shardfs/index"
 )
 
+var word = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
+
+// splitIn returns the split that the last such word of a name stands for.
+func splitIn(name string) (split string) {
+	for _, w := range word.FindAllString(name, -1) {
+		split = cmp.Or(index.SplitOf(w), split)
+	}
+	return split
+}
+
+// Splits returns the split that each of some shards' names says it is of, given
+// the directory that they share. A directory counts before what is in it. Where a
+// name says nothing the split is train, or other if some name says train.
+func Splits(dir string, names []string, areClasses bool) []string {
+	splits, rests := make([]string, len(names)), slices.Clone(names)
+	for more := true; more; {
+		more = false
+		parts, series, plain := make([]string, len(names)), map[string]string{}, 0
+		for i := range rests {
+			part, rest, isDir := strings.Cut(rests[i], "/")
+			if rests[i], more = rest, more || isDir; isDir || !areClasses {
+				parts[i] = number.ReplaceAllString(part, "0")
+			}
+			if _, known := series[parts[i]]; !known {
+				if series[parts[i]] = splitIn(parts[i]); series[parts[i]] == "" {
+					plain++
+				}
+			}
+		}
+		// Many names that say nothing are classes, among which are bullet_train and test_tube.
+		if plain < 8 || plain < len(series)/2 {
+			for i := range splits {
+				splits[i] = cmp.Or(splits[i], series[parts[i]])
+			}
+		}
+	}
+	unnamed := "train"
+	if slices.Contains(splits, "train") {
+		unnamed = "other"
+	} else if slices.Max(splits) == "" {
+		unnamed = cmp.Or(index.SplitOf(path.Base(dir)), unnamed)
+	}
+	for i := range splits {
+		splits[i] = cmp.Or(splits[i], unnamed)
+	}
+	return splits
+}
+
+// AreMixed reports whether there is more than one split, other aside.
+func AreMixed(splits []string) bool {
+	named := slices.DeleteFunc(slices.Clone(splits), func(split string) bool { return split == "other" })
+	return len(slices.Compact(named)) > 1
+}
+
 // A Split is the shards whose names say that they are for one use.
 type Split struct {
 	Name    string
@@ -18,30 +74,27 @@ type Split struct {
 
 // SweptSplits returns the splits of the set if one directory or prefix has turned
 // out to hold several. A user who names the shards of several means to merge them.
-func (s *Set) SweptSplits() (splits []Split) {
-	mixed := slices.ContainsFunc(s.swept, func(start string) bool {
-		seen := map[string]bool{"": true}
-		for _, shard := range s.Shards {
+func (s *Set) SweptSplits(areClasses bool) (splits []Split) {
+	names := make([]string, len(s.Shards))
+	for i, shard := range s.Shards {
+		names[i] = shard.Name
+	}
+	splitOf := Splits(s.Dir.Path(), names, areClasses)
+	if !AreMixed(splitOf) || !slices.ContainsFunc(s.swept, func(start string) bool {
+		var found []string
+		for i, shard := range s.Shards {
 			if strings.HasPrefix(shard.Location.String(), start) {
-				seen[index.SplitOf(shard.Name)] = true
+				found = append(found, splitOf[i])
 			}
 		}
-		return len(seen) > 2
-	})
-	if !mixed {
+		return AreMixed(found)
+	}) {
 		return nil
 	}
-	names := map[string][]string{}
-	for _, shard := range s.Shards {
-		if split := index.SplitOf(shard.Name); split != "" {
-			if names[split] == nil {
-				splits = append(splits, Split{Name: split})
-			}
-			names[split] = append(names[split], shard.Name)
+	for _, split := range splitOf {
+		if !slices.ContainsFunc(splits, func(known Split) bool { return known.Name == split }) {
+			splits = append(splits, Split{split, literal(startBelow(s.Dir)) + patternFor(split, names, splitOf)})
 		}
-	}
-	for i, split := range splits {
-		splits[i].Pattern = literal(startBelow(s.Dir)) + s.patternFor(split.Name, names[split.Name])
 	}
 	return splits
 }
@@ -51,7 +104,13 @@ var special = regexp.MustCompile(`[*?\[\]{},\\]`)
 func literal(text string) string { return special.ReplaceAllString(text, `\$0`) }
 
 // patternFor tries patterns from the plainest on, and in the end lists the names.
-func (s *Set) patternFor(split string, names []string) string {
+func patternFor(split string, all, splitOf []string) string {
+	var names []string
+	for i, name := range all {
+		if splitOf[i] == split {
+			names = append(names, name)
+		}
+	}
 	start, end := names[0], extension(names[0])
 	for _, name := range names {
 		for !strings.HasPrefix(name, start) {
@@ -62,20 +121,17 @@ func (s *Set) patternFor(split string, names []string) string {
 		}
 	}
 	start = literal(strings.TrimRight(strings.TrimSuffix(start, end), "0123456789"))
-	word := strings.TrimSuffix(split, "idation")
-	for _, pattern := range []string{start + "*" + end, start + "**/*" + end, "**/*" + word + "*" + end, "**/*" + word + "*/**/*" + end} {
-		if !slices.ContainsFunc(s.Shards, func(shard Shard) bool {
-			return doublestar.MatchUnvalidated(pattern, shard.Name) != (index.SplitOf(shard.Name) == split)
-		}) {
+	short := strings.TrimSuffix(split, "idation")
+	for _, pattern := range []string{start + "*" + end, start + "**/*" + end, "**/*" + short + "*" + end, "**/*" + short + "*/**/*" + end} {
+		if slices.EqualFunc(all, splitOf, func(name, of string) bool { return doublestar.MatchUnvalidated(pattern, name) == (of == split) }) {
 			return pattern
 		}
 	}
-	escaped := make([]string, len(names))
 	for i, name := range names {
-		escaped[i] = literal(name)
+		names[i] = literal(name)
 	}
 	if len(names) == 1 {
-		return escaped[0]
+		return names[0]
 	}
-	return "{" + strings.Join(escaped, ",") + "}"
+	return "{" + strings.Join(names, ",") + "}"
 }

@@ -88,7 +88,7 @@ func HasHiddenPart(name string) bool {
 func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
 	for _, file := range files {
 		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || IsShardName(name) && !HasHiddenPart(name)) {
-			r.remote, taken = append(r.remote, file), taken+1
+			r.remote, r.bySearch[file.String()], taken = append(r.remote, file), !dir.IsHTTP(), taken+1
 		}
 	}
 	return taken

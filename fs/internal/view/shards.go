@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,9 +40,9 @@ func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
 	all := make([]listed, len(shards))
 	for n, i := range shards {
 		s := t.cfg.Shards[i]
-		all[n] = listed{name: s.Name[depth:], split: index.SplitOf(s.Name), size: s.Size}
+		all[n] = listed{name: s.Name[depth:], split: t.cfg.Splits[i], size: s.Size}
 	}
-	splits := nameSplits(all)
+	splits := slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool { return len(inSplit(all, split)) == 0 })
 	count := sync.OnceValue(func() (err error) {
 		for n := 0; n < len(all) && err == nil; n++ {
 			all[n].samples, err = t.cfg.Index.Streamed(shards[n])
@@ -66,22 +65,6 @@ func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
 	for _, split := range splits[1:] {
 		add("shardindex-"+split+".json", shardIndexJSON, split)
 	}
-}
-
-// nameSplits returns the splits, training first. Shards whose names say nothing
-// are for training, unless others' names say that.
-func nameSplits(all []listed) []string {
-	has := func(split string) bool {
-		return slices.ContainsFunc(all, func(s listed) bool { return s.split == split })
-	}
-	unnamed := "train"
-	if has("train") {
-		unnamed = "other"
-	}
-	for i := range all {
-		all[i].split = cmp.Or(all[i].split, unnamed)
-	}
-	return slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool { return !has(split) })
 }
 
 // inSplit takes "" for all.

@@ -42,6 +42,7 @@ type Attr struct {
 type Config struct {
 	Index  *index.Index
 	Shards []index.Shard
+	Splits []string // of each shard
 
 	// Read waits out faults of the storage. TryRead would rather fail, and
 	// ReadCached does not go to the storage at all.
