@@ -191,24 +191,33 @@ func (b *blocks) fetchBlocks(want piece, first int64, patience time.Duration) *b
 	if needed == nil {
 		return nil
 	}
-	var own []*block
-	for off := want.off - want.off%blockSize; off < want.end(); off += blockSize {
-		if off == needed.off && claimed {
-			own = append(own, needed)
-		} else if next, _ := b.claimMissing(want.shard, off); next != nil {
-			own = append(own, next)
-		}
+	own := needed
+	if !claimed {
+		own = nil
 	}
-	for len(own) > 0 {
-		n := 1
-		for n < len(own) && own[n].off == own[n-1].end() {
-			n++
-		}
-		run := own[:n]
+	for _, run := range b.claimRuns(want, own) {
 		b.flying.Go(func() { _ = b.fly(run, patience, linger) })
-		own = own[n:]
 	}
 	return needed
+}
+
+// claimRuns claims the missing blocks of a stretch, and returns them as runs of
+// neighbours. own, if set, is one of them that has been claimed already.
+func (b *blocks) claimRuns(want piece, own *block) (runs [][]*block) {
+	var last *block
+	for off := want.off - want.off%blockSize; off < want.end(); off += blockSize {
+		next := own
+		if own == nil || own.off != off {
+			next, _ = b.claimMissing(want.shard, off)
+		}
+		if next != nil && last == nil {
+			runs = append(runs, nil)
+		}
+		if last = next; next != nil {
+			runs[len(runs)-1] = append(runs[len(runs)-1], next)
+		}
+	}
+	return runs
 }
 
 // claimMissing claims the block at an offset, unless it is on disk, in memory or

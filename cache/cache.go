@@ -84,7 +84,11 @@ type Cache struct {
 	prefetch *prefetcher
 	roomy    atomic.Bool // shards are remote, and fit the page cache twice over
 
+	routes      routes
+	mayBeRouted atomic.Bool
+
 	mu             sync.Mutex
+	doubt          int // rises with reads that look shuffled, and falls with those on a route
 	members, files watch
 	pattern        atomic.Uint32
 
@@ -112,6 +116,15 @@ type readPath interface {
 
 	// arranged is called when the shards' lane has changed.
 	arranged()
+
+	// expect claims what it can of a bundle, and returns the work of fetching it, if any.
+	expect(*bundle) (fetch func())
+	hasRoomFor(*bundle) bool
+	abandon(*bundle)
+	routeRoom() int64
+
+	// routed is told whether any route is open.
+	routed(bool)
 
 	// room is how many bytes a fill can keep.
 	room() int64
@@ -184,11 +197,12 @@ func (c *Cache) start() {
 	}
 	c.members = watch{s.lane, policy.New(s.end, c.path.limits().window)}
 	c.files.policy = policy.New(c.files.lane.end, c.path.limits().window)
+	c.routes.slots = make(chan struct{}, c.path.limits().aheadAtOnce)
 	c.prefetch = startPrefetcher(c.ctx, s, c.path, func() {
 		if remote {
-			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or read in order")
+			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or shuffle by an epoch plan (see epochs/README)")
 		} else if compressed {
-			c.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew; raise --cache-size, or read in order")
+			c.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew; raise --cache-size, or shuffle by an epoch plan (see epochs/README)")
 		}
 	})
 }
@@ -243,66 +257,6 @@ func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 
 // Remote reports whether file i is fetched across a network into the tiers.
 func (c *Cache) Remote(i int) bool { return c.shards.far[i] && c.pathName == Blocks }
-
-// A Span is the bytes of a shard from Start up to End.
-type Span struct{ Start, End int64 }
-
-func (s Span) plus(n int64) Span  { return Span{s.Start + n, s.End + n} }
-func (s Span) in(shard int) piece { return piece{shard, s.Start, s.End - s.Start} }
-
-// A Request says where a read is.
-type Request struct {
-	Shard  int
-	Offset int64
-
-	// Member is the file that is being read, which tells one large file from a
-	// run of small ones. Sample, if known, is all that may be read along with it.
-	Member, Sample Span
-
-	// Checked says that the caller has checksums for these bytes, so that they
-	// may come from any version of a file.
-	Checked bool
-
-	// Again says that the bytes were wrong the last time, so that none may come
-	// from a cache.
-	Again bool
-
-	// Optional says that the caller would rather fail than wait out a fault.
-	Optional bool
-
-	// Stored asks for the shard's own bytes, as a streaming loader does, and not
-	// for its content. Such reads are read ahead of, but never start a fill.
-	Stored bool
-}
-
-// Read fills p, or fails.
-func (c *Cache) Read(r Request, p []byte) error {
-	c.started.Do(c.start)
-	at, w := c.places[r.Shard].content, &c.members
-	if r.Stored {
-		at, w = c.places[r.Shard].stored, &c.files
-	}
-	if end := max(r.Offset+int64(len(p)), r.Member.End, r.Sample.End); r.Offset < 0 || end > at.End-at.Start {
-		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, end)
-	}
-	r.Shard, r.Offset, r.Member, r.Sample = at.source, at.Start+r.Offset, r.Member.plus(at.Start), r.Sample.plus(at.Start)
-	base := w.lane.bases[r.Shard]
-	c.mu.Lock()
-	advice := w.policy.Observe(policy.Range{Start: base + r.Offset, End: base + r.Offset + int64(len(p))}, base+r.Member.End)
-	if r.Stored && advice.Pattern == policy.Shuffled {
-		advice.Pattern = policy.InOrder
-	}
-	if advice.InRun {
-		c.run += int64(len(p))
-	} else if advice.Pattern == policy.Shuffled {
-		c.run = 0
-	}
-	c.streaming.Store(c.run > c.longRun)
-	c.mu.Unlock()
-	c.pattern.Store(uint32(advice.Pattern))
-	c.prefetch.follow(w.lane, advice, len(p))
-	return c.path.read(r, p, advice)
-}
 
 // Streaming reports whether the latest read was far into a run through shards
 // that the kernel's page cache cannot hold.

@@ -31,6 +31,15 @@ func (d *direct) limits() limits {
 	return limits{window: d.pages.window, aheadAtOnce: 4, fillAtOnce: 1}
 }
 
+func (d *direct) expect(b *bundle) func() {
+	return func() { d.shards.file(b.shard).Expect(b.off, b.size) }
+}
+
+func (d *direct) hasRoomFor(*bundle) bool { return true }
+func (d *direct) abandon(*bundle)         {}
+func (d *direct) routeRoom() int64        { return d.room() }
+func (d *direct) routed(bool)             {}
+
 func (d *direct) arranged() {
 	d.pages.close()
 	d.pages = newSteering(d.shards, d.shards)

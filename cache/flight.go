@@ -8,7 +8,7 @@ import (
 	"shardfs/cache/internal/source"
 )
 
-// fly fetches a run of claimed, adjacent blocks with one request, and hands each
+// fly fetches a run of claimed blocks, or of scraps that lie close together, with one request, and hands each
 // to its readers as it arrives. ifStored is the fate of one that the disk takes.
 func (b *blocks) fly(run []*block, patience time.Duration, ifStored fate) (err error) {
 	shard := run[0].shard
@@ -26,13 +26,20 @@ func (b *blocks) fly(run []*block, patience time.Duration, ifStored fate) (err e
 	if !src.Seeks() && b.isBlock(run[0].piece) {
 		return b.passes.fly(b, run, ifStored)
 	}
-	stream := src.Range(b.ctx, run[0].off, run[len(run)-1].end(), patience)
+	pos := run[0].off
+	stream := src.Range(b.ctx, pos, run[len(run)-1].end(), patience)
 	defer stream.Close()
 	for i, next := range run {
 		data := make([]byte, next.size)
+		if next.off > pos {
+			if _, err := io.CopyN(io.Discard, stream, next.off-pos); err != nil {
+				return err
+			}
+		}
 		if _, err := io.ReadFull(stream, data); err != nil {
 			return err
 		}
+		pos = next.end()
 		b.land(next, data, ifStored)
 		run[i] = nil // its memory is no longer ours to hold
 	}

@@ -53,13 +53,11 @@ func (l *lane) pieces(r policy.Range) iter.Seq[piece] {
 			if l.bases[i] >= r.End {
 				return
 			}
-			end := min(r.End-l.bases[i], l.sources[i].Size())
-			for off := max(r.Start-l.bases[i], 0); off < end; {
-				next := min(off-off%pieceSize+pieceSize, end)
-				if !yield(piece{i, off, next - off}) {
+			start := max(r.Start-l.bases[i], 0)
+			for p := range (piece{i, start, min(r.End-l.bases[i], l.sources[i].Size()) - start}).cut(pieceSize) {
+				if !yield(p) {
 					return
 				}
-				off = next
 			}
 		}
 	}

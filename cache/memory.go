@@ -23,6 +23,7 @@ type memoryTier struct {
 	stage      map[piece]*block
 	stageBytes int64
 	stageLimit int64
+	lent       bool // ristretto has given most of its room to the stage
 
 	// The stage's settled blocks, latest first. By age alone, those that have
 	// been read would outlast those that were fetched ahead.
@@ -50,10 +51,10 @@ type block struct {
 
 const maxStage = 256 << 20
 
-// blockCost keeps tiny scraps from filling the heap with their bookkeeping.
-const blockCost = 1 << 10
+// scrapCost keeps small scraps from filling the heap with their bookkeeping.
+const scrapCost = 512
 
-func (p piece) cost() int64 { return max(p.size, blockCost) }
+func (p piece) cost() int64 { return min(p.size+scrapCost, max(p.size, blockSize)) }
 
 func newMemoryTier(memory int64) (*memoryTier, error) {
 	m := &memoryTier{stage: map[piece]*block{}, stageLimit: min(memory/2, maxStage) / blockSize * blockSize}
@@ -77,6 +78,64 @@ func newMemoryTier(memory int64) (*memoryTier, error) {
 func (m *memoryTier) yield(bytes int64) {
 	m.keptLimit -= min(bytes, m.keptLimit/2)
 	m.kept.UpdateMaxCost(m.keptLimit)
+}
+
+// lend moves room from ristretto to the stage, or back. A route needs it there, and
+// reads nothing twice. An eighth of all is left for the garbage that it makes.
+func (m *memoryTier) lend(on bool) {
+	m.mu.Lock()
+	changed := m.lent != on
+	m.lent = on
+	m.mu.Unlock()
+	switch {
+	case changed && on:
+		// Ristretto would shrink only to admit something, and cannot be cleared while in use.
+		m.kept.UpdateMaxCost(max((m.stageLimit+m.keptLimit)/8, 1))
+		var keys []uint64
+		m.kept.IterValues(func(b *block) (stop bool) {
+			keys = append(keys, b.key())
+			return false
+		})
+		for _, key := range keys {
+			m.kept.Del(key)
+		}
+	case changed:
+		m.kept.UpdateMaxCost(m.keptLimit)
+	}
+}
+
+func (m *memoryTier) stageRoom(lent bool) int64 {
+	if lent {
+		return max((m.stageLimit+m.keptLimit)*3/4, m.stageLimit)
+	}
+	return m.stageLimit
+}
+
+// unreadLimit is how much of the stage may wait to be read before it is evicted.
+func (m *memoryTier) unreadLimit(lent bool) int64 {
+	if lent {
+		return m.stageRoom(true) * 7 / 8
+	}
+	return m.stageLimit * 2 / 3
+}
+
+// hasRoomAhead reports whether n more bytes could be fetched without evicting any
+// that have not been read.
+func (m *memoryTier) hasRoomAhead(n int64) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stageBytes-m.read.bytes+n <= m.unreadLimit(m.lent)*7/8 // the rest is for reads that cannot wait
+}
+
+// markRead makes blocks the first to go.
+func (m *memoryTier) markRead(pieces ...piece) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range pieces {
+		if b := m.stage[p]; b != nil && !b.wanted {
+			m.findLocked(p, true)
+		}
+	}
 }
 
 func (p piece) key() uint64 { return uint64(p.shard)<<40 | uint64(p.off/blockSize) }
@@ -133,15 +192,15 @@ func (m *memoryTier) claim(p piece, wanted bool) (b *block, claimed bool) {
 	if b := m.findLocked(p, wanted); b != nil {
 		return b, false
 	}
-	if m.stageBytes-m.read.bytes-m.unread.bytes+p.cost() > m.stageLimit {
+	if m.stageBytes-m.read.bytes-m.unread.bytes+p.cost() > m.stageRoom(m.lent) {
 		return nil, false
 	}
 	b = &block{piece: p, done: make(chan struct{}), wanted: wanted}
 	m.stage[p], m.stageBytes = b, m.stageBytes+p.cost()
 	var retiring []*block
-	for m.stageBytes > m.stageLimit {
+	for m.stageBytes > m.stageRoom(m.lent) {
 		from := &m.read
-		if from.Len() == 0 || m.unread.bytes > m.stageLimit*2/3 {
+		if from.Len() == 0 || m.unread.bytes > m.unreadLimit(m.lent) {
 			from = &m.unread
 		}
 		oldest := from.Back().Value.(*block)

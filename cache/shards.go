@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"slices"
 	"time"
 
@@ -102,6 +103,19 @@ type piece struct {
 }
 
 func (p piece) end() int64 { return p.off + p.size }
+
+// cut yields the parts of a piece between multiples of unit.
+func (p piece) cut(unit int64) iter.Seq[piece] {
+	return func(yield func(piece) bool) {
+		for off := p.off; off < p.end(); {
+			next := min(off-off%unit+unit, p.end())
+			if !yield(piece{p.shard, off, next - off}) {
+				return
+			}
+			off = next
+		}
+	}
+}
 
 // pieceSize is the most that is warmed in one go.
 const pieceSize = 2 << 20

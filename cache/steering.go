@@ -77,10 +77,8 @@ func (st *steering) sizeUp() {
 // serve comes before a read.
 func (st *steering) serve(read piece, a policy.Advice) {
 	if a.InRun || a.Pattern == policy.Shuffled && st.fits.Load() {
-		for off := read.off; off < read.end(); {
-			next := min(off-off%pieceSize+pieceSize, read.end())
-			st.touch(read.shard, off, next-off, a.InRun)
-			off = next
+		for p := range read.cut(pieceSize) {
+			st.touch(p.shard, p.off, p.size, a.InRun)
 		}
 	}
 }

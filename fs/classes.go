@@ -8,6 +8,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"shardfs/fs/internal/epochs"
 	"shardfs/fs/internal/labelmap"
 	"shardfs/fs/internal/shardset"
 	"shardfs/fs/internal/textfile"
@@ -56,7 +57,7 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 	var why string
 	switch splits := d.sweptSplits(); {
 	case len(splits) > 1:
-		why = "the shards are of several splits, which classes/ would merge, so it is left out; mount one of them: " + describeSplits(splits)
+		why = "the shards are of several splits, which classes/ and epochs/ would merge, so they are left out; mount one of them: " + describeSplits(splits)
 	case l.Outdated:
 		why = "the portable index is from before labels were kept, so there is no classes/; run shardfs index again, or give --label cls"
 	case l.Labelled+l.Unlabelled == 0 && cfg.Label != "":
@@ -76,7 +77,7 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 	case l.Unlabelled > 0 && !cfg.DropUnlabelled:
 		return false, fmt.Errorf("--label %s: %s; label them, or leave them out of classes/ with --drop-unlabelled", cfg.Label, lack)
 	case l.Unlabelled > 0:
-		l.Warnings = append(l.Warnings, lack+" and are left out of classes/")
+		l.Warnings = append(l.Warnings, lack+" and are left out of classes/ and epochs/")
 	}
 	switch {
 	case why != "" && cfg.View == view.Classes:
@@ -90,6 +91,9 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 	if splits := d.splits(); shardset.AreMixed(splits) {
 		l.Warnings = append(l.Warnings, fmt.Sprintf("the shards are of several splits (%s), and classes/ merges them; if that is not meant, mount one",
 			strings.Join(slices.Compact(slices.Sorted(slices.Values(splits))), ", ")))
+	}
+	if 0 < l.NotImages && l.NotImages < l.Labelled { // with no images at all, nobody expects ImageFolder to work
+		l.Warnings = append(l.Warnings, epochs.NotImages(l))
 	}
 	for _, warning := range l.Warnings {
 		cfg.Log.Warn(warning)

@@ -1,15 +1,18 @@
 package fs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"shardfs/cache"
+	"shardfs/fs/internal/epochs"
 	"shardfs/fs/internal/fusefs"
 	"shardfs/fs/internal/mountpoint"
 	"shardfs/fs/internal/shardset"
@@ -34,6 +37,11 @@ type MountConfig struct {
 	// otherwise stop a mount that has a Label.
 	DropUnlabelled bool
 
+	// ShuffleWindow is how much data one rank of an epoch plan shuffles at a time, or
+	// 0 for DefaultShuffleWindow. EpochTail is one of EpochTails, or "" for the first.
+	ShuffleWindow int64
+	EpochTail     string
+
 	// Preload fills the caches in the background, without waiting for a shuffle.
 	Preload bool
 
@@ -43,15 +51,21 @@ type MountConfig struct {
 
 // A Mount is a dataset that is being served.
 type Mount struct {
-	dataset  *dataset
-	attached *mountpoint.Mount
-	counters fusefs.Counters
-	done     chan struct{}
+	dataset     *dataset
+	epochs      *epochs.Epochs // nil if there are no plans
+	fingerprint string
+	attached    *mountpoint.Mount
+	counters    fusefs.Counters
+	done        chan struct{}
 }
 
 // Start indexes the shards, mounts them and returns once the mount is usable.
 // The calling process must not read the mount itself: that can deadlock.
 func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
+	cfg.ShuffleWindow, cfg.EpochTail = cmp.Or(cfg.ShuffleWindow, DefaultShuffleWindow), cmp.Or(cfg.EpochTail, EpochTails()[0])
+	if !slices.Contains(EpochTails(), cfg.EpochTail) {
+		return nil, fmt.Errorf("unknown epoch tail %q", cfg.EpochTail)
+	}
 	point, err := mountpoint.Check(cfg.MountPoint)
 	if err != nil {
 		return nil, err
@@ -80,9 +94,9 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if cfg.Preload {
 		d.cache.Preload()
 	}
-	m := &Mount{dataset: d, done: make(chan struct{})}
+	m := &Mount{dataset: d, epochs: d.newEpochs(cfg, classes), fingerprint: d.fingerprint(cfg, classes), done: make(chan struct{})}
 	if err := m.serve(cfg, classes); err != nil {
-		d.close()
+		m.close()
 		return nil, err
 	}
 	return m, nil
@@ -119,7 +133,7 @@ func (m *Mount) serve(cfg MountConfig, classes bool) error {
 	d := m.dataset
 	tree, err := view.New(view.Config{
 		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
-		Classes: classes, Only: cfg.View, Stats: m.stats,
+		Epochs: m.epochs, Classes: classes, Only: cfg.View, Stats: m.stats,
 	})
 	if err != nil {
 		return err
@@ -138,10 +152,17 @@ func (m *Mount) serve(cfg MountConfig, classes bool) error {
 	}
 	go func() {
 		<-ended
-		d.close()
+		m.close()
 		close(m.done)
 	}()
 	return nil
+}
+
+func (m *Mount) close() {
+	if m.epochs != nil {
+		m.epochs.Close()
+	}
+	m.dataset.close()
 }
 
 // Point returns the canonical path of the mount point.

@@ -2,7 +2,6 @@ package fs
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"runtime/metrics"
 )
@@ -34,7 +33,7 @@ func (m *Mount) stats() []byte {
 	metrics.Read(heap)
 	out, err := json.MarshalIndent(stats{
 		Shards: len(m.dataset.shards), Samples: total.Samples, Files: total.Files,
-		Fingerprint: fmt.Sprintf("%016x", total.Digest), SkippedShards: m.dataset.skipped,
+		Fingerprint: m.fingerprint, SkippedShards: m.dataset.skipped,
 		ServedBytes: m.counters.ServedBytes.Load(), ReadRequests: m.counters.ReadRequests.Load(), ReadErrors: m.counters.ReadErrors.Load(),
 		SourceBytes: cached.SourceBytes, SourceRequests: cached.SourceRequests, SourceRetries: cached.SourceRetries,
 		MemoryBytes: cached.MemoryBytes, DiskCacheBytes: cached.DiskBytes,

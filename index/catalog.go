@@ -29,8 +29,8 @@ type catalog struct {
 // An extent is where a blob lies in the file.
 type extent struct{ off, size, id uint64 }
 
-// A base turns a shard's member and directory numbers into dataset-wide ones.
-type base struct{ member, dir uint64 }
+// A base turns a shard's numbers into dataset-wide ones.
+type base struct{ member, dir, sample uint64 }
 
 type shardInfo struct {
 	name, stem string
@@ -91,7 +91,7 @@ func (c *catalog) total() {
 		one := s.summary()
 		c.sum.Files, c.sum.Samples, c.sum.Bytes = c.sum.Files+one.Files, c.sum.Samples+one.Samples, c.sum.Bytes+one.Bytes
 		_, _ = digest.Write(binary.LittleEndian.AppendUint64([]byte(s.name+"\x00"), s.digest)) // a hash cannot fail
-		c.bases[i+1] = base{c.bases[i].member + s.members, c.bases[i].dir + s.dirs}
+		c.bases[i+1] = base{c.bases[i].member + s.members, c.bases[i].dir + s.dirs, c.bases[i].sample + s.samples}
 		if s.members > 0 {
 			c.newest = max(c.newest, unpackTime(s.newest))
 		}

@@ -16,13 +16,14 @@ import (
 type classes struct {
 	dirs, dirSlots table.Table // a row for each class
 	picks, slots   table.Table // a row for each labelled sample, by class
+	order          table.Table // the same, in member order
 	roles          table.Table // a row for each member
 	text           table.Table
 }
 
 func openClasses(blob *table.Blob) *classes {
 	c := new(classes)
-	blob.Tables(&c.dirs, &c.dirSlots, &c.picks, &c.slots, &c.roles, &c.text)
+	blob.Tables(&c.dirs, &c.dirSlots, &c.picks, &c.slots, &c.order, &c.roles, &c.text)
 	return c
 }
 
@@ -31,6 +32,7 @@ const (
 	colClassNameSize
 	colFirstPick
 	colEndPick
+	colClassRank // in sorted order, from 1; 0 if all labels are whole numbers
 	classColumns
 )
 
@@ -39,6 +41,13 @@ const (
 	colPickMember
 	colPickRepeat // its ~N mark, less 1
 	pickColumns
+)
+
+// A row of order starts as one of picks does.
+const (
+	colClass = colPickRepeat + iota
+	colPosition
+	orderColumns
 )
 
 // A classRole is 0 for a member that no class shows. Otherwise it says how many
@@ -160,6 +169,10 @@ type Labelling struct {
 	Examples             []string // of samples without a label
 	Flawed               bool     // some have one that cannot be used
 
+	// NotImages counts the files that ImageFolder would skip for their extension.
+	NotImages     int64
+	FirstNotImage string
+
 	// Warnings are of use only if the tree is shown.
 	Warnings []string
 
@@ -172,6 +185,7 @@ type Labelling struct {
 func (x *Index) Labelling() (l Labelling, err error) {
 	err = x.read(func(f *file) {
 		l = Labelling{Unlabelled: f.sum.Samples, Examples: f.examples, Flawed: f.notes[noteFlawed].count > 0}
+		l.NotImages, l.FirstNotImage = int64(f.notes[noteNotImages].count), f.notes[noteNotImages].example
 		if f.classesAt.size > 0 {
 			l.Labelled, l.Unlabelled = f.sum.Samples-int64(f.unlabelled), int64(f.unlabelled)
 		}

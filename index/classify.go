@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"shardfs/index/internal/table"
 )
 
 // A classifier builds the tables of classes, once a merger has named the members.
@@ -22,11 +20,13 @@ type classifier struct {
 	names []string // of the classes, in the order that they first come up
 	picks []pick
 	roles []uint32
+	whole bool // all labels are whole numbers
 }
 
 // A pick is the member that a class shows for one sample.
 type pick struct {
 	at            place
+	position      uint64
 	class, repeat uint32
 }
 
@@ -154,7 +154,7 @@ func (c *classifier) nameClasses() {
 		}
 	}
 	if len(others) == 0 {
-		c.names = numbers
+		c.names, c.whole = numbers, true
 		c.padNumbers()
 	} else if len(others) <= len(c.names)/2 {
 		c.notes[noteNotNumbers] = note{uint64(len(others)), strconv.Quote(others[0])}
@@ -188,57 +188,4 @@ func (c *classifier) padNumbers() {
 			break
 		}
 	}
-}
-
-func (c *classifier) encode() (blob []byte, id uint64) {
-	// The picks are sorted by class, and within one stay in member order.
-	firsts := make([]uint64, len(c.names)+1)
-	for _, p := range c.picks {
-		firsts[p.class+1]++
-	}
-	for i := range c.names {
-		firsts[i+1] += firsts[i]
-	}
-	sorted, next := make([]pick, len(c.picks)), slices.Clone(firsts)
-	slots := newSlotSet(uint64(len(sorted)))
-	for _, p := range c.picks {
-		name := c.nameOf(p)
-		for slots.find(slotHash(uint64(p.class)+1, name, false), func(at place) bool {
-			return sorted[at.row()].class == p.class && c.nameOf(sorted[at.row()]) == name
-		}) != 0 {
-			if p.repeat++; p.repeat == 1 {
-				c.notes.add(noteFlatNameTaken, quoted(name))
-			}
-			name = c.nameOf(p)
-		}
-		sorted[next[p.class]] = p
-		slots.add(slotHash(uint64(p.class)+1, name, false), rowPlace(next[p.class]))
-		next[p.class]++
-	}
-	var text []byte
-	nameAt := make([]uint64, len(c.names))
-	classSlots := newSlotSet(uint64(len(c.names)))
-	for i, name := range c.names {
-		nameAt[i], text = uint64(len(text)), append(text, name...)
-		classSlots.add(slotHash(0, name, false), rowPlace(uint64(i)))
-	}
-
-	var b table.Builder
-	b.Table(len(c.names), classColumns, func(i int, row []uint64) {
-		row[colClassNameAt], row[colClassNameSize], row[colFirstPick], row[colEndPick] = nameAt[i], uint64(len(c.names[i])), firsts[i], firsts[i+1]
-	})
-	classSlots.write(&b)
-	b.Table(len(sorted), pickColumns, func(i int, row []uint64) {
-		row[colPickShard], row[colPickMember], row[colPickRepeat] = uint64(sorted[i].at.shard()), sorted[i].at.ref().number(), uint64(sorted[i].repeat)
-	})
-	slots.write(&b)
-	b.Table(len(c.roles), 1, func(i int, row []uint64) { row[0] = uint64(c.roles[i]) })
-	b.Text(text)
-	return b.Finish()
-}
-
-func (c *classifier) nameOf(p pick) string {
-	s := c.sections[p.at.shard()]
-	row := s.row(p.at.ref())
-	return flatName(dotOf(row).withMark(s.path(row), c.markOf(p.at)+numberMark(uint64(p.repeat)+1)))
 }

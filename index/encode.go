@@ -80,6 +80,8 @@ func (d *draft) encode(info *shardInfo) []byte {
 	})
 	b.Table(len(labelAt), 2, func(i int, row []uint64) { row[0], row[1] = labelAt[i], uint64(len(d.labels.texts[i])) })
 	b.Text(d.streamMap)
+	heads := milestonesOf(len(l.members), func(i int) bool { return l.members[i].flags&flagHead != 0 })
+	b.Table(len(heads), 1, func(i int, row []uint64) { row[0] = uint64(heads[i]) })
 	data, id := b.Finish()
 	info.section = extent{size: uint64(len(data)), id: id}
 	return data

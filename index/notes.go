@@ -36,6 +36,7 @@ const (
 	noteFlawed // for Labelling alone
 	noteDeepSamples
 	noteSplitDirs
+	noteNotImages // for Labelling alone
 	noteKinds
 )
 

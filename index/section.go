@@ -3,6 +3,7 @@ package index
 import (
 	"io/fs"
 	"iter"
+	"sync/atomic"
 
 	"shardfs/index/internal/table"
 )
@@ -17,14 +18,17 @@ type section struct {
 	text    table.Table // names, link targets and labels
 
 	// These are empty in a section of revision 1.
-	runs      table.Table // of sparse members
-	labels    table.Table // each once
-	streamMap table.Table
+	runs       table.Table // of sparse members
+	labels     table.Table // each once
+	streamMap  table.Table
+	milestones table.Table
+
+	derivedMilestones atomic.Pointer[[]uint32]
 }
 
 func openSection(blob *table.Blob, revision uint64) *section {
 	s := new(section)
-	tables := []*table.Table{&s.members, &s.dirs, &s.slots, &s.sums, &s.text, &s.runs, &s.labels, &s.streamMap}
+	tables := []*table.Table{&s.members, &s.dirs, &s.slots, &s.sums, &s.text, &s.runs, &s.labels, &s.streamMap, &s.milestones}
 	if revision == 1 {
 		tables = tables[:5]
 	}
@@ -163,12 +167,7 @@ func (s *section) group(head uint64) iter.Seq2[uint64, table.Row] {
 
 // path returns an entry's path within its shard.
 func (s *section) path(row table.Row) string {
-	p := s.name(row)
-	for dir := row.Get(colParent); dir != 0; dir = row.Get(colParent) {
-		row = s.dirs.Row(dir)
-		p = s.name(row) + "/" + p
-	}
-	return p
+	return string(append(s.appendDir(make([]byte, 0, 128), row.Get(colParent)), s.name(row)...))
 }
 
 func (f *file) memberAttr(shard int, number uint64, row table.Row) Attr {

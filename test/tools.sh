@@ -45,7 +45,7 @@ conda() {
 
 pytorch() {
 	if command -v micromamba >/dev/null; then
-		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset timm open-clip-torch pandas protobuf ruff mypy
+		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset timm open-clip-torch pandas accelerate protobuf ruff mypy
 	else
 		say "micromamba is not on PATH; using Debian's PyTorch, which comes without webdataset and ruff"
 		debian python3-torchvision mypy

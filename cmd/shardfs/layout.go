@@ -17,7 +17,7 @@ func addLayoutFlags(flags *pflag.FlagSet, cfg *fs.Config) {
 	flags.BoolVar(&cfg.Nested, "nested", false, "the tars inside each plain tar are the shards")
 	flags.Var(switchFlag{&cfg.LastDot, "first", "last"}, "key-dot", "which dot of a file name ends the key")
 	flags.Var(labelFlag{&cfg.Label}, "label", "cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
-	flags.Var(extensionsFlag{&cfg.Main}, "main", "which member stands for a sample in classes/")
+	flags.Var(extensionsFlag{&cfg.Main}, "main", "which member stands for a sample in classes/ and epochs/")
 }
 
 // A switchFlag is one of two words.

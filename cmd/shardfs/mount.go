@@ -50,7 +50,10 @@ func (a *app) mountCommand() *cobra.Command {
 	flags.BoolVar(&c.cfg.BaselineKernel, "baseline-kernel", false, "use no optional feature of the kernel")
 	flags.Lookup("baseline-kernel").Hidden = true
 	flags.Var(switchFlag{&c.cfg.SkipDamaged, "fail", "skip"}, "on-error", "what a missing or damaged shard does to the mount")
-	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false, "with --label, leave samples that have none out of classes/")
+	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false, "with --label, leave samples that have none out of classes/ and epochs/")
+	c.cfg.ShuffleWindow, c.cfg.EpochTail = fs.DefaultShuffleWindow, fs.EpochTails()[0]
+	flags.Var(sizeFlag{&c.cfg.ShuffleWindow, 1}, "shuffle-window", "data that one rank of an epoch plan shuffles at a time")
+	flags.Var(choiceFlag[string]{&c.cfg.EpochTail, fs.EpochTails()}, "epoch-tail", "what plans do when ranks do not divide the samples evenly")
 	addLayoutFlags(flags, &c.cfg.Config)
 	addCacheDirFlag(flags, &c.cfg.CacheDir)
 	addAccessFlags(cmd, &c.cfg.Config)

@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"shardfs/cache/internal/pagecache"
 )
 
 // A Shard is what a tier may hold parts of.
@@ -258,6 +260,12 @@ func (t *Tier) Claim(shard int, off, n int64) (release func(), ok bool) {
 // is known to have been absent from there.
 func (t *Tier) Warm(shard int, off, n int64) (wasCold bool) {
 	return t.segment(shard, off).warm(off, n)
+}
+
+// Expect has the kernel start reading a stored range into its page cache.
+func (t *Tier) Expect(shard int, off, n int64) {
+	s := t.segment(shard, off)
+	s.with(unix.O_RDONLY, func(fd int) { pagecache.Expect(fd, off-s.start, n) })
 }
 
 // Drop takes a range out of the kernel's page cache.

@@ -19,9 +19,10 @@ const (
 	Stray Pattern = iota // too few reads to tell
 	InOrder
 	Shuffled
+	Planned // known beforehand, which is not for a policy to find
 )
 
-func (p Pattern) String() string { return [...]string{"stray", "in order", "shuffled"}[p] }
+func (p Pattern) String() string { return [...]string{"stray", "in order", "shuffled", "planned"}[p] }
 
 // A Range is the positions from Start up to End.
 type Range struct{ Start, End int64 }

@@ -141,6 +141,9 @@ func (f *File) Warm(off, n int64) (wasCold bool) {
 	return wasCold
 }
 
+// Expect has the kernel start reading a range into its page cache.
+func (f *File) Expect(off, n int64) { f.hint(func(fd int) { pagecache.Expect(fd, off, n) }) }
+
 // Drop takes a range out of the kernel's page cache.
 func (f *File) Drop(off, n int64) { f.hint(func(fd int) { pagecache.Drop(fd, off, n) }) }
 

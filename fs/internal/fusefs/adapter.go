@@ -98,7 +98,8 @@ func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out 
 	return fuse.OK
 }
 
-func (a *adapter) Forget(id, _ uint64) {
+func (a *adapter) Forget(id, lookups uint64) {
+	a.Tree.Forget(index.Node(id), lookups)
 	a.snapshots.forget(id)
 	a.given.forget(index.Node(id))
 }
@@ -150,14 +151,14 @@ func (a *adapter) read(id uint64, buf []byte, off uint64) (int, fuse.Status) {
 		return copy(buf, s.data[min(off, uint64(len(s.data))):]), fuse.OK
 	}
 	node := index.Node(id)
-	if node >= index.MinNode {
+	if view.IsData(node) {
 		a.given.add(node) // now, since a push would wait for this read
 	}
 	n, err := a.Tree.Read(node, buf, int64(off))
 	if err != nil {
 		return 0, a.fail(err)
 	}
-	if node >= index.MinNode {
+	if view.IsData(node) {
 		a.Counters.ReadRequests.Add(1)
 		a.served(stretch{node, int64(off), int64(n)})
 	}

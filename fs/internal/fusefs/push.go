@@ -6,6 +6,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
 
@@ -80,7 +81,7 @@ func (g *given) end(n index.Node) {
 // to meet and report, and so is an outage: the reader cannot be killed meanwhile.
 func (w *worker) push(node index.Node) {
 	a := w.adapter
-	if a.Baseline || node < index.MinNode || node >= firstSnapshotID || !a.given.begin(node) {
+	if a.Baseline || !view.IsData(node) || !a.given.begin(node) {
 		return
 	}
 	defer a.given.end(node)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"shardfs/fs/internal/epochs"
 	"shardfs/index"
 )
 
@@ -48,9 +49,10 @@ type Config struct {
 	// ReadCached does not go to the storage at all.
 	Read, TryRead, ReadCached index.ReadFunc
 
-	Classes bool          // there is a view of them
-	Only    string        // the view to show at the root, or "" for all
-	Stats   func() []byte // the content of stats.json
+	Epochs  *epochs.Epochs // nil if there are to be no plans
+	Classes bool           // there is a view of them
+	Only    string         // the view to show at the root, or "" for all
+	Stats   func() []byte  // the content of stats.json
 }
 
 // A Tree is safe for concurrent use.
@@ -66,6 +68,10 @@ type Tree struct {
 	// root of the index to where it is listed.
 	root  index.Node
 	above map[index.Node]entry
+
+	// These are set if there are plans.
+	epochsDir, numberedDir index.Node
+	made                   madeNodes
 }
 
 type entry struct {
@@ -103,6 +109,9 @@ func New(cfg Config) (*Tree, error) {
 		t.link(Root, Classes, index.ClassesRoot())
 	}
 	t.link(Root, Shards, t.addShards())
+	if cfg.Epochs != nil {
+		t.addEpochs()
+	}
 	if cfg.Only != "" {
 		if t.root = t.own[Root].children[cfg.Only]; t.root == 0 || !slices.Contains(Names(), cfg.Only) {
 			return nil, fmt.Errorf("there is no view %q", cfg.Only)
@@ -168,6 +177,9 @@ func (t *Tree) withLinks(a index.Attr) Attr {
 
 // Stat describes a node.
 func (t *Tree) Stat(n index.Node) (Attr, error) {
+	if n >= firstMade {
+		return t.statMade(n)
+	}
 	actual, own := t.resolve(n)
 	if own == nil {
 		a, err := t.cfg.Index.Stat(actual)
@@ -187,14 +199,18 @@ func (t *Tree) Stat(n index.Node) (Attr, error) {
 }
 
 // Lookup finds a name in a directory. It returns the zero Attr if there is none.
+// Each node that it returns should be forgotten in the end.
 func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
-	dir, own := t.resolve(dir)
-	if own == nil {
+	switch dir, own := t.resolve(dir); {
+	case own != nil && own.children[name] != 0:
+		return t.Stat(own.children[name])
+	case dir >= firstMade || dir == t.epochsDir:
+		return t.lookupMade(dir, name)
+	case dir == t.numberedDir:
+		return t.lookupNumbered(name)
+	case own == nil:
 		a, err := t.cfg.Index.Lookup(dir, name)
 		return t.withLinks(a), err
-	}
-	if child, ok := own.children[name]; ok {
-		return t.Stat(child)
 	}
 	return Attr{}, nil
 }
@@ -203,6 +219,9 @@ func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
 // cursor, or for all if it is 0, until yield returns false.
 func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Attr, cursor uint64) bool) error {
 	dir, own := t.resolve(dir)
+	if dir >= firstMade {
+		return nil
+	}
 	if own == nil {
 		return t.cfg.Index.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
 	}
@@ -217,6 +236,13 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 
 // Parent returns the directory that holds a directory, and its name there.
 func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error) {
+	if dir >= firstMade {
+		made, err := t.made.get(dir)
+		if err != nil {
+			return 0, "", err
+		}
+		return made.dir, made.name, nil
+	}
 	e, known := t.above[dir]
 	if !known && dir != Root {
 		e.dir, e.name, err = t.cfg.Index.Parent(dir)
@@ -241,12 +267,20 @@ func (t *Tree) Readlink(n index.Node) (string, error) { return t.cfg.Index.Readl
 
 // Read fills p from a file that is not live, unless the file ends first.
 func (t *Tree) Read(n index.Node, p []byte, off int64) (int, error) {
+	t.tellEpochs(n, off)
 	return t.read(n, p, off, t.cfg.Read)
 }
 
 // TryRead is Read for bytes that nobody has asked for yet.
 func (t *Tree) TryRead(n index.Node, p []byte, off int64) (int, error) {
+	t.tellEpochs(n, off)
 	return t.read(n, p, off, t.cfg.TryRead)
+}
+
+func (t *Tree) tellEpochs(n index.Node, off int64) {
+	if off == 0 && t.cfg.Epochs != nil && IsData(n) {
+		t.cfg.Epochs.Reading(n)
+	}
 }
 
 // ReadCached is Read for bytes that are at hand.
@@ -258,6 +292,13 @@ func (t *Tree) ReadCached(n index.Node, p []byte, off int64) (int, error) {
 func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
 
 func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error) {
+	if n >= firstMade {
+		made, err := t.made.get(n)
+		if err != nil {
+			return 0, err
+		}
+		return made.file.Read(p, off)
+	}
 	if _, own := t.resolve(n); own != nil {
 		content, err := own.content()
 		return copy(p, content[min(off, int64(len(content))):]), err

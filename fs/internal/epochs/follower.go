@@ -1,0 +1,202 @@
+package epochs
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"shardfs/fs/internal/plan"
+	"shardfs/index"
+)
+
+// A follower finds out which plans are being read. Looking a plan up says only
+// that it may be: a job can read all its epochs at the start, and begin in the
+// middle of one. But a plan can be asked on which line it has a sample, and a
+// reader that follows it has just read the lines before that one.
+type follower struct {
+	*Epochs
+	reads    chan index.Node
+	stop     chan struct{}
+	running  sync.WaitGroup
+	watching atomic.Bool // some plan has been looked up
+
+	mu    sync.Mutex
+	known map[epochID]*plan.Epoch
+	order []epochID // of known, the oldest first
+
+	// Only the follower's goroutine uses the rest.
+	recent     recentSamples
+	readers    []*reader
+	seen       int64 // samples so far
+	nextSearch time.Time
+	warned     bool
+}
+
+type epochID struct {
+	seed, epoch uint64
+	world       int64
+}
+
+const (
+	maxKnown   = 1 << 14
+	maxReaders = 256
+
+	// A plan is being followed if evidence of the lookBack lines before a sample have
+	// just been read. The kernel may have had the others.
+	evidence = 6
+	lookBack = 16
+
+	// Searching all known epochs takes at most one part in searchShare of the time.
+	searchShare = 20
+
+	// A reader is given up once it has been silent this long.
+	readerPatience = time.Minute
+)
+
+func startFollower(e *Epochs) *follower {
+	f := &follower{Epochs: e, reads: make(chan index.Node, 4096), stop: make(chan struct{}), known: map[epochID]*plan.Epoch{}}
+	// So few are recent that a sample is unlikely to be so by chance.
+	f.recent = recentSamples{ring: make([]int64, min(max(e.dataset.Samples/64, 2*lookBack), 4096)), has: map[int64]bool{}}
+	f.running.Go(f.run)
+	return f
+}
+
+func (f *follower) close() {
+	close(f.stop)
+	f.running.Wait()
+}
+
+// learn returns an epoch, and watches for its readers from now on.
+func (f *follower) learn(id epochID) *plan.Epoch {
+	f.cfg.Cache.MayBeRouted()
+	f.watching.Store(true)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.known[id] == nil {
+		if len(f.order) == maxKnown {
+			delete(f.known, f.order[0])
+			f.order = f.order[1:]
+		}
+		f.known[id], f.order = new(f.dataset.Epoch(id.seed, id.epoch, id.world)), append(f.order, id)
+	}
+	return f.known[id]
+}
+
+func (f *follower) tell(member index.Node) {
+	if f.watching.Load() {
+		select {
+		case f.reads <- member:
+		default:
+		}
+	}
+}
+
+func (f *follower) run() {
+	defer f.giveUp(func(*reader) bool { return true })
+	for tick := time.Tick(readerPatience / 4); ; {
+		select {
+		case member := <-f.reads:
+			if sample, ok := f.samples.Number(member); ok && f.recent.add(sample) {
+				f.observe(sample)
+			}
+		case now := <-tick:
+			f.giveUp(func(r *reader) bool { return now.Sub(r.heardAt) > readerPatience })
+		case <-f.stop:
+			return
+		}
+	}
+}
+
+func (f *follower) giveUp(gone func(*reader) bool) {
+	f.readers = slices.DeleteFunc(f.readers, func(r *reader) bool {
+		if !gone(r) {
+			return false
+		}
+		r.close()
+		return true
+	})
+}
+
+func (f *follower) observe(sample int64) {
+	if f.seen++; f.seen%256 == 0 {
+		f.giveUp(func(r *reader) bool { return f.seen-r.heard > f.silence(r) })
+	}
+	var asked *plan.Epoch
+	var p plan.Plan
+	var line int64
+	var planned bool
+	for _, r := range f.readers {
+		if r.epoch != asked { // the ranks of a job share one answer
+			asked = r.epoch
+			p, line, planned = asked.Find(sample)
+			planned = planned && f.recentBefore(p, line, 2) > 0
+		}
+		if planned && r.covers(p, line) {
+			f.advance(r, line)
+			return
+		}
+	}
+	if began := time.Now(); began.After(f.nextSearch) {
+		f.search(sample)
+		f.nextSearch = began.Add(searchShare * time.Since(began))
+	}
+}
+
+// silence is how many samples of others show that a reader has stopped. One that
+// has come to its end is given up sooner, to make room for the next epoch.
+func (f *follower) silence(r *reader) int64 {
+	if r.line >= r.plan.Lines-1 {
+		return staleAfter
+	}
+	return max(8*staleAfter, staleAfter*int64(len(f.readers)))
+}
+
+func (f *follower) recentBefore(p plan.Plan, line, lines int64) (n int) {
+	for before := max(line-lines, 0); before < line; before++ {
+		if f.recent.has[p.Sample(before)] {
+			n++
+		}
+	}
+	return n
+}
+
+func (f *follower) search(sample int64) {
+	f.mu.Lock()
+	epochs := make([]*plan.Epoch, len(f.order))
+	for i, id := range f.order {
+		epochs[i] = f.known[id]
+	}
+	f.mu.Unlock()
+	for _, e := range slices.Backward(epochs) {
+		p, line, ok := e.Find(sample)
+		if !ok || f.recentBefore(p, line, 2) == 0 || f.recentBefore(p, line, lookBack) < evidence {
+			continue
+		}
+		if len(f.readers) < maxReaders {
+			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, next: line + 1}
+			f.readers = append(f.readers, r)
+			f.advance(r, line)
+		}
+		return
+	}
+}
+
+// recentSamples holds the latest samples that were read.
+type recentSamples struct {
+	ring []int64
+	has  map[int64]bool
+	next int
+}
+
+// add reports false if a sample is there already.
+func (r *recentSamples) add(sample int64) bool {
+	if r.has[sample] {
+		return false
+	}
+	if len(r.has) == len(r.ring) {
+		delete(r.has, r.ring[r.next])
+	}
+	r.ring[r.next], r.has[sample], r.next = sample, true, (r.next+1)%len(r.ring)
+	return true
+}

@@ -1,0 +1,231 @@
+package index
+
+import (
+	"sort"
+	"strconv"
+	"strings"
+
+	"shardfs/index/internal/table"
+)
+
+// Samples numbers samples from 0, in shard order and then member order.
+type Samples struct {
+	index    *Index
+	labelled bool
+}
+
+// Samples returns all samples, or only those of the classes tree.
+func (x *Index) Samples(labelled bool) Samples { return Samples{x, labelled} }
+
+// Len returns how many there are.
+func (s Samples) Len() int64 {
+	f := s.index.current.Load()
+	if s.labelled {
+		return f.sum.Samples - int64(f.unlabelled)
+	}
+	return f.sum.Samples
+}
+
+// A Detail is a part of a Sample that is worked out only on request.
+type Detail uint8
+
+// The details. WithClass is only for labelled samples.
+const (
+	WithPath Detail = 1 << iota
+	WithClass
+	WithExtent
+)
+
+// A Sample is valid until the function that is given it returns.
+type Sample struct {
+	Main     Node
+	Shard    int
+	Position int64 // in the classes tree as ImageFolder sorts it, if labelled
+
+	Path   []byte // of the main member, in its shard
+	Class  []byte // its number, in decimal
+	Extent Extent // of the main member
+}
+
+// Visit calls visit for n samples from first on.
+func (s Samples) Visit(first, n int64, details Detail, visit func(*Sample)) error {
+	v := visitor{details: details}
+	end := uint64(first + n)
+	return s.index.read(func(f *file) { // after a repair it goes on where it was
+		v.file, v.dir = f, 0
+		emit := func(shard int, main uint64, row table.Row) bool {
+			v.describe(shard, main, row)
+			visit(&v.Sample)
+			first++
+			return uint64(first) < end
+		}
+		for uint64(first) < end {
+			if s.labelled {
+				v.labelledSample(uint64(first), emit)
+			} else {
+				f.walkSamples(uint64(first), s.index.cfg.Labels.main(), emit)
+			}
+		}
+	})
+}
+
+type visitor struct {
+	Sample
+	file    *file
+	details Detail
+
+	// Path starts with the path of this directory, which is dirSize bytes long.
+	dir     place
+	dirSize int
+}
+
+func (v *visitor) labelledSample(number uint64, emit func(int, uint64, table.Row) bool) {
+	c := v.file.classTables()
+	row := c.order.Row(number)
+	if v.Position = int64(row.Get(colPosition)); v.details&WithClass != 0 {
+		v.Class = c.appendNumber(v.Class[:0], row.Get(colClass))
+	}
+	shard, main := int(row.Get(colPickShard)), row.Get(colPickMember)
+	emit(shard, main, v.file.section(shard).members.Row(main))
+}
+
+// appendNumber appends a class's label if all are whole numbers, and else its rank.
+func (c *classes) appendNumber(out []byte, class uint64) []byte {
+	if rank := c.dirs.Row(class).Get(colClassRank); rank != 0 {
+		return strconv.AppendUint(out, rank-1, 10)
+	}
+	name := c.name(class)
+	return append(append(out, strings.TrimLeft(name[:len(name)-1], "0")...), name[len(name)-1])
+}
+
+func (v *visitor) describe(shard int, main uint64, row table.Row) {
+	s := v.file.section(shard)
+	v.Main, v.Shard = makeNode(memberNode, shard, main), shard
+	if v.details&WithExtent != 0 {
+		v.Extent = v.file.extent(v.Main, row, true)
+	}
+	if v.details&WithPath == 0 {
+		return
+	}
+	if dir := makePlace(shard, makeRef(asDir, row.Get(colParent))); dir != v.dir {
+		v.Path = s.appendDir(v.Path[:0], row.Get(colParent))
+		v.dir, v.dirSize = dir, len(v.Path)
+	}
+	v.Path = append(v.Path[:v.dirSize], s.name(row)...)
+}
+
+// appendDir appends a directory's path, with a slash after each name.
+func (s *section) appendDir(out []byte, dir uint64) []byte {
+	if dir == 0 {
+		return out
+	}
+	row := s.dirs.Row(dir)
+	return append(append(s.appendDir(out, row.Get(colParent)), s.name(row)...), '/')
+}
+
+// walkSamples yields main members from a sample on, to the end of its shard.
+func (f *file) walkSamples(number uint64, extensions []string, yield func(int, uint64, table.Row) bool) {
+	shard := sort.Search(len(f.shards), func(i int) bool { return f.bases[i+1].sample > number })
+	s, skip := f.section(shard), number-f.bases[shard].sample
+	for head := s.milestone(skip / milestoneEvery); head < s.members.Len(); head++ {
+		row := s.members.Row(head)
+		switch main := head; {
+		case row.Get(colFlags)&flagHead == 0:
+		case skip%milestoneEvery > 0:
+			skip--
+		default:
+			if row.Get(colSibling) != 0 {
+				main, row = s.mainOf(head, extensions, f.shards[shard].format)
+			}
+			if !yield(shard, main, row) {
+				return
+			}
+		}
+	}
+}
+
+// A section lists the head of every milestoneEvery-th sample.
+const milestoneEvery = 16
+
+func (s *section) milestone(n uint64) uint64 {
+	if s.milestones.Len() > 0 {
+		return s.milestones.Row(n).Get(0)
+	}
+	// A section of revision 1 has none.
+	heads := s.derivedMilestones.Load()
+	if heads == nil {
+		heads = new(milestonesOf(int(s.members.Len()), func(i int) bool { return s.members.Row(uint64(i)).Get(colFlags)&flagHead != 0 }))
+		s.derivedMilestones.Store(heads)
+	}
+	return uint64((*heads)[n])
+}
+
+func milestonesOf(members int, isHead func(int) bool) (heads []uint32) {
+	samples := 0
+	for i := range members {
+		if isHead(i) {
+			if samples++; samples%milestoneEvery == 1 {
+				heads = append(heads, uint32(i))
+			}
+		}
+	}
+	return heads
+}
+
+// Number returns the sample that a node is a member of. Of a labelled sample it
+// knows only the main member.
+func (s Samples) Number(n Node) (number int64, ok bool) {
+	if n.kind() != memberNode {
+		return 0, false
+	}
+	err := s.index.read(func(f *file) {
+		if s.labelled {
+			number, ok = f.labelledNumber(n)
+		} else {
+			number, ok = f.sampleNumber(n)
+		}
+	})
+	return number, ok && err == nil
+}
+
+func (f *file) labelledNumber(n Node) (int64, bool) {
+	if f.roleOf(n.shard(), n.number()) == 0 {
+		return 0, false
+	}
+	order := &f.classTables().order
+	return int64(sort.Search(int(order.Len()), func(i int) bool {
+		row := order.Row(uint64(i))
+		return makeNode(memberNode, int(row.Get(colPickShard)), row.Get(colPickMember)) >= n
+	})), true
+}
+
+func (f *file) sampleNumber(n Node) (int64, bool) {
+	s, head := f.section(n.shard()), n.number()
+	switch row := s.members.Row(head); row.Get(colFlags) & (flagSample | flagHead) {
+	case 0:
+		return 0, false
+	case flagSample:
+		r, _ := s.find(row.Get(colParent), s.key(row), true)
+		head = r.number()
+	}
+	stones := int(f.shards[n.shard()].samples+milestoneEvery-1) / milestoneEvery
+	stone := uint64(sort.Search(stones, func(i int) bool { return s.milestone(uint64(i)) > head }) - 1)
+	number := f.bases[n.shard()].sample + stone*milestoneEvery
+	for member := s.milestone(stone); member < head; member++ {
+		if s.members.Row(member).Get(colFlags)&flagHead != 0 {
+			number++
+		}
+	}
+	return int64(number), true
+}
+
+// Member returns the nth member of a shard, if it has that many.
+func (x *Index) Member(shard int, n int64) (Node, bool) {
+	if shard < 0 || shard >= len(x.cfg.Shards) || n < 0 || n >= x.Summary(shard).Files {
+		return 0, false
+	}
+	return makeNode(memberNode, shard, uint64(n)), true
+}
+
+// Ordinal is the inverse of Member.
+func (n Node) Ordinal() int64 { return int64(n.number()) }
