@@ -118,7 +118,7 @@ func TestSamplesWithoutALabel(t *testing.T) {
 	const lack = `4 of 5 samples have no label ("b.jpg" in 0.tar; "c.jpg" in 0.tar: its label exceeds the limit of 1024 bytes; "d.jpg" in 0.tar)`
 	m := mount(t, dir)
 	mentions(t, m.warnings, lack, "no classes/")
-	equal(t, "the root", fmt.Sprint(list(t, m.point)), "[sizes.json stats.json samples files by-shard shards]")
+	equal(t, "the root", fmt.Sprint(list(t, m.point)), "[sizes.json stats.json samples files by-shard shards epochs]")
 	refuse(t, []string{"--label", "cls", dir}, lack, "--drop-unlabelled")
 	refuse(t, []string{"--view", "classes", dir}, lack)
 	refuse(t, []string{"--label", "json:k", "--drop-unlabelled", dir}, "5 of 5 samples have no label")

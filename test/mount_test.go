@@ -109,6 +109,7 @@ type stats struct {
 	SourceRetries  int64    `json:"source_retries"`
 	MemoryBytes    int64    `json:"memory_bytes"`
 	DiskCacheBytes int64    `json:"disk_cache_bytes"`
+	HeapBytes      int64    `json:"heap_bytes"`
 	SkippedShards  []string `json:"skipped_shards"`
 	ReadPath       string   `json:"read_path"`
 }

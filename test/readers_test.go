@@ -38,7 +38,7 @@ func TestShellToolsSeeTheExtractedFiles(t *testing.T) {
 			}
 		}
 		// The three views share their inodes, so each member counts once. The rest is the two JSON files.
-		equal(t, "du of the mount", shell(t, `du -sk --exclude shards "$1" | cut -f1`, mode.mount(t, dir).point), "4001")
+		equal(t, "du of the mount", shell(t, `du -sk --exclude shards --exclude epochs "$1" | cut -f1`, mode.mount(t, dir).point), "4001")
 	})
 }
 

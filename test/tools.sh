@@ -82,7 +82,7 @@ test)
 	minio
 	;;
 bench)
-	debian fuse3 squashfuse squashfs-tools curl pigz zstd
+	debian fuse3 squashfuse squashfs-tools curl pigz zstd dataset-fashion-mnist
 	pytorch
 	if command -v micromamba >/dev/null; then
 		conda ratarmount ratarmount fsspec aiohttp requests

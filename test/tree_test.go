@@ -26,7 +26,7 @@ func TestAMemberIsOneInodeInEveryViewAndEveryMount(t *testing.T) {
 	dir := catShard(t)
 	eachMode(t, func(t *testing.T, mode mode) {
 		m := mode.mount(t, dir)
-		equal(t, "the root", fmt.Sprint(list(t, m.point)), "[sizes.json stats.json samples files by-shard classes shards]")
+		equal(t, "the root", fmt.Sprint(list(t, m.point)), "[sizes.json stats.json samples files by-shard classes shards epochs]")
 		equal(t, "sizes.json", string(readFile(t, m.path("sizes.json"))), "{\n  \"train-000000.tar\": 1\n}\n")
 		inodes := shell(t, `stat -c %i "$@" | uniq | wc -l`, m.path("samples/train-000000/cat/001/001.jpg"), m.path("files/cat/001.jpg"),
 			m.path("by-shard/train-000000/cat/001.jpg"), mode.mount(t, "--cache-dir", t.TempDir(), dir).path("files/cat/001.jpg"))

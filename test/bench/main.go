@@ -41,6 +41,10 @@ var rows = []row{
 	{name: "store-quarter", run: fromStore(storeSpec, 128, (*remote).quarterCached)},
 	{name: "store-cat", run: fromStore(storeSpec, defaultMemory, (*remote).lookAround)},
 	{name: "store-mount", run: fromStore(synthetic.Spec{Files: 100_000, Size: 1000, Shards: 1000, Classes: 100}, defaultMemory, (*remote).mountTime)},
+	{name: "plan-store", run: fromStore(storeSpec, 256, func(r *remote) error { return r.planned(1) })},
+	{name: "plan-rank", run: fromStore(storeSpec, 256, func(r *remote) error { return r.planned(8) })},
+	{name: "plan-time", run: (*bench).planTime},
+	{name: "plan-accuracy", run: (*bench).accuracy},
 	{name: "beyond-ram", run: (*bench).beyondRAM, onRequest: true},
 }
 
