@@ -128,11 +128,13 @@ func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure err
 	if f := b.shards.file(r.Shard); f != nil {
 		return f.Read(p, off, r.Checked)
 	}
+	if d, ok := b.shards.sources[r.Shard].(*decoded); ok && errors.Is(failure, codec.ErrMismatch) && !d.distrusted.Swap(true) {
+		failure = nil // its stream gets one more chance, straight from the source
+	}
 	patience := w.left()
 	switch {
 	case r.Optional && patience <= 0:
 		return errSlow
-	case errors.Is(failure, codec.ErrMismatch) && !b.shards.sources[r.Shard].(*decoded).distrusted.Swap(true):
 	case failure != nil && (patience <= 0 || !errors.Is(failure, source.ErrOutage)):
 		return failure
 	}
@@ -246,8 +248,12 @@ func (b *blocks) keepsInMemory(p piece) bool {
 func (b *blocks) forget(r Request, n int) {
 	b.memory.forget(r.Member.in(r.Shard))
 	b.memory.forget(r.Sample.in(r.Shard))
-	for off := r.Offset - r.Offset%blockSize; off < r.Offset+int64(n); off += blockSize {
-		p := b.shards.around(r.Shard, off, blockSize)
+	b.forgetBlocks(piece{r.Shard, r.Offset, int64(n)})
+}
+
+func (b *blocks) forgetBlocks(stretch piece) {
+	for part := range stretch.cut(blockSize) {
+		p := b.shards.around(part.shard, part.off, blockSize)
 		if b.memory.forget(p); b.disk != nil {
 			b.disk.Forget(p.shard, p.off, p.size)
 		}

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"shardfs/cache/internal/codec"
+	"shardfs/cache/internal/source"
 )
 
 // A decoded is the content of a compressed shard, as a source. Its blocks are
@@ -100,7 +102,11 @@ func (r *storedRange) Read(p []byte) (int, error) {
 	if r.rest == nil {
 		r.rest = r.blocks.shards.sources[r.stream.source].Range(r.ctx, r.pos, r.end, r.patience)
 	}
-	return r.rest.Read(p)
+	n, err := r.rest.Read(p)
+	if errors.Is(err, source.ErrOutage) {
+		r.blocks.budget.FailWaits(err)
+	}
+	return n, err
 }
 
 func (r *storedRange) Close() error {

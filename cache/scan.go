@@ -22,20 +22,28 @@ func (c *Cache) Scan(ctx context.Context, i int) (Scanner, error) {
 
 // ScanSpan is Scan for a part of a file. Offsets count from the part's start.
 func (c *Cache) ScanSpan(ctx context.Context, i int, span Span) (Scanner, error) {
-	var s Scanner
-	var err error
+	part := func(s Scanner, forget func()) Scanner {
+		return partScanner{io.NewSectionReader(s, span.Start, span.End-span.Start), s, forget}
+	}
 	if c.Remote(i) {
-		s = newBlockScanner(ctx, c.path.(*blocks), i, span)
-	} else if s, err = c.shards.file(i).Scan(); err != nil {
+		b := c.path.(*blocks)
+		return part(newBlockScanner(ctx, b, i, span), func() { b.forgetBlocks(span.in(i)) }), nil
+	}
+	s, err := c.shards.file(i).Scan()
+	if err != nil {
 		return nil, err
 	}
-	return partScanner{io.NewSectionReader(s, span.Start, span.End-span.Start), s}, nil
+	return part(s, func() {}), nil
 }
 
 type partScanner struct {
 	io.ReaderAt
 	io.Closer
+	forget func()
 }
+
+// Forget drops what the tiers hold of the part.
+func (s partScanner) Forget() { s.forget() }
 
 // Skim is Scan for a few small reads that lie far apart. It fetches no more.
 func (c *Cache) Skim(ctx context.Context, i int) (Scanner, error) {

@@ -136,7 +136,7 @@ func (d *dataset) open(ctx context.Context) error {
 	}
 	d.sidecars.closeAllBut(portable)
 	if d.cfg.Nested {
-		if err := d.unnest(ctx); err != nil {
+		if err := d.unnest(ctx, portable); err != nil {
 			return err
 		}
 	}

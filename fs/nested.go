@@ -3,6 +3,9 @@ package fs
 import (
 	"context"
 	"fmt"
+	"path"
+	"slices"
+	"strings"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
@@ -11,7 +14,7 @@ import (
 
 // unnest replaces each shard with the shards that it holds. The outer tars get a
 // cached index of their own, made from their headers alone.
-func (d *dataset) unnest(ctx context.Context) error {
+func (d *dataset) unnest(ctx context.Context, portable *index.Portable) error {
 	outers, files := d.shards, d.layouts
 	for i := range outers {
 		outers[i].Remote = false
@@ -22,7 +25,7 @@ func (d *dataset) unnest(ctx context.Context) error {
 	}
 	listing, err := d.openIndex(ctx, cfg)
 	if err != nil {
-		return fmt.Errorf("--nested needs a plain tar of shards: %w", err)
+		return fmt.Errorf("--nested: %w", err)
 	}
 	defer listing.Close()
 	for _, warning := range listing.EndWarnings() {
@@ -39,12 +42,20 @@ func (d *dataset) unnest(ctx context.Context) error {
 		if err == nil {
 			members, err = d.innerShards(outer, members)
 		}
+		if err == nil && portable != nil {
+			err = d.checkNoneGone(portable.Nested(outer.Name), members, listing.Summary(i).Unfinished)
+		}
 		if err != nil {
-			return fmt.Errorf("--nested needs a plain tar of shards: shard %s: %w", outer.Location, err)
+			return fmt.Errorf("--nested: shard %s: %w", outer.Location, err)
 		}
 		for _, m := range members {
-			path := "/" + outer.Stem + "/" + m.Path
-			inners[path], paths = inner{i, m}, append(paths, path)
+			at := "/" + outer.Stem + "/" + m.Path
+			inners[at], paths = inner{i, m}, append(paths, at)
+		}
+	}
+	for _, s := range d.set.Shards {
+		if slices.Contains(d.skipped, s.Name) {
+			paths = append(paths, "/"+s.Stem+"/0.tar") // the others keep their names
 		}
 	}
 	named, err := shardset.NamePaths(paths)
@@ -53,7 +64,10 @@ func (d *dataset) unnest(ctx context.Context) error {
 	}
 	outers, files, d.shards, d.layouts = d.shards, d.layouts, nil, nil
 	for _, s := range named {
-		in := inners[s.Location.Path()]
+		in, ok := inners[s.Location.Path()]
+		if !ok {
+			continue
+		}
 		outer, file := outers[in.outer], files[in.outer].File
 		d.layouts = append(d.layouts, cache.Layout{File: file, Span: cache.Span{Start: in.Offset, End: in.Offset + in.Size}})
 		d.shards = append(d.shards, index.Shard{
@@ -69,8 +83,8 @@ func (d *dataset) innerShards(outer index.Shard, members []index.Placed) (shards
 	var others []string
 	for _, m := range members {
 		switch {
-		case shardset.HasHiddenPart(m.Path):
-		case shardset.IsShardName(m.Path):
+		case strings.HasPrefix(path.Base(m.Path), "._"): // macOS adds one for each file
+		case shardset.IsShardName(m.Path) && !shardset.HasHiddenPart(m.Path):
 			shards = append(shards, m)
 		default:
 			others = append(others, m.Path)
@@ -80,8 +94,32 @@ func (d *dataset) innerShards(outer index.Shard, members []index.Placed) (shards
 		return nil, fmt.Errorf("none of its %d files ends in .tar or the like; mount it without --nested", len(members))
 	}
 	if len(others) > 0 {
-		d.cfg.Log.Warn(fmt.Sprintf("%d of the files in %s are not named as shards are (first: %q), and are left out",
+		d.cfg.Log.Warn(fmt.Sprintf("%d of the files in %s are hidden or not named as shards are (first: %q), and are left out",
 			len(others), outer.Name, others[0]))
 	}
 	return shards, nil
+}
+
+// checkNoneGone compares an outer tar with the shards that the portable index has
+// in it. Indexing again is how one is removed on purpose, from a tar that is whole.
+func (d *dataset) checkNoneGone(indexed []string, found []index.Placed, mayBeCut bool) error {
+	present := map[string]int{}
+	for _, m := range found {
+		present[path.Base(m.Path)]++
+	}
+	for _, name := range indexed {
+		if present[path.Base(name)]--; present[path.Base(name)] >= 0 {
+			continue
+		}
+		err := fmt.Errorf("shard %s is missing from its tar, though the portable index lists it; copy that tar again", name)
+		switch {
+		case d.cfg.SkipDamaged:
+			d.skip(name, err)
+		case d.reindexing && !mayBeCut:
+			d.cfg.Log.Warn(fmt.Sprintf("the portable index listed %s, which is gone", name))
+		default:
+			return err
+		}
+	}
+	return nil
 }

@@ -242,16 +242,27 @@ func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
 		b.total.Add(shard.Size)
 	}
 
+	data, info, err := b.scan(ctx, i, false)
+	if _, damaged := errors.AsType[damage](err); damaged && shard.Remote {
+		b.total.Add(shard.Size)
+		data, info, err = b.scan(ctx, i, true) // the transfer may have been garbled, now or when it was cached
+	}
+	if err == nil && shard.Remote {
+		store(b.cfg.CacheDir).savePart(data, info)
+	}
+	return data, info, err
+}
+
+func (b *build) scan(ctx context.Context, i int, again bool) ([]byte, shardInfo, error) {
 	r, err := b.cfg.Open(ctx, i)
 	if err != nil {
 		return nil, shardInfo{}, err
 	}
 	defer r.Close()
-	data, info, err := scanShard(&b.cfg, shard, &input{ctx: ctx, r: r, advance: b.advance})
-	if err == nil && shard.Remote {
-		store(b.cfg.CacheDir).savePart(data, info)
+	if cached, ok := r.(interface{ Forget() }); ok && again {
+		cached.Forget()
 	}
-	return data, info, err
+	return scanShard(&b.cfg, b.cfg.Shards[i], &input{ctx: ctx, r: r, advance: b.advance})
 }
 
 func (b *build) advance(bytes int64) {

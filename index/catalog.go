@@ -75,7 +75,7 @@ type span struct{ off, size, sum uint64 }
 func (s *shardInfo) summary() Summary {
 	return Summary{
 		Files: int64(s.members), Samples: int64(s.samples), Bytes: int64(s.bytes),
-		Digest: s.digest, Unfinished: s.notes[noteUnfinished].count > 0 || s.format == recordFormat && s.mapSize == 0,
+		Digest: s.digest, Unfinished: s.notes[noteUnfinished].count > 0 || s.format == recordFormat,
 	}
 }
 

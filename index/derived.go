@@ -9,7 +9,8 @@ import (
 	"shardfs/index/internal/tfrecord"
 )
 
-// A run is a stretch of a sparse member that is stored.
+// A run is a stretch of a sparse member that is stored, or of a record that its
+// JSON is made from.
 type run struct{ at, size, storedAt int64 }
 
 func (s *section) run(i uint64) run {
@@ -59,16 +60,15 @@ type rendering struct {
 
 // readRendered makes a record's JSON anew, which keeps it out of the index. One
 // that takes several reads is held until the last of them.
-func (x *Index) readRendered(n Node, p []byte, off, size, stored int64, read ReadFunc) error {
+func (x *Index) readRendered(n Node, p []byte, off, size int64, read ReadFunc) error {
 	slot := &x.rendered[n%Node(len(x.rendered))]
 	r := slot.Load()
 	if r == nil || r.node != n {
-		buf := takeScratch(stored)
-		defer scratch.Put(buf)
-		if err := x.readStored(n, *buf, 0, read); err != nil {
+		rest, err := x.readRuns(n, read)
+		if err != nil {
 			return err
 		}
-		example, _ := tfrecord.Parse(*buf)
+		example, _ := tfrecord.ParseRest(rest)
 		if r = (&rendering{n, example.JSON()}); int64(len(r.json)) != size {
 			return x.failed(n, off, errors.New("its record does not give what was indexed; run shardfs index and mount again"))
 		}
@@ -79,4 +79,21 @@ func (x *Index) readRendered(n Node, p []byte, off, size, stored int64, read Rea
 		slot.CompareAndSwap(r, nil)
 	}
 	return nil
+}
+
+func (x *Index) readRuns(n Node, read ReadFunc) (joined []byte, err error) {
+	var runs []run
+	err = x.read(func(f *file) {
+		s := f.section(n.shard())
+		row := s.members.Row(n.number())
+		runs = nil
+		for i := range row.Get(colRuns) {
+			runs = append(runs, s.run(row.Get(colFirstRun)+i))
+		}
+	})
+	for i := 0; i < len(runs) && err == nil; i++ {
+		joined = append(joined, make([]byte, runs[i].size)...)
+		err = x.readStored(n, joined[runs[i].at:], runs[i].storedAt, read)
+	}
+	return joined, err
 }

@@ -1,10 +1,9 @@
 package index
 
 import (
+	"errors"
 	"iter"
 	"path"
-
-	"shardfs/index/internal/tarscan"
 )
 
 // A draft gathers one shard's members into samples and gives each a name of
@@ -17,7 +16,7 @@ type draft struct {
 	runs    []run
 	labels  labelSet
 	notes   notes
-	limit   int // on members, and on directories
+	units   int64 // that are left
 
 	streamMap []byte
 }
@@ -47,7 +46,7 @@ type content struct {
 	offset, size, modTime int64
 	stored                int64 // differs from size if it is sparse or rendered
 	moreSums              uint64
-	sparse                *runRange
+	runs                  *runRange // set if it is sparse or rendered
 	sum, headerBlocks     uint32
 	label                 labelRef
 	executable            bool
@@ -58,12 +57,19 @@ type runRange struct{ first, count uint64 }
 
 type lastSeen struct{ head, tail int32 }
 
-// freeMembers are allowed in any shard. Each further one needs a byte of it, which
-// keeps a small compressed file from taking all memory.
-const freeMembers = 1 << 18
+// A draft's memory is counted in units, of which a member or a directory takes one,
+// and a long path or a run more. Any shard has freeUnits and each of its bytes buys
+// another, which keeps a small compressed file from taking all memory.
+const (
+	freeUnits   = 1 << 18
+	pathPerUnit = 64
+)
+
+var errTooMany = errors.New("it exceeds the limit on files, directories and their names for a shard of its size; " +
+	"pack it as several shards, or without compression")
 
 func newDraft(shardSize int64) *draft {
-	return &draft{byPath: map[string]int32{}, samples: map[string]lastSeen{}, limit: int(min(freeMembers+shardSize, maxMembers))}
+	return &draft{byPath: map[string]int32{}, samples: map[string]lastSeen{}, units: freeUnits + shardSize}
 }
 
 func (d *draft) has(p string) bool {
@@ -71,17 +77,17 @@ func (d *draft) has(p string) bool {
 	return ok
 }
 
-func (d *draft) addRuns(runs []tarscan.Run) *runRange {
-	added, storedAt := &runRange{uint64(len(d.runs)), uint64(len(runs))}, int64(0)
-	for _, r := range runs {
-		d.runs, storedAt = append(d.runs, run{r.At, r.Size, storedAt}), storedAt+r.Size
-	}
-	return added
+func (d *draft) addRuns(runs []run) *runRange {
+	d.runs, d.units = append(d.runs, runs...), d.units-int64(len(runs))
+	return &runRange{uint64(len(d.runs) - len(runs)), uint64(len(runs))}
 }
 
 func (d *draft) add(e entry) error {
-	if len(d.entries) == d.limit {
-		return tooMany(d.limit)
+	if d.units -= int64(1 + len(e.path)/pathPerUnit); e.link != nil {
+		d.units -= int64(len(e.link.target) / pathPerUnit)
+	}
+	if d.units < 0 || len(d.entries) == maxMembers {
+		return errTooMany
 	}
 	if err := checkPath(e.path); err != nil {
 		return err
@@ -126,8 +132,8 @@ func (d *draft) group(head int) iter.Seq[*entry] {
 // sample is always renamed whole, so that its members keep one key.
 func (d *draft) settleNames() error {
 	dirs := d.dirPaths()
-	if len(dirs) >= d.limit {
-		return tooMany(d.limit)
+	if int64(len(dirs)) > d.units || len(dirs) >= maxMembers {
+		return errTooMany
 	}
 	if d.notes[noteMemberRepeats].count == 0 && !d.mayCollide(dirs) {
 		return nil
@@ -178,7 +184,7 @@ func (d *draft) dirPaths() map[string]bool {
 	dirs, last := map[string]bool{}, ""
 	for i := range d.entries {
 		dir, _ := splitPath(d.entries[i].path)
-		if dir == last || len(dirs) >= d.limit {
+		if dir == last || int64(len(dirs)) > d.units {
 			continue
 		}
 		for last = dir; dir != "" && !dirs[dir]; dir, _ = splitPath(dir) {

@@ -134,7 +134,7 @@ func (l *layout) addMember(e *entry, head bool) {
 		m.flags |= flagSymlink
 	}
 	m.flags |= flagIf(e.executable, flagExecutable) | flagIf(e.dot == lastDot, flagLastDot) |
-		flagIf(e.sparse != nil, flagSparse) | flagIf(e.rendered, flagRendered)
+		flagIf(e.runs != nil && !e.rendered, flagSparse) | flagIf(e.rendered, flagRendered)
 	l.members = append(l.members, m)
 }
 
@@ -207,10 +207,7 @@ func (m *laidMember) fill(row []uint64) {
 	if w := m.witness; w != nil {
 		row[colWitnessAt], row[colWitnessSize], row[colWitnessSum] = w.off, w.size, w.sum
 	}
-	if m.sparse != nil || m.rendered {
-		row[colStoredSize] = uint64(m.stored)
-	}
-	if m.sparse != nil {
-		row[colFirstRun], row[colRuns] = m.sparse.first, m.sparse.count
+	if m.runs != nil {
+		row[colStoredSize], row[colFirstRun], row[colRuns] = uint64(m.stored), m.runs.first, m.runs.count
 	}
 }

@@ -57,7 +57,8 @@ type Decoder interface {
 	Map() []byte
 }
 
-// A Reader reads one shard.
+// A Reader reads one shard. If it has a method Forget, that is called before a
+// second look at a remote shard that seems damaged, and should drop what is cached.
 type Reader interface {
 	io.ReaderAt
 	io.Closer
@@ -178,7 +179,7 @@ type Summary struct {
 	Digest uint64
 
 	// Unfinished is set if a shard lacks a proper end marker, and so may be cut.
-	// A plain TFRecord file has none.
+	// A TFRecord file has none.
 	// A Total never has it.
 	Unfinished bool
 }

@@ -106,7 +106,7 @@ func (s *scan) labelLinks(file *window.Window) (err error) {
 		}
 		extension, targets := e.dot.extension(e.path), e.label
 		e.label, err = s.labelOf(extension, e.size, func() ([]byte, error) {
-			if s.info.mapSize > 0 || e.sparse != nil {
+			if s.info.mapSize > 0 || e.runs != nil {
 				return nil, errOutOfReach
 			}
 			return file.Read(e.offset, int(e.size), 0)

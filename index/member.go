@@ -23,14 +23,14 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 		return x.readShard(n.shard(), p, off, read)
 	}
 	var (
-		size, stored int64
-		flags        uint64
-		label        Node
-		own          Extent
+		size  int64
+		flags uint64
+		label Node
+		own   Extent
 	)
 	err := x.read(func(f *file) {
 		row := f.section(n.shard()).members.Row(n.number())
-		size, stored, flags = int64(row.Get(colSize)), storedSize(row), row.Get(colFlags)
+		size, flags = int64(row.Get(colSize)), row.Get(colFlags)
 		if info := &f.shards[n.shard()]; info.checked != 0 && info.format == tarFormat {
 			if role := f.roleOf(n.shard(), n.number()); role != 0 {
 				label, own = n+Node(role.distance()), f.extent(n, row, x.cfg.Shards[n.shard()].Remote)
@@ -53,7 +53,7 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 	case flags&flagSparse != 0:
 		err = x.readSparse(n, p, off, read)
 	case flags&flagRendered != 0:
-		err = x.readRendered(n, p, off, size, stored, read)
+		err = x.readRendered(n, p, off, size, read)
 	default:
 		err = x.readStored(n, p, off, read)
 	}
@@ -96,7 +96,7 @@ func (x *Index) readStored(n Node, p []byte, off int64, read ReadFunc) error {
 		if !e.Checked {
 			return
 		}
-		if info.format == tarFormat || off+int64(len(p)) == size {
+		if info.format == tarFormat || off+int64(len(p)) == size || row.Get(colFlags)&flagRendered != 0 {
 			apart[0] = witness(row)
 		}
 		if remote && off == 0 && n.number() == info.members-1 && info.isPlainTar() {

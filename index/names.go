@@ -29,14 +29,14 @@ func checkPath(p string) error {
 		return nil
 	}
 	if len(p) > maxPathSize {
-		return fmt.Errorf("the path of member %.80q... exceeds the limit of %d bytes", p, maxPathSize)
+		return fmt.Errorf("the path of member %.80q... exceeds the limit of %d bytes; pack it with shorter ones", p, maxPathSize)
 	}
 	if strings.Count(p, "/") > maxDepth {
-		return fmt.Errorf("the path of member %.80q... exceeds the limit of %d directories", p, maxDepth)
+		return fmt.Errorf("the path of member %.80q... exceeds the limit of %d directories; pack it with fewer", p, maxDepth)
 	}
 	for name := range strings.SplitSeq(p, "/") {
 		if len(name) > maxNameSize {
-			return fmt.Errorf("the name %.80q... exceeds the limit of %d bytes", name, maxNameSize)
+			return fmt.Errorf("the name %.80q... exceeds the limit of %d bytes; pack it with shorter ones", name, maxNameSize)
 		}
 	}
 	return nil

@@ -99,7 +99,9 @@ func (x *Index) Warnings() []string {
 
 // EndWarnings returns those of the Warnings that say that members may be missing.
 func (x *Index) EndWarnings() []string {
-	return x.warnings(func(kind noteKind) bool { return kind == noteUnfinished || kind == noteJoined || kind == noteEscapes })
+	return x.warnings(func(kind noteKind) bool {
+		return kind == noteUnfinished || kind == noteJoined || kind == noteEscapes || kind == noteFileReplaced
+	})
 }
 
 func (x *Index) warnings(wanted func(noteKind) bool) []string {

@@ -37,7 +37,7 @@ type Placed struct {
 	Offset, Size int64
 }
 
-var errNotPlaced = errors.New("it is not a plain tar of whole files")
+var errNotPlaced = errors.New("it is compressed or has sparse members; extract it, or pack it again with plain tar")
 
 // Placed lists the regular files of shard i, which must be a plain tar without
 // sparse members.

@@ -47,6 +47,16 @@ func (p *Portable) Names() []string {
 	return names
 }
 
+// Nested lists the shards that the index describes inside an outer tar.
+func (p *Portable) Nested(outer string) (names []string) {
+	for i := range p.file.shards {
+		if p.file.shards[i].outer == outer {
+			names = append(names, p.file.shards[i].name)
+		}
+	}
+	return names
+}
+
 // Close releases the index.
 func (p *Portable) Close() { p.file.close() }
 

@@ -3,9 +3,9 @@ package index
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
+	"strings"
 
 	"shardfs/index/internal/tarscan"
 	"shardfs/index/internal/tfrecord"
@@ -131,7 +131,8 @@ func (s *scan) members(content *window.Window) error {
 	switch {
 	case err != nil:
 		return err
-	case tfrecord.Starts(head) && !tarscan.Starts(head):
+	case tfrecord.Starts(head) && !tarscan.Starts(head),
+		len(head) == 0 && content.IsStream() && strings.Contains(s.shard.Name, ".tfrec"): // it is whole, and has no content to tell by
 		s.info.format = recordFormat
 		return s.records(tfrecord.New(content))
 	}
@@ -178,8 +179,4 @@ func (s *scan) sumChunks(c *content, from int64, read func(off int64, n int) ([]
 			return nil
 		}
 	}
-}
-
-func tooMany(limit int) error {
-	return fmt.Errorf("it exceeds the limit of %d files or directories for a shard of its size; pack it as several shards, or without compression", limit)
 }

@@ -9,6 +9,9 @@ import (
 	"shardfs/index/internal/tfrecord"
 )
 
+// maxRest bounds the features that are shown as JSON, which is made in memory.
+const maxRest = 64 << 20
+
 var featureEscaper = strings.NewReplacer("/", "_", "\x00", "_")
 
 // records makes a sample of each record. The scan has to read every byte, so it
@@ -58,10 +61,18 @@ func (s *scan) takeRecord(key string, r tfrecord.Record) error {
 			return err
 		}
 	}
-	json := example.JSON()
-	if json == nil {
+	if example.Rest == nil {
 		return nil
 	}
+	runs, size := make([]run, len(example.Rest)), int64(0)
+	for i, stretch := range example.Rest {
+		runs[i] = run{size, int64(stretch.Size), int64(stretch.At)}
+		size += runs[i].size
+	}
+	if size > maxRest {
+		return fmt.Errorf("the features for %q exceed the limit of 64 MiB; store such data as one string of bytes", key+"json")
+	}
+	json := example.JSON()
 	label, _ := s.labelOf("json", int64(len(json)), func() ([]byte, error) { return json, nil })
-	return add("json", 0, r.Data, content{size: int64(len(json)), rendered: true, label: label})
+	return add("json", 0, r.Data, content{size: int64(len(json)), runs: s.draft.addRuns(runs), rendered: true, label: label})
 }

@@ -72,7 +72,11 @@ func (s *scan) take(tar *tarscan.Scanner, m tarscan.Member) error {
 	}
 	switch {
 	case m.Sparse != nil:
-		e.size, e.sparse = m.Sparse.Size, d.addRuns(m.Sparse.Runs)
+		runs, storedAt := make([]run, len(m.Sparse.Runs)), int64(0)
+		for i, r := range m.Sparse.Runs {
+			runs[i], storedAt = run{r.At, r.Size, storedAt}, storedAt+r.Size
+		}
+		e.size, e.runs = m.Sparse.Size, d.addRuns(runs)
 	case m.Kind == tarscan.File && e.inSample:
 		var err error
 		e.label, err = s.labelOf(e.dot.extension(p), m.Size, func() ([]byte, error) {

@@ -3,9 +3,11 @@ package test
 import (
 	"archive/tar"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"shardfs/test/internal/store"
@@ -154,6 +156,34 @@ func TestDamageInACompressedShardIsNeverServed(t *testing.T) {
 	refuse(t, []string{compress(t, plain, "gzip")}, "cut short at byte 100000, in member")
 }
 
+func TestAnOutageFailsTheReadsThatWaitForADecoder(t *testing.T) {
+	t.Parallel()
+	spec := synthetic.Spec{Files: 6, Size: 17 << 20, Shards: 6, Classes: 1}
+	plain := t.TempDir()
+	for n := range spec.Shards {
+		writeFile(t, filepath.Join(plain, synthetic.ShardName(n)), shardOf(fmt.Sprint(n, ".x"), string(noise(seeded(n), 300_000))+string(make([]byte, spec.Size))))
+	}
+	dir := compress(t, plain, compressors["zstd --long"])
+	succeed(t, shardfs, "index", dir)
+	s := serve(t, dir)
+	m := mountFresh(t, "--memory", "16MiB", "--io-timeout", "1s", s.URL+"/")
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if strings.HasPrefix(r.Header.Get("Range"), "bytes=0-") {
+			store.StallBody(w, r, serve)
+		} else {
+			store.Stall(w, r, serve)
+		}
+	})
+	var readers sync.WaitGroup
+	for n := range spec.Shards {
+		readers.Go(func() { wantEIO(t, m.path("files", fmt.Sprint(n, ".x"))) })
+	}
+	readers.Wait()
+	mentions(t, m.log(), "gave up")
+	s.Intercept(nil)
+	equal(t, "a read after the outage", len(readFile(t, m.path("files/0.x"))), 300_000+spec.Size)
+}
+
 func TestOtherFormatsAreRefusedByName(t *testing.T) {
 	needProgram(t, "xz", "bzip2", "zip")
 	plain := catShard(t)
@@ -175,5 +205,5 @@ func TestAShardPastALimitIsRefused(t *testing.T) {
 	}
 	many := directoryOf(t, map[string][]byte{"0.tar": []byte(strings.Repeat(string(pack(tar.FormatUSTAR, member{name: "a"})[:512]), 1000))})
 	wantRefusal(t, run(t, shardfs, "mount", compress(t, many, `zstd >"$2/part"; for _ in {1..500}; do cat "$2/part"; done`), mountPoint(t)),
-		1, "files or directories for a shard of its size")
+		1, "for a shard of its size")
 }

@@ -2,6 +2,7 @@ package test
 
 import (
 	"archive/tar"
+	"bytes"
 	"fmt"
 	"testing"
 )
@@ -20,7 +21,7 @@ func TestTarsInATarAreShards(t *testing.T) {
 		equal(t, "their bytes", files[1].data+files[2].data+files[3].data == "n2_2.JPEGn3_1.JPEG"+big, true)
 		equal(t, "sizes.json", fmt.Sprint(m.sizes()), "map[n10.tar:1 n2.tar:2 n3.tgz:1]")
 		equal(t, "an inner shard", string(readFile(t, m.path("shards/n3.tgz"))), string(gzipped))
-		mentions(t, m.warnings, `1 of the files in train.tar are not named as shards are (first: "README")`)
+		mentions(t, m.warnings, `1 of the files in train.tar are hidden or not named as shards are (first: "README")`)
 	}
 	shows(mountFresh(t, "--nested", "--label", "shard", dir))
 
@@ -34,6 +35,11 @@ func TestTarsInATarAreShards(t *testing.T) {
 	atMost(t, "bytes for a first mount with an index", m.stats().SourceBytes, 400_000)
 	shows(m)
 
+	indexed := readFile(t, dir+"/train.tar")
+	writeFile(t, dir+"/train.tar", append(indexed[:bytes.Index(indexed, []byte("n3.tgz"))], make([]byte, 1024)...))
+	r := run(t, shardfs, "mount", "--nested", dir, mountPoint(t))
+	mentions(t, fmt.Sprint(r.code, r.stderr), "1shardfs", "n3.tgz is missing from its tar")
+
 	two := directoryOf(t, map[string][]byte{
 		"a.tar": pack(tar.FormatGNU, member{name: "0.tar", data: string(tarOf("a.x"))}, member{name: "1.tar", data: "<html>"}),
 		"b.tar": pack(tar.FormatGNU, member{name: "0.tar", data: string(tarOf("b.x"))}),
@@ -42,6 +48,8 @@ func TestTarsInATarAreShards(t *testing.T) {
 	refuse(t, []string{"--nested", two}, "a.tar/1.tar", "HTML")
 	m = mount(t, "--nested", "--on-error", "skip", two)
 	equal(t, "shards of two tars", fmt.Sprint(paths(walk(t, m.path("by-shard"))), m.stats().SkippedShards), "[a/0/a.x b/0/b.x] [a/1.tar]")
-	refuse(t, []string{"--nested", compress(t, two, "gzip")}, "--nested needs a plain tar", "gzip -d")
+	m = mount(t, "--nested", "--on-error", "skip", two+"/{b,gone}.tar")
+	equal(t, "names beside a tar that is skipped", fmt.Sprint(m.sizes()), "map[b/0.tar:1]")
+	refuse(t, []string{"--nested", compress(t, two, "gzip")}, "--nested", "gzip -d")
 	refuse(t, []string{"--nested", catShard(t)}, "mount it without --nested")
 }

@@ -33,6 +33,30 @@ func TestADamagedShardIsLeftOutWhole(t *testing.T) {
 	refuse(t, []string{"--on-error", "skip", dir + "/1.tar", dir + "/mistyped"}, "mistyped does not exist")
 }
 
+func TestAGarbledTransferIsNotTakenForDamage(t *testing.T) {
+	t.Parallel()
+	dir := compress(t, catShard(t), "gzip")
+	s, garbled := serve(t, dir), flipped(readFile(t, dir+"/train-000000.tar"), 50)
+	garble := once(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) { serve(garbler{w, garbled}, r) })
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, ".tar") {
+			garble(w, r, serve)
+		} else {
+			serve(w, r)
+		}
+	})
+	m := mountFresh(t, "--on-error", "skip", s.URL+"/train-000000.tar")
+	equal(t, "skipped, requests and a file", fmt.Sprint(m.stats().SkippedShards, m.stats().SourceRequests, string(readFile(t, m.path("files/README")))), "[] 2README")
+}
+
+// A garbler sends other bytes than it is given.
+type garbler struct {
+	http.ResponseWriter
+	body []byte
+}
+
+func (g garbler) Write([]byte) (int, error) { return g.ResponseWriter.Write(g.body) }
+
 func TestAPassingFaultIsNeverSkipped(t *testing.T) {
 	t.Parallel()
 	plain := directoryOf(t, map[string][]byte{"0.tar": tarOf("a.jpg"), "1.tar": tarOf("b.jpg")})

@@ -1,7 +1,9 @@
 package codec
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,20 +22,41 @@ type Budget struct {
 	Reclaim func()
 
 	mu     sync.Mutex
-	spares []*zstd.Decoder
+	spares []*lease // ended, and kept for their decoders
+	waits  context.Context
+	fail   context.CancelCauseFunc
 }
 
 const (
 	// decoderSize is what a decoder takes beside its window.
 	decoderSize = 1 << 20
 
-	// Only one spare decoder may have more than smallWindow.
+	// One spare decoder may have more than smallWindow. It serves only such frames,
+	// or there would soon be two of its size.
 	maxSpares   = 3
 	smallWindow = 4 << 20
 )
 
 // NewBudget returns a budget of size bytes.
-func NewBudget(size int64) *Budget { return &Budget{size: size, free: semaphore.NewWeighted(size)} }
+func NewBudget(size int64) *Budget {
+	b := &Budget{size: size, free: semaphore.NewWeighted(size)}
+	b.waits, b.fail = context.WithCancelCause(context.Background())
+	return b
+}
+
+// A waitError is why a reader got no decoder.
+type waitError struct{ error }
+
+func (e waitError) Unwrap() error { return e.error }
+
+// FailWaits fails the readers that are waiting. It is for an outage, which each
+// would otherwise sit out in its turn.
+func (b *Budget) FailWaits(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fail(waitError{cause})
+	b.waits, b.fail = context.WithCancelCause(context.Background())
+}
 
 // Size returns the budget's bytes.
 func (b *Budget) Size() int64 { return b.size }
@@ -57,22 +80,20 @@ type lease struct {
 
 func (l *lease) weight() int64 { return min(l.window+decoderSize, l.budget.size) }
 
+func (l *lease) isLarge() bool { return l.window > smallWindow }
+
 func (b *Budget) take(ctx context.Context, window int64) (l *lease, err error) {
 	l = &lease{budget: b, window: window}
 	if !b.free.TryAcquire(l.weight()) {
-		b.waiting.Add(1)
-		defer b.waiting.Add(-1)
-		if b.Reclaim != nil {
-			b.Reclaim()
-		}
-		if err := b.free.Acquire(ctx, l.weight()); err != nil {
+		if err := b.await(ctx, l.weight()); err != nil {
 			return nil, err
 		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if n := len(b.spares) - 1; n >= 0 {
-		l.zstd, b.spares[n], b.spares = b.spares[n], nil, b.spares[:n]
+	if i := slices.IndexFunc(b.spares, func(spare *lease) bool { return spare.isLarge() == l.isLarge() }); i >= 0 {
+		l.zstd = b.spares[i].zstd
+		b.spares = slices.Delete(b.spares, i, i+1)
 		return l, nil
 	}
 	// With a concurrency of 1 it starts no goroutine, and needs no Close.
@@ -83,6 +104,25 @@ func (b *Budget) take(ctx context.Context, window int64) (l *lease, err error) {
 	return l, nil
 }
 
+func (b *Budget) await(ctx context.Context, weight int64) error {
+	b.waiting.Add(1)
+	defer b.waiting.Add(-1)
+	b.mu.Lock()
+	waits := b.waits
+	b.mu.Unlock()
+	if b.Reclaim != nil {
+		b.Reclaim()
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(waits, cancel)()
+	err := b.free.Acquire(ctx, weight)
+	if err == nil && waits.Err() != nil {
+		b.free.Release(weight)
+	}
+	return cmp.Or(context.Cause(waits), err)
+}
+
 func (l *lease) end() {
 	if l == nil {
 		return
@@ -90,8 +130,8 @@ func (l *lease) end() {
 	b := l.budget
 	_ = l.zstd.Reset(nil) // it fails only after Close
 	b.mu.Lock()
-	if len(b.spares) == 0 || len(b.spares) < maxSpares && l.window <= smallWindow {
-		b.spares = append(b.spares, l.zstd)
+	if l.isLarge() && !slices.ContainsFunc(b.spares, (*lease).isLarge) || !l.isLarge() && len(b.spares) < maxSpares {
+		b.spares = append(b.spares, l)
 	}
 	b.mu.Unlock()
 	b.free.Release(l.weight())

@@ -94,21 +94,18 @@ func (in *input) pos() int64 { return in.src.pos - int64(in.Buffered()) }
 
 var errTrailing = errors.New("other data follows the stream")
 
-// ended reports io.EOF if nothing follows but the zeros that tapes and some
-// stores pad a file with, and nil if something else does.
+// ended passes over the zeros that writers to tapes and pipes pad a stream with.
+// It reports io.EOF if nothing else follows.
 func (in *input) ended() error {
-	for padded := false; ; padded = true {
+	for {
 		if _, err := in.Peek(1); err != nil {
 			return err
 		}
 		ahead, _ := in.Peek(in.Buffered())
-		switch {
-		case ahead[0] != 0 && !padded:
+		rest := bytes.TrimLeft(ahead, "\x00")
+		if _, _ = in.Discard(len(ahead) - len(rest)); len(rest) > 0 {
 			return nil
-		case len(bytes.TrimLeft(ahead, "\x00")) > 0:
-			return errTrailing
 		}
-		_, _ = in.Discard(len(ahead)) // they are buffered
 	}
 }
 

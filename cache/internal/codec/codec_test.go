@@ -95,7 +95,7 @@ func TestAnyRangeIsReadFromAPointNearIt(t *testing.T) {
 	}{
 		"gzip":           {gzipped(want, len(want)), true},
 		"gzip members":   {gzipped(want, 65280), true},
-		"gzip and zeros": {append(gzipped(want, 2<<20+1), make([]byte, 100_000)...), true},
+		"gzip and zeros": {slices.Concat(gzipped(want[:99], 99), make([]byte, 99), gzipped(want[99:], 2<<20+1), make([]byte, 100_000)), true},
 		"zstd":           {zstded(want, len(want), zstd.WithWindowSize(64<<20)), false},
 		"zstd frames":    {zstded(want, 300_000), true},
 		"aligned frames": {zstded(want, BlockSize), true},

@@ -86,7 +86,7 @@ func (r *reader) decode(block []byte, off int64) error {
 		return nil
 	case r.in.src.err != nil:
 		err = r.in.src.err
-	default:
+	case !errors.As(err, new(waitError)):
 		err = fmt.Errorf("its %s stream does not give the right bytes before byte %d: %w", r.m.header.Kind, r.in.pos(), ErrMismatch)
 	}
 	r.Close()

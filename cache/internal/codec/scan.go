@@ -18,7 +18,7 @@ const (
 	// more, there are fewer points.
 	windowShare = 100
 
-	// Content may exceed maxRatio times its stream by freeContent.
+	// Content may be freeContent plus maxRatio times the stream so far.
 	maxRatio    = 1000
 	freeContent = 1 << 30
 )
@@ -74,7 +74,7 @@ func (s *Scan) Read(p []byte) (int, error) {
 	_, refused := errors.AsType[refusal](err)
 	switch {
 	case s.size > freeContent+maxRatio*s.in.pos():
-		return 0, fmt.Errorf("it exceeds the limit on decompression, of %d times its size and 1 GiB; if it is sound, decompress it first", maxRatio)
+		return 0, fmt.Errorf("it exceeds the limit on decompression, of 1 GiB plus %d times its size; if it is sound, decompress it first", maxRatio)
 	case s.in.src.err != nil:
 		return 0, s.in.src.err
 	case err == nil || refused || errors.Is(err, io.EOF) || errors.Is(err, context.Canceled):

@@ -15,6 +15,7 @@ type stream struct {
 	patience time.Duration
 
 	reply   *reply
+	discard []byte
 	begun   bool
 	stalls  int
 	reached int64 // the furthest that any reply has come while its bytes were thrown away
@@ -31,12 +32,15 @@ func (s *stream) Read(p []byte) (int, error) {
 				return 0, err
 			}
 		}
-		r, upTo := s.reply, s.end
+		r, upTo, into := s.reply, s.end, p
 		early := r.pos < s.pos // these bytes are thrown away
 		if early {
-			upTo = s.pos
+			if s.discard == nil {
+				s.discard = make([]byte, 64<<10) // p may be a single byte
+			}
+			upTo, into = s.pos, s.discard
 		}
-		n, err := s.receive(p[:min(int64(len(p)), upTo-r.pos, r.end-r.pos)], since)
+		n, err := s.receive(into[:min(int64(len(into)), upTo-r.pos, r.end-r.pos)], since)
 		switch {
 		case err != nil:
 			return 0, err

@@ -1,6 +1,7 @@
 package epochs
 
 import (
+	"errors"
 	"slices"
 	"sort"
 	"strconv"
@@ -106,6 +107,9 @@ func (f *File) render(n int) ([]byte, error) {
 			i := w.Pick(line)
 			out = append(out, unshuffled[ends[i]:ends[i+1]]...)
 		}
+	}
+	if int64(len(out)) != size {
+		return nil, errors.New("internal error: a plan is not as long as it was")
 	}
 	return out, nil
 }

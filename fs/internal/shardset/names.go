@@ -15,7 +15,7 @@ import (
 // are among them, so that such a shard is refused and not overlooked.
 var extensions = []string{
 	".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.lz4",
-	".tfrecord", ".tfrecords", ".tfrec", ".tfrecord.gz", ".tfrecords.gz", ".tfrec.gz",
+	".tfrecord", ".tfrecords", ".tfrec", ".tfrecord.gz", ".tfrecords.gz", ".tfrec.gz", ".tfrecord.zst", ".tfrecords.zst", ".tfrec.zst",
 }
 
 // extension returns the shard extension that name ends in, in any case, or "".
@@ -109,7 +109,7 @@ func digits(s string) (n int) {
 
 // numbered is how TensorFlow names TFRecord files: train-00000-of-01024, or in
 // TFDS mnist-train.tfrecord-00000-of-00001. A checkpoint's has another extension.
-var numbered = regexp.MustCompile(`(^|/)([^/.]+|[^/]*\.tfrecords?)-\d+-of-\d+(\.gz)?$`)
+var numbered = regexp.MustCompile(`(^|/)([^/.]+|[^/]*\.(tf)?records?)-\d+-of-\d+(\.gz|\.zst)?$`)
 
 // IsShardName reports whether name ends as a shard's does.
 func IsShardName(name string) bool {
@@ -117,7 +117,8 @@ func IsShardName(name string) bool {
 }
 
 func isRecordName(name string) bool {
-	return IsShardName(name) && !strings.HasPrefix(strings.ToLower(extension(name)), ".t") || strings.HasPrefix(strings.ToLower(extension(name)), ".tfrec")
+	ext := strings.ToLower(extension(name))
+	return strings.HasPrefix(ext, ".tfrec") || ext == "" && IsShardName(name)
 }
 
 // NamePaths orders and names shards that are known by absolute paths alone.

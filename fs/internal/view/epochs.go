@@ -80,7 +80,7 @@ func (m *madeNodes) hold(at entry, made *madeNode) (index.Node, bool) {
 		if made == nil {
 			return 0, false
 		}
-		made.entry, m.nodes[n] = entry{at.dir, strings.Clone(at.name)}, made
+		made.entry, m.nodes[n] = at, made
 	}
 	m.nodes[n].lookups++
 	return n, true
@@ -105,7 +105,7 @@ func (t *Tree) lookupMade(dir index.Node, name string) (Attr, error) {
 	if n, ok := t.made.hold(entry{dir, name}, nil); ok {
 		return t.statMade(n)
 	}
-	made := &madeNode{}
+	made, name := &madeNode{}, strings.Clone(name) // the caller may reuse its bytes
 	if dir != t.epochsDir {
 		parent, err := t.made.get(dir)
 		if err != nil {

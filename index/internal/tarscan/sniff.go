@@ -17,6 +17,8 @@ var impostors = []struct{ prefix, what, remedy string }{
 	{"PK\x03\x04", "a zip archive", "unzip it and pack the files with tar"},
 	{"version https://git-lfs", "a Git LFS pointer", "fetch the data with git lfs pull"},
 	{"PAR1", "a Parquet file", "write its rows out as files and pack those with tar"},
+	{"\x78\x9c", "compressed with zlib", "compress it with gzip instead"},
+	{`{"`, "JSON text", "if that is a server's error message, fetch the shard again"},
 	{"<", "an HTML or XML page", "its download failed, so fetch it again"},
 }
 

@@ -24,7 +24,14 @@ const (
 type Example struct {
 	Files  []File
 	others []feature
+
+	// Rest is the stretches of the record that hold the other features. Joined, they
+	// are all that ParseRest needs to give the same JSON.
+	Rest []Stretch
 }
+
+// A Stretch is a part of a record's data.
+type Stretch struct{ At, Size int }
 
 // A File is a feature that is one string of bytes.
 type File struct {
@@ -34,6 +41,7 @@ type File struct {
 }
 
 type feature struct {
+	entry Stretch
 	name  string
 	kind  protowire.Number // 0 if it has no list
 	lists [][]byte         // more than one are joined, as protobuf merges messages
@@ -73,15 +81,34 @@ func parts(message []byte, last protowire.Number, visit func(protowire.Number, [
 const maxFeatures = 1 << 16
 
 // Parse reports false unless data is an Example that has features and nothing else.
-func Parse(data []byte) (e Example, ok bool) {
+func Parse(data []byte) (Example, bool) {
 	var all []feature
-	ok = parts(data, 1, func(_ protowire.Number, features []byte) bool {
-		return parts(features, 1, func(_ protowire.Number, entry []byte) bool {
-			f, ok := parseEntry(entry)
-			all = append(all, f)
-			return ok && len(all) <= maxFeatures
-		})
+	ok := parts(data, 1, func(_ protowire.Number, features []byte) bool { return parseFeatures(data, features, &all) })
+	return gather(data, all, ok)
+}
+
+// ParseRest returns an Example that has no files.
+func ParseRest(rest []byte) (Example, bool) {
+	var all []feature
+	ok := parseFeatures(rest, rest, &all)
+	return gather(rest, all, ok)
+}
+
+// offset returns where a part of data starts.
+func offset(data, part []byte) int { return cap(data) - cap(part) }
+
+func parseFeatures(data, features []byte, all *[]feature) bool {
+	at := offset(data, features)
+	return parts(features, 1, func(_ protowire.Number, entry []byte) bool {
+		f, ok := parseEntry(entry)
+		end := offset(data, entry) + len(entry)
+		f.entry, at = Stretch{at, end - at}, end
+		*all = append(*all, f)
+		return ok && len(*all) <= maxFeatures
 	})
+}
+
+func gather(data []byte, all []feature, ok bool) (e Example, _ bool) {
 	if !ok || len(all) == 0 {
 		return Example{}, false
 	}
@@ -97,9 +124,14 @@ func Parse(data []byte) (e Example, ok bool) {
 		switch {
 		case last[f.name] != i:
 		case f.kind == bytesList && count == 1:
-			e.Files = append(e.Files, File{f.name, cap(data) - cap(only), only})
+			e.Files = append(e.Files, File{f.name, offset(data, only), only})
 		default:
 			e.others = append(e.others, f)
+			if n := len(e.Rest) - 1; n >= 0 && e.Rest[n].At+e.Rest[n].Size == f.entry.At {
+				e.Rest[n].Size += f.entry.Size
+			} else {
+				e.Rest = append(e.Rest, f.entry)
+			}
 		}
 	}
 	return e, true

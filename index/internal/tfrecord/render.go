@@ -38,7 +38,7 @@ func (f feature) appendValue(out, value []byte) []byte {
 		return strconv.AppendInt(out, int64(n), 10)
 	case f.kind == floatList:
 		return appendFloat(out, float64(math.Float32frombits(binary.LittleEndian.Uint32(value))))
-	case utf8.Valid(value):
+	case isText(value):
 		return appendString(out, value)
 	}
 	return append(base64.StdEncoding.AppendEncode(append(out, `{"base64": "`...), value), `"}`...)
@@ -94,8 +94,12 @@ func (f File) Extension() string {
 			return s.extension
 		}
 	}
-	if utf8.Valid(f.Data) && !bytes.ContainsFunc(f.Data, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }) {
+	if isText(f.Data) {
 		return "txt"
 	}
 	return "bin"
+}
+
+func isText(data []byte) bool {
+	return utf8.Valid(data) && !bytes.ContainsFunc(data, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' })
 }

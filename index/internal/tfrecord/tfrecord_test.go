@@ -47,12 +47,12 @@ func record(data []byte) []byte {
 }
 
 var example = field(1, entry("a", bytesList, "old"), entry("f", floatList, floats(0.1, 1e20, math.NaN(), math.Inf(-1))),
-	entry("b", bytesList, "\xff", "\x01\""), entry("a", bytesList, "RIFF\x00\x00\x00\x00WAVE"), entry("n", int64List, "\x01\x80\x01"), field(1))
+	entry("b", bytesList, "\xff", "\n\""), entry("a", bytesList, "RIFF\x00\x00\x00\x00WAVE"), entry("n", int64List, "\x01\x80\x01"), field(1))
 
 // Indexes hold the size of this text.
 func TestAnExampleIsShownTheSameInEveryRelease(t *testing.T) {
 	e, ok := Parse(example)
-	const want = `{"f": [0.1, 1e+20, "NaN", "-Infinity"], "b": [{"base64": "/w=="}, "\u0001\""], "n": [1, 128], "": []}` + "\n"
+	const want = `{"f": [0.1, 1e+20, "NaN", "-Infinity"], "b": [{"base64": "/w=="}, "\u000a\""], "n": [1, 128], "": []}` + "\n"
 	if got := string(e.JSON()); !ok || got != want || len(e.Files) != 1 || e.Files[0].Extension() != "wav" {
 		t.Errorf("got %s and %+v", got, e.Files)
 	}
@@ -119,6 +119,13 @@ func FuzzParse(f *testing.F) {
 		text := e.JSON()
 		if ok == (text == nil && e.Files == nil) || text != nil && !json.Valid(text) {
 			t.Fatalf("%v, %s and %+v", ok, text, e.Files)
+		}
+		var rest []byte
+		for _, s := range e.Rest {
+			rest = append(rest, data[s.At:][:s.Size]...)
+		}
+		if again, _ := ParseRest(rest); !bytes.Equal(again.JSON(), text) {
+			t.Fatalf("the rest gives %s, and the whole %s", again.JSON(), text)
 		}
 		for _, file := range e.Files {
 			if !bytes.HasPrefix(data[file.At:], file.Data) {
