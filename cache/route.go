@@ -48,8 +48,8 @@ const (
 	// roomPause comes before another look at whether a bundle would fit.
 	roomPause = 10 * time.Millisecond
 
-	// MaxLegs is how many legs may wait to be fetched on one route.
-	MaxLegs = 8
+	// maxLegs is how many legs may wait to be fetched on one route.
+	maxLegs = 8
 )
 
 // routes holds what all routes expect.
@@ -72,7 +72,7 @@ func (c *Cache) MayBeRouted() { c.mayBeRouted.Store(true) }
 func (c *Cache) NewRoute() *Route {
 	c.started.Do(c.start)
 	ctx, cancel := context.WithCancel(c.ctx)
-	r := &Route{cache: c, queue: make(chan *Leg, MaxLegs), cancel: cancel}
+	r := &Route{cache: c, queue: make(chan *Leg, maxLegs), cancel: cancel}
 	c.countRoutes(1)
 	c.prefetch.running.Go(func() {
 		for {
@@ -102,17 +102,28 @@ func (r *Route) Close() {
 
 // Add takes the samples that come next, in the order that they will be read.
 func (r *Route) Add(samples []Expected) *Leg {
-	c := r.cache
+	leg := r.cache.newLeg(samples)
+	select {
+	case r.queue <- leg:
+	default: // its reads fetch its bundles
+	}
+	return leg
+}
+
+// AddOverdue takes samples that are being read already, and do not wait their turn.
+func (r *Route) AddOverdue(samples []Expected) *Leg {
+	leg := r.cache.newLeg(samples)
+	r.cache.prefetch.running.Go(leg.fetch)
+	return leg
+}
+
+func (c *Cache) newLeg(samples []Expected) *Leg {
 	leg := &Leg{cache: c, byPlace: c.bundle(samples)}
 	leg.ctx, leg.cancel = context.WithCancel(c.ctx)
 	leg.byUse = slices.SortedFunc(slices.Values(leg.byPlace), func(a, b *bundle) int { return cmp.Compare(a.firstUse, b.firstUse) })
 	c.routes.mu.Lock()
 	c.routes.legs = append(c.routes.legs, leg)
 	c.routes.mu.Unlock()
-	select {
-	case r.queue <- leg:
-	default: // its reads fetch its bundles
-	}
 	return leg
 }
 

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"iter"
 	"sort"
 	"strconv"
 	"strings"
@@ -47,26 +48,35 @@ type Sample struct {
 	Extent Extent // of the main member
 }
 
-// Visit calls visit for n samples from first on.
-func (s Samples) Visit(first, n int64, details Detail, visit func(*Sample)) error {
+// Visit calls visit for the samples of some runs, each given as its first and its length.
+func (s Samples) Visit(runs iter.Seq2[int64, int64], details Detail, visit func(*Sample)) error {
 	v := visitor{details: details}
-	end := uint64(first + n)
-	return s.index.read(func(f *file) { // after a repair it goes on where it was
-		v.file, v.dir = f, 0
-		emit := func(shard int, main uint64, row table.Row) bool {
-			v.describe(shard, main, row)
-			visit(&v.Sample)
-			first++
-			return uint64(first) < end
+	var next, end uint64
+	emit := func(shard int, main uint64, row table.Row) bool {
+		v.describe(shard, main, row)
+		visit(&v.Sample)
+		next++
+		return next < end
+	}
+	walk := func(f *file) { // after a repair it goes on where it was
+		if f != v.file {
+			v = visitor{file: f, details: details}
 		}
-		for uint64(first) < end {
+		for next < end {
 			if s.labelled {
-				v.labelledSample(uint64(first), emit)
+				v.labelledSample(next, emit)
 			} else {
-				f.walkSamples(uint64(first), s.index.cfg.Labels.main(), emit)
+				f.walkSamples(next, s.index.cfg.Labels.main(), emit)
 			}
 		}
-	})
+	}
+	for first, n := range runs {
+		next, end = uint64(first), uint64(first+n)
+		if err := s.index.read(walk); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type visitor struct {
@@ -74,16 +84,31 @@ type visitor struct {
 	file    *file
 	details Detail
 
-	// Path starts with the path of this directory, which is dirSize bytes long.
-	dir     place
-	dirSize int
+	// Neighbouring samples share few of these, and the index checks a page for each read.
+	dirs, classes memo
+}
+
+// A memo holds the texts of some keys.
+type memo [256]struct {
+	key  uint64 // plus 1
+	text []byte
+}
+
+func (m *memo) get(key uint64, write func(out []byte) []byte) []byte {
+	slot := &m[key%uint64(len(m))]
+	if slot.key != key+1 {
+		slot.key = 0 // write panics on damage
+		slot.text, slot.key = write(slot.text[:0]), key+1
+	}
+	return slot.text
 }
 
 func (v *visitor) labelledSample(number uint64, emit func(int, uint64, table.Row) bool) {
 	c := v.file.classTables()
 	row := c.order.Row(number)
 	if v.Position = int64(row.Get(colPosition)); v.details&WithClass != 0 {
-		v.Class = c.appendNumber(v.Class[:0], row.Get(colClass))
+		class := row.Get(colClass)
+		v.Class = v.classes.get(class, func(out []byte) []byte { return c.appendNumber(out, class) })
 	}
 	shard, main := int(row.Get(colPickShard)), row.Get(colPickMember)
 	emit(shard, main, v.file.section(shard).members.Row(main))
@@ -107,11 +132,9 @@ func (v *visitor) describe(shard int, main uint64, row table.Row) {
 	if v.details&WithPath == 0 {
 		return
 	}
-	if dir := makePlace(shard, makeRef(asDir, row.Get(colParent))); dir != v.dir {
-		v.Path = s.appendDir(v.Path[:0], row.Get(colParent))
-		v.dir, v.dirSize = dir, len(v.Path)
-	}
-	v.Path = append(v.Path[:v.dirSize], s.name(row)...)
+	dir := row.Get(colParent)
+	path := v.dirs.get(uint64(shard)<<32|dir, func(out []byte) []byte { return s.appendDir(out, dir) })
+	v.Path = append(append(v.Path[:0], path...), s.name(row)...)
 }
 
 // appendDir appends a directory's path, with a slash after each name.

@@ -44,7 +44,8 @@ func TestAPlanDependsOnTheSamplesAndItsFlagsAlone(t *testing.T) {
 	t.Parallel()
 	dir := pictureShards(t)
 	m := mount(t, dir)
-	equal(t, "a fixture's plan", fmt.Sprint(mountFresh(t, "testdata/formats/1").plan("1/2/0-of-1.txt")), "GOLDEN")
+	equal(t, "a fixture's plan", fmt.Sprint(mountFresh(t, "testdata/formats/1").plan("1/2/0-of-1.txt")),
+		"[by-shard/0/cat/001.jpg by-shard/1/cat/001.jpg by-shard/0/dog/002.jpg by-shard/1/cat/001~2.jpg by-shard/1/é/empty.txt]")
 	want := fmt.Sprint(m.plan("1/2/1-of-3.tsv"))
 	succeed(t, shardfs, "index", dir)
 	for _, other := range []*mounted{baselineMode.mount(t, dir), mountFresh(t, "--memory", "1M", serve(t, compress(t, dir, "gzip")).URL+"/{0..2}.tar")} {
@@ -198,6 +199,21 @@ func TestTheMountPrefetchesAlongAPlanThatIsRead(t *testing.T) {
 		fetched(m, 4000, 1.1, 0.7+0.35*float64(warnings))
 		equal(t, "warnings with "+memory, strings.Count(m.log(), "--memory or --cache-size, or lower --shuffle-window"), warnings)
 	}
+}
+
+func TestAWorkerThatStartsLateIsPrefetchedForToo(t *testing.T) {
+	t.Parallel()
+	spec := plannedSpec
+	m := mountFresh(t, "--cache-size", "0", "--memory", "32MiB", "--shuffle-window", "2MiB", serve(t, generateIndexed(t, spec)).URL+"/")
+	lines := m.plan("0/0/0-of-1.txt")
+	lines = lines[len(lines)-250:]
+	fetched := func(samples int) func() bool {
+		return func() bool { return m.stats().SourceBytes >= int64(samples*spec.Size) }
+	}
+	follow(m, spec, lines[200:210])
+	eventually(t, "the rest of the plan is fetched", fetched(50))
+	follow(m, spec, lines[:10])
+	eventually(t, "the lines between the workers are fetched", fetched(250))
 }
 
 func TestPlansAreFollowedOnEveryReadPath(t *testing.T) {

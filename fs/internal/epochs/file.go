@@ -66,12 +66,7 @@ func (f *File) measure() error {
 
 func (f *File) visit(w plan.Window, visit func(*index.Sample)) error {
 	details := map[string]index.Detail{"txt": index.WithPath, "tsv": index.WithPath | index.WithClass}[f.format]
-	for first, n := range w.Runs {
-		if err := f.epochs.samples.Visit(first, n, details, visit); err != nil {
-			return err
-		}
-	}
-	return nil
+	return f.epochs.samples.Visit(w.Runs, details, visit)
 }
 
 func (f *File) appendLine(out []byte, s *index.Sample) []byte {

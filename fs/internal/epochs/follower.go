@@ -152,6 +152,11 @@ func (f *follower) silence(r *reader) int64 {
 	return max(8*staleAfter, staleAfter*int64(len(f.readers)))
 }
 
+// followed reports whether the reads show that someone has come to a line along its plan.
+func (f *follower) followed(p plan.Plan, line int64) bool {
+	return f.recentBefore(p, line, 2) > 0 && f.recentBefore(p, line, lookBack) >= evidence
+}
+
 func (f *follower) recentBefore(p plan.Plan, line, lines int64) (n int) {
 	for before := max(line-lines, 0); before < line; before++ {
 		if f.recent.has[p.Sample(before)] {
@@ -170,11 +175,11 @@ func (f *follower) search(sample int64) {
 	f.mu.Unlock()
 	for _, e := range slices.Backward(epochs) {
 		p, line, ok := e.Find(sample)
-		if !ok || f.recentBefore(p, line, 2) == 0 || f.recentBefore(p, line, lookBack) < evidence {
+		if !ok || !f.followed(p, line) {
 			continue
 		}
 		if len(f.readers) < maxReaders {
-			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, next: line + 1}
+			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, first: line + 1, next: line + 1}
 			f.readers = append(f.readers, r)
 			f.advance(r, line)
 		}

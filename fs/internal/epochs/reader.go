@@ -20,7 +20,8 @@ type reader struct {
 	legs  []leg // in order
 
 	line  int64 // the furthest that has been read
-	next  int64 // the first that is in no leg yet
+	first int64 // legs have been made of those from first up to next
+	next  int64
 	lines int64 // read so far
 
 	heard   int64 // the follower's count of samples at its latest read
@@ -74,39 +75,51 @@ func (f *follower) advance(r *reader, line int64) {
 		}
 		return stale
 	})
+	// After an error nothing is done, since the reads will meet the same one.
+	if line < r.first-1 && f.followed(r.plan, line) {
+		f.catchUp(r, line+1)
+	}
 	for r.next < r.plan.Lines && (len(r.legs) < 2 || r.legs[len(r.legs)-1].start <= r.line) {
-		if f.extend(r) != nil {
-			return // the reads will meet the same error
+		start := max(r.next, r.line-reach)
+		expected, end, err := f.expect(r.plan, start, r.plan.Lines)
+		if err != nil {
+			return
 		}
+		r.legs, r.next = append(r.legs, leg{r.route.Add(expected), start, end, r.lines}), end
 	}
 }
 
-func (f *follower) extend(r *reader) error {
-	if r.next < r.line-reach {
-		r.next = r.line - reach
-	}
-	w := r.plan.WindowAt(r.next)
-	spans, bytes := make([]cache.Expected, 0, w.End-w.Start), int64(0)
-	numbers := make([]int64, 0, w.End-w.Start)
-	for first, n := range w.Runs {
-		err := f.samples.Visit(first, n, index.WithExtent, func(s *index.Sample) {
-			spans = append(spans, cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}})
-			numbers, bytes = append(numbers, first), bytes+s.Extent.SampleEnd-s.Extent.SampleStart
-			first++
-		})
+// catchUp serves a worker that is behind the one by which the reader was found.
+func (f *follower) catchUp(r *reader, start int64) {
+	var all []cache.Expected
+	for line := start; line < r.first; {
+		expected, end, err := f.expect(r.plan, line, r.first)
 		if err != nil {
-			return err
+			return
+		}
+		all, line = append(all, expected...), end
+	}
+	r.legs, r.first = slices.Insert(r.legs, 0, leg{r.route.AddOverdue(all), start, r.first, r.lines}), start
+}
+
+// expect returns the unread samples of the leg that begins at start, and its end.
+func (f *follower) expect(p plan.Plan, start, limit int64) (expected []cache.Expected, end int64, err error) {
+	w := p.WindowAt(start)
+	spans, bytes := make([]cache.Expected, 0, w.End-w.Start), int64(0)
+	err = f.samples.Visit(w.Runs, index.WithExtent, func(s *index.Sample) {
+		spans = append(spans, cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}})
+		bytes += s.Extent.SampleEnd - s.Extent.SampleStart
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	end = min(start+f.legLines(w.End-w.Start, bytes), w.End, limit)
+	for line := start; line < end; line++ {
+		if !f.recent.has[p.Sample(line)] {
+			expected = append(expected, spans[w.Pick(line)])
 		}
 	}
-	end := min(r.next+f.legLines(w.End-w.Start, bytes), w.End)
-	var expected []cache.Expected
-	for line := r.next; line < end; line++ {
-		if i := w.Pick(line); !f.recent.has[numbers[i]] {
-			expected = append(expected, spans[i])
-		}
-	}
-	r.legs, r.next = append(r.legs, leg{r.route.Add(expected), r.next, end, r.lines}), end
-	return nil
+	return expected, end, nil
 }
 
 // legLines returns how much of a window makes a leg. The next leg is fetched as

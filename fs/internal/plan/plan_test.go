@@ -19,7 +19,7 @@ func lines(p Plan) (samples []int64) {
 // These results are a promise. If this test fails, the code is wrong.
 func TestPlansNeverChange(t *testing.T) {
 	small := Dataset{Samples: 10, SampleSize: 1000, Window: 1 << 20, Tail: Pad}.Epoch(0, 0, 3)
-	if got := fmt.Sprint(lines(small.Rank(0)), lines(small.Rank(1)), lines(small.Rank(2))); got != "SMALL" {
+	if got := fmt.Sprint(lines(small.Rank(0)), lines(small.Rank(1)), lines(small.Rank(2))); got != "[6 5 3 4] [1 8 5 7] [9 2 0 8]" {
 		t.Errorf("got %s", got)
 	}
 	for want, c := range map[string]struct {
@@ -27,10 +27,10 @@ func TestPlansNeverChange(t *testing.T) {
 		seed, epoch uint64
 		world, rank int64
 	}{
-		"G1": {Dataset{1_281_167, SampleSize(1_281_167, 2_562_334, 146e9), 256 << 20, Pad}, 42, 7, 8, 3},
-		"G2": {Dataset{60_000, 2500, 7 << 20, Drop}, 1, 2, 7, 6},
-		"G3": {Dataset{5000, 1 << 30, 256 << 20, Exact}, math.MaxUint64, math.MaxUint64, 3, 0},
-		"G4": {Dataset{5e9, 50_000, 256 << 20, Exact}, 3, 1, MaxWorld, MaxWorld - 1},
+		"6a7d7f1685ca74d5": {Dataset{1_281_167, SampleSize(1_281_167, 2_562_334, 146e9), 256 << 20, Pad}, 42, 7, 8, 3},
+		"8986948fa03a086e": {Dataset{60_000, 2500, 7 << 20, Drop}, 1, 2, 7, 6},
+		"5566f91e7bc887c5": {Dataset{5000, 1 << 30, 256 << 20, Exact}, math.MaxUint64, math.MaxUint64, 3, 0},
+		"8a681ca1561d5fc3": {Dataset{5e9, 50_000, 256 << 20, Exact}, 3, 1, MaxWorld, MaxWorld - 1},
 	} {
 		e := c.Epoch(c.seed, c.epoch, c.world)
 		if got := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, lines(e.Rank(c.rank))))); got != want {
