@@ -66,7 +66,7 @@ func (s Samples) Visit(runs iter.Seq2[int64, int64], details Detail, visit func(
 			if s.labelled {
 				v.labelledSample(next, emit)
 			} else {
-				f.walkSamples(next, s.index.cfg.Labels.main(), emit)
+				v.walkSamples(next, s.index.cfg.Labels.main(), emit)
 			}
 		}
 	}
@@ -84,8 +84,9 @@ type visitor struct {
 	file    *file
 	details Detail
 
-	// Neighbouring samples share few of these, and the index checks a page for each read.
-	dirs, classes memo
+	// Most of the cost of a sample would be checking the same pages again.
+	order, members, names table.Cursor
+	dirs, classes         memo
 }
 
 // A memo holds the texts of some keys.
@@ -105,13 +106,13 @@ func (m *memo) get(key uint64, write func(out []byte) []byte) []byte {
 
 func (v *visitor) labelledSample(number uint64, emit func(int, uint64, table.Row) bool) {
 	c := v.file.classTables()
-	row := c.order.Row(number)
+	row := v.order.Row(&c.order, number)
 	if v.Position = int64(row.Get(colPosition)); v.details&WithClass != 0 {
 		class := row.Get(colClass)
 		v.Class = v.classes.get(class, func(out []byte) []byte { return c.appendNumber(out, class) })
 	}
 	shard, main := int(row.Get(colPickShard)), row.Get(colPickMember)
-	emit(shard, main, v.file.section(shard).members.Row(main))
+	emit(shard, main, v.members.Row(&v.file.section(shard).members, main))
 }
 
 // appendNumber appends a class's label if all are whole numbers, and else its rank.
@@ -134,7 +135,7 @@ func (v *visitor) describe(shard int, main uint64, row table.Row) {
 	}
 	dir := row.Get(colParent)
 	path := v.dirs.get(uint64(shard)<<32|dir, func(out []byte) []byte { return s.appendDir(out, dir) })
-	v.Path = append(append(v.Path[:0], path...), s.name(row)...)
+	v.Path = append(append(v.Path[:0], path...), v.names.Text(&s.text, row.Get(colNameAt), row.Get(colNameSize))...)
 }
 
 // appendDir appends a directory's path, with a slash after each name.
@@ -147,11 +148,12 @@ func (s *section) appendDir(out []byte, dir uint64) []byte {
 }
 
 // walkSamples yields main members from a sample on, to the end of its shard.
-func (f *file) walkSamples(number uint64, extensions []string, yield func(int, uint64, table.Row) bool) {
+func (v *visitor) walkSamples(number uint64, extensions []string, yield func(int, uint64, table.Row) bool) {
+	f := v.file
 	shard := sort.Search(len(f.shards), func(i int) bool { return f.bases[i+1].sample > number })
 	s, skip := f.section(shard), number-f.bases[shard].sample
 	for head := s.milestone(skip / milestoneEvery); head < s.members.Len(); head++ {
-		row := s.members.Row(head)
+		row := v.members.Row(&s.members, head)
 		switch main := head; {
 		case row.Get(colFlags)&flagHead == 0:
 		case skip%milestoneEvery > 0:

@@ -73,21 +73,43 @@ func (t *Table) Len() uint64 { return t.rows }
 
 // Row returns row i.
 func (t *Table) Row(i uint64) Row {
-	return Row{t, t.span(i, 1, slack)}
+	return Row{t, t.blob.bytes(t.span(i, 1, slack))}
 }
 
 // Text returns n rows of a table that was written by Builder.Text. The string
 // aliases the blob: clone it if it is to outlive the operation.
-func (t *Table) Text(first, n uint64) string {
-	b := t.span(first, n, 0)
-	return unsafe.String(unsafe.SliceData(b), len(b))
-}
+func (t *Table) Text(first, n uint64) string { return alias(t.blob.bytes(t.span(first, n, 0))) }
 
-func (t *Table) span(first, n, extra uint64) []byte {
+func alias(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// span returns where rows are in the blob.
+func (t *Table) span(first, n, extra uint64) (off, size uint64) {
 	if first > t.rows || n > t.rows-first {
 		panic(Damage("a reference points outside its table"))
 	}
-	return t.blob.bytes(t.start+first*t.rowSize, n*t.rowSize+extra)
+	return t.start + first*t.rowSize, n*t.rowSize + extra
+}
+
+// A Cursor is for one operation that reads neighbouring rows. It does not check
+// again the pages that it checked last.
+type Cursor struct {
+	blob       *Blob
+	start, end uint64
+}
+
+// Row is like t.Row.
+func (c *Cursor) Row(t *Table, i uint64) Row { return Row{t, c.bytes(t, i, 1, slack)} }
+
+// Text is like t.Text.
+func (c *Cursor) Text(t *Table, first, n uint64) string { return alias(c.bytes(t, first, n, 0)) }
+
+func (c *Cursor) bytes(t *Table, first, n, extra uint64) []byte {
+	off, size := t.span(first, n, extra)
+	if c.blob != t.blob || off < c.start || off > c.end || size > c.end-off {
+		t.blob.bytes(off, size)
+		*c = Cursor{t.blob, off &^ (pageSize - 1), (off + size + pageSize - 1) &^ (pageSize - 1)}
+	}
+	return t.blob.payload[off : off+size]
 }
 
 // A Row is one row of a table, already checked.

@@ -172,3 +172,25 @@ func TestDamageIsFoundInAPageThatWasSoundAtItsLastUse(t *testing.T) {
 		t.Error("the change goes unnoticed")
 	}
 }
+
+func TestACursorNeverReturnsADamagedRow(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 5))
+	c := randomContent(r, 200, 64, 9)
+	sound, id := c.build()
+	for at := pageSize; at < 200*10; at++ {
+		data := slices.Clone(sound)
+		data[at]++
+		var table Table
+		var cursor Cursor
+		Open(data, id).Tables(&table)
+		if !panicsWithDamage(func() {
+			for i, row := range c.rows {
+				if got := cursor.Row(&table, uint64(i)); got.Get(0) != row[0] || got.Get(1) != row[1] {
+					t.Fatalf("with byte %d changed, row %d is wrong", at, i)
+				}
+			}
+		}) {
+			t.Fatalf("a change of byte %d goes unnoticed", at)
+		}
+	}
+}
