@@ -12,15 +12,15 @@ import random
 import struct
 import sys
 from pathlib import Path
-from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import Message
 from PIL import Image
 
 Field = descriptor_pb2.FieldDescriptorProto
 
 
-def example_class(packed: bool) -> Any:
+def example_class(packed: bool) -> type[Message]:
     """Builds the messages of TensorFlow's example.proto and feature.proto."""
     package = "packed" if packed else "unpacked"
     file = descriptor_pb2.FileDescriptorProto(name=f"{package}.proto", package=package, syntax="proto3")
@@ -65,7 +65,7 @@ def picture(rng: random.Random, kind: str) -> bytes:
     return out.getvalue()
 
 
-def make_record(rng: random.Random, example: Any, n: int) -> tuple[bytes, dict[str, bytes]]:
+def make_record(rng: random.Random, example: Message, n: int) -> tuple[bytes, dict[str, bytes]]:
     """Returns a record, and its files by extension."""
     if n % 10 == 9:
         data = b"" if n == 9 else b"\xff" + rng.randbytes(100)
