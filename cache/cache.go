@@ -61,6 +61,9 @@ type Config struct {
 
 	// Missing, if set, is told of each file that is not there, which is then no error.
 	Missing func(i int, err error)
+
+	// Unreadable, if set, is the same for files that cannot be opened for another cause.
+	Unreadable func(i int, err error)
 }
 
 // A Cache reads the shards in a fixed list of files, each at the version it had
@@ -149,7 +152,7 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 	if i := slices.IndexFunc(locations, func(l Location) bool { return !l.IsLocal() }); i >= 0 && cfg.Path == Direct {
 		return nil, fmt.Errorf("shard %s: %w", locations[i], errNotDirect)
 	}
-	s, err := openShards(ctx, storage.client, locations, cfg.Missing)
+	s, err := openShards(ctx, storage.client, locations, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -257,6 +260,17 @@ func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 
 // Remote reports whether file i is fetched across a network into the tiers.
 func (c *Cache) Remote(i int) bool { return c.shards.far[i] && c.pathName == Blocks }
+
+// Seeks reports whether any part of shard i can be read without all that is before it.
+// It counts shards as Arrange did.
+func (c *Cache) Seeks(i int) bool {
+	d, compressed := c.shards.sources[c.places[i].content.source].(*decoded)
+	return !compressed || d.Map.Seeks()
+}
+
+// Fit returns the bytes that a shuffle of all shards reads, and how many of them the
+// caches could keep.
+func (c *Cache) Fit() (bytes, room int64) { return c.shards.bytes, c.path.room() }
 
 // Streaming reports whether the latest read was far into a run through shards
 // that the kernel's page cache cannot hold.

@@ -28,7 +28,13 @@ type shards struct {
 // openAtOnce hides the round trip that opening a remote shard takes.
 const openAtOnce = 64
 
-func openShards(ctx context.Context, client *source.Client, locations []Location, missing func(int, error)) (*shards, error) {
+func openShards(ctx context.Context, client *source.Client, locations []Location, cfg Config) (*shards, error) {
+	listener := func(err error) func(int, error) {
+		if errors.Is(err, fs.ErrNotExist) {
+			return cfg.Missing
+		}
+		return cfg.Unreadable
+	}
 	n := len(locations)
 	s := &shards{locations: slices.Clip(locations), sources: make([]source.Source, n), far: make([]bool, n)}
 	errs := make([]error, n)
@@ -36,7 +42,7 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 	group.SetLimit(openAtOnce)
 	for i := 0; i < n && inner.Err() == nil; i++ {
 		group.Go(func() error {
-			if s.sources[i], errs[i] = client.Open(inner, locations[i], &s.counters); missing != nil && errors.Is(errs[i], fs.ErrNotExist) {
+			if s.sources[i], errs[i] = client.Open(inner, locations[i], &s.counters); errs[i] != nil && listener(errs[i]) != nil {
 				s.sources[i] = source.Nothing{}
 				return nil
 			}
@@ -49,7 +55,7 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 	}
 	for i, err := range errs {
 		if s.sources[i] == (source.Nothing{}) {
-			missing(i, fmt.Errorf("shard %s: %w", locations[i], err))
+			listener(err)(i, fmt.Errorf("shard %s: %w", locations[i], err))
 		} else if err != nil && !errors.Is(err, context.Canceled) {
 			return nil, fmt.Errorf("shard %s: %w", locations[i], err)
 		}

@@ -44,7 +44,7 @@ type Config struct {
 	// CacheDir is where indexes and shard data are cached. If it is empty, none is.
 	CacheDir string
 
-	// Cache has its Dir, Label and Missing set from the other fields.
+	// Cache has its Dir, Label, Missing and Unreadable set from the other fields.
 	Cache cache.Config
 
 	// Headers are sent to the hosts of http and https URLs. Each is "Name: value",
@@ -83,6 +83,10 @@ type dataset struct {
 	// reindexing reads all the data for its checksums, and trusts no portable index.
 	reindexing bool
 
+	// problems, if set, is told of each shard that is skipped, in place of a warning.
+	// One that cannot be opened is then skipped too.
+	problems func(Problem)
+
 	storage  *cache.Storage
 	sidecars *sidecars
 	set      *shardset.Set
@@ -96,6 +100,8 @@ type dataset struct {
 	skipped []string
 	cache   *cache.Cache
 	index   *index.Index
+
+	portable *index.Portable // nil if there is none
 }
 
 // findDataset works out which shards are meant.
@@ -119,8 +125,21 @@ func findDataset(ctx context.Context, cfg Config, reindexing bool) (_ *dataset, 
 	return d, nil
 }
 
-// open checks and indexes the shards.
+// open checks and indexes the shards, and warns of their oddities.
 func (d *dataset) open(ctx context.Context) error {
+	if err := d.openQuietly(ctx); err != nil {
+		return err
+	}
+	for _, warning := range d.index.Warnings() {
+		d.cfg.Log.Warn(warning)
+	}
+	return nil
+}
+
+func (d *dataset) openQuietly(ctx context.Context) error {
+	if len(d.set.Unfinished) > 0 {
+		return shardset.UnfinishedError(d.set.Unfinished[0])
+	}
 	if err := d.openShards(ctx); err != nil {
 		return err
 	}
@@ -128,20 +147,29 @@ func (d *dataset) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var portable *index.Portable
 	if d.reindexing {
-		portable = d.sidecars.indexAt(d.set.Dir.Join(shardset.IndexName)).content
-	} else if portable, err = d.sidecars.portableFor(d.set.Dir); err != nil {
+		d.portable = d.sidecars.indexAt(d.set.Dir.Join(shardset.IndexName)).content
+	} else if d.portable, err = d.sidecars.portableFor(d.set.Dir); err != nil {
 		return err
 	}
-	d.sidecars.closeAllBut(portable)
+	d.sidecars.closeAllBut(d.portable)
 	if d.cfg.Nested {
-		if err := d.unnest(ctx, portable); err != nil {
+		if err := d.unnest(ctx); err != nil {
 			return err
 		}
 	}
-	shards, layouts := d.shards, d.layouts
-	d.index, err = d.openIndex(ctx, index.Config{
+	cfg := d.indexConfig(d.shards, d.layouts)
+	cfg.Portable = d.portable
+	cfg.Judge = func(i int, found index.Summary) error { return counts[cfg.Shards[i].Location].judge(found) }
+	if d.index, err = d.openIndex(ctx, cfg); err != nil {
+		return err
+	}
+	d.compareCounts(counts)
+	return nil
+}
+
+func (d *dataset) indexConfig(shards []index.Shard, layouts []cache.Layout) index.Config {
+	return index.Config{
 		Shards: shards,
 		Open: func(ctx context.Context, i int) (index.Reader, error) {
 			return d.cache.ScanSpan(ctx, layouts[i].File, layouts[i].Span)
@@ -149,18 +177,8 @@ func (d *dataset) open(ctx context.Context) error {
 		Decode: func(ctx context.Context, r io.ReaderAt, size int64) (index.Decoder, error) {
 			return d.cache.Decode(ctx, r, size)
 		},
-		Judge:   func(i int, found index.Summary) error { return counts[shards[i].Location].judge(found) },
-		LastDot: d.cfg.LastDot, Labels: d.labels,
-		CacheDir: d.cfg.indexDir(), Portable: portable, Checksums: d.reindexing, Log: d.cfg.Log, Progress: d.cfg.Progress,
-	})
-	if err != nil {
-		return err
+		LastDot: d.cfg.LastDot, Labels: d.labels, CacheDir: d.cfg.indexDir(), Checksums: d.reindexing, Log: d.cfg.Log, Progress: d.cfg.Progress,
 	}
-	d.compareCounts(counts)
-	for _, warning := range d.index.Warnings() {
-		d.cfg.Log.Warn(warning)
-	}
-	return nil
 }
 
 // openIndex indexes the dataset's shards, and drops those that are skipped.
@@ -169,7 +187,7 @@ func (d *dataset) openIndex(ctx context.Context, cfg index.Config) (*index.Index
 	if d.cfg.SkipDamaged {
 		cfg.Skip = func(i int, damage error) {
 			damaged[i] = true
-			d.skip(cfg.Shards[i].Name, damage)
+			d.skip(cfg.Shards[i].Name, index.Damaged, damage)
 		}
 	}
 	x, err := index.Open(ctx, cfg)
@@ -183,9 +201,13 @@ func (d *dataset) openIndex(ctx context.Context, cfg index.Config) (*index.Index
 	return x, err
 }
 
-func (d *dataset) skip(name string, cause error) {
-	if !slices.Contains(d.skipped, name) {
-		d.skipped = append(d.skipped, name)
+func (d *dataset) skip(name, kind string, cause error) {
+	if slices.Contains(d.skipped, name) {
+		return
+	}
+	if d.skipped = append(d.skipped, name); d.problems != nil {
+		d.problems(Problem{Shard: name, Kind: kind, Message: cause.Error()})
+	} else {
 		d.cfg.Log.Warn(fmt.Sprintf("skipping %v", cause))
 	}
 }
@@ -196,11 +218,17 @@ func (d *dataset) openShards(ctx context.Context) (err error) {
 		locations[i] = s.Location
 	}
 	cfg, missing := d.cfg.Cache, map[int]bool{}
-	if cfg.Dir, cfg.Label, cfg.Missing = d.cfg.CacheDir, d.set.Dir.String(), nil; d.cfg.SkipDamaged {
-		cfg.Missing = func(i int, err error) {
+	skipAs := func(kind string) func(int, error) {
+		return func(i int, err error) {
 			missing[i] = true
-			d.skip(d.set.Shards[i].Name, err)
+			d.skip(d.set.Shards[i].Name, kind, err)
 		}
+	}
+	if cfg.Dir, cfg.Label, cfg.Missing, cfg.Unreadable = d.cfg.CacheDir, d.set.Dir.String(), nil, nil; d.cfg.SkipDamaged {
+		cfg.Missing = skipAs(missingShard)
+	}
+	if d.problems != nil {
+		cfg.Unreadable = skipAs(index.Unreadable)
 	}
 	if d.cache, err = cache.Open(ctx, d.storage, locations, cfg); err != nil {
 		return err
@@ -215,7 +243,7 @@ func (d *dataset) openShards(ctx context.Context) (err error) {
 			Size: d.cache.Size(i), Version: d.cache.Version(i), Remote: d.cache.Remote(i),
 		})
 	}
-	if len(d.shards) == 0 {
+	if len(d.shards) == 0 && d.problems == nil {
 		return errors.New("no shard is left to mount: all are missing")
 	}
 	return nil

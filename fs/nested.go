@@ -14,7 +14,7 @@ import (
 
 // unnest replaces each shard with the shards that it holds. The outer tars get a
 // cached index of their own, made from their headers alone.
-func (d *dataset) unnest(ctx context.Context, portable *index.Portable) error {
+func (d *dataset) unnest(ctx context.Context) error {
 	outers, files := d.shards, d.layouts
 	for i := range outers {
 		outers[i].Remote = false
@@ -38,12 +38,15 @@ func (d *dataset) unnest(ctx context.Context, portable *index.Portable) error {
 	}
 	inners, paths := map[string]inner{}, []string(nil)
 	for i, outer := range d.shards {
+		if d.problems != nil && listing.Summary(i).Unfinished {
+			d.problems(Problem{Shard: outer.Name, Kind: index.NoEndMarker, Message: "shard " + outer.Location + ": it has no proper end marker, so it may be cut; copy it again"})
+		}
 		members, err := listing.Placed(i)
 		if err == nil {
 			members, err = d.innerShards(outer, members)
 		}
-		if err == nil && portable != nil {
-			err = d.checkNoneGone(portable.Nested(outer.Name), members, listing.Summary(i).Unfinished)
+		if err == nil && d.portable != nil {
+			err = d.checkNoneGone(d.portable.Nested(outer.Name), members, listing.Summary(i).Unfinished)
 		}
 		if err != nil {
 			return fmt.Errorf("--nested: shard %s: %w", outer.Location, err)
@@ -114,7 +117,7 @@ func (d *dataset) checkNoneGone(indexed []string, found []index.Placed, mayBeCut
 		err := fmt.Errorf("shard %s is missing from its tar, though the portable index lists it; copy that tar again", name)
 		switch {
 		case d.cfg.SkipDamaged:
-			d.skip(name, err)
+			d.skip(name, missingShard, err)
 		case d.reindexing && !mayBeCut:
 			d.cfg.Log.Warn(fmt.Sprintf("the portable index listed %s, which is gone", name))
 		default:

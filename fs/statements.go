@@ -87,7 +87,7 @@ func (d *dataset) readSizes(c census, dir cache.Location, counts map[string]stat
 	if sizes.failed != nil {
 		return fmt.Errorf("%s: %w", at, sizes.failed)
 	}
-	if sizes.invalid != nil {
+	if sizes.invalid != nil && d.problems == nil {
 		d.cfg.Log.Warn(fmt.Sprintf("%s is ignored: %v", at, sizes.invalid))
 	}
 	var missing []string
@@ -131,7 +131,7 @@ func (d *dataset) missing(dir, sidecar cache.Location, names []string) error {
 		for _, name := range slices.Sorted(slices.Values(names)) {
 			l := dir.Join(name)
 			shown, _ := filepath.Rel(d.set.Dir.Path(), l.Path()) // both are absolute
-			d.skip(shown, fmt.Errorf("shard %s: it is missing, though %s lists it", l, sidecar))
+			d.skip(shown, missingShard, fmt.Errorf("shard %s: it is missing, though %s lists it", l, sidecar))
 		}
 	}
 	if len(names) == 0 || d.cfg.SkipDamaged {

@@ -242,13 +242,20 @@ func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
 		b.total.Add(shard.Size)
 	}
 
-	data, info, err := b.scan(ctx, i, false)
-	if _, damaged := errors.AsType[damage](err); damaged && shard.Remote {
-		b.total.Add(shard.Size)
-		data, info, err = b.scan(ctx, i, true) // the transfer may have been garbled, now or when it was cached
-	}
+	data, info, err := b.scanSurely(ctx, i)
 	if err == nil && shard.Remote {
 		store(b.cfg.CacheDir).savePart(data, info)
+	}
+	return data, info, err
+}
+
+// scanSurely takes a second look at a remote shard that seems damaged. The transfer
+// may have been garbled, now or when it was cached.
+func (b *build) scanSurely(ctx context.Context, i int) ([]byte, shardInfo, error) {
+	data, info, err := b.scan(ctx, i, false)
+	if _, damaged := errors.AsType[damage](err); damaged && b.cfg.Shards[i].Remote {
+		b.total.Add(b.cfg.Shards[i].Size)
+		return b.scan(ctx, i, true)
 	}
 	return data, info, err
 }
@@ -262,7 +269,11 @@ func (b *build) scan(ctx context.Context, i int, again bool) ([]byte, shardInfo,
 	if cached, ok := r.(interface{ Forget() }); ok && again {
 		cached.Forget()
 	}
-	return scanShard(&b.cfg, b.cfg.Shards[i], &input{ctx: ctx, r: r, advance: b.advance})
+	shard := b.cfg.Shards[i]
+	if shard.Size == Unwritten {
+		shard.Size = r.(interface{ Size() int64 }).Size()
+	}
+	return scanShard(&b.cfg, shard, &input{ctx: ctx, r: r, advance: b.advance})
 }
 
 func (b *build) advance(bytes int64) {

@@ -163,6 +163,25 @@ func (f *file) listClasses(dir Node, after uint64, emit emitFunc) {
 	}
 }
 
+// A Class is one directory of the classes tree.
+type Class struct {
+	Name    string `json:"name"`
+	Samples int64  `json:"samples"`
+}
+
+// Classes lists them in the order that they first come up.
+func (x *Index) Classes() (all []Class, err error) {
+	err = x.read(func(f *file) {
+		_, count := f.rowsOf(makeNode(classesNode, 0, 0))
+		all = make([]Class, count)
+		for n := range count {
+			first, end := f.rowsOf(makeNode(classNode, 0, n))
+			all[n] = Class{strings.Clone(f.classTables().name(n)), int64(end - first)}
+		}
+	})
+	return all, err
+}
+
 // A Labelling says how many samples the classes tree holds.
 type Labelling struct {
 	Labelled, Unlabelled int64

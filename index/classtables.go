@@ -29,14 +29,14 @@ func (c *classifier) encode() (blob []byte, id uint64) {
 	ranks, nameAt := make([]uint64, len(c.names)), make([]uint64, len(c.names))
 	var text []byte
 	position := uint64(0)
-	for rank, class := range sortedAsPython(c.names) {
+	for rank, class := range SortedAsPython(c.names) {
 		if !c.whole {
 			ranks[class] = uint64(rank) + 1
 		}
 		nameAt[class], text = uint64(len(text)), append(text, c.names[class]...)
 		classSlots.add(slotHash(0, c.names[class], false), rowPlace(uint64(class)))
 		picks := byClass[firsts[class]:firsts[class+1]]
-		for _, i := range sortedAsPython(c.nameFiles(picks, firsts[class], slots)) {
+		for _, i := range SortedAsPython(c.nameFiles(picks, firsts[class], slots)) {
 			c.picks[picks[i]].position = position
 			position++
 		}
@@ -62,8 +62,12 @@ func (c *classifier) encode() (blob []byte, id uint64) {
 	return b.Finish()
 }
 
-// imageExtensions are those that torchvision's ImageFolder takes.
 var imageExtensions = []string{".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
+
+// IsImage reports whether torchvision's ImageFolder takes a file of this name.
+func IsImage(name string) bool {
+	return slices.Contains(imageExtensions, strings.ToLower(path.Ext(name)))
+}
 
 // nameFiles gives each pick of one class a name of its own. Their rows start at first.
 func (c *classifier) nameFiles(picks []int, first uint64, slots slotSet) []string {
@@ -84,16 +88,16 @@ func (c *classifier) nameFiles(picks []int, first uint64, slots slotSet) []strin
 				c.notes.add(noteFlatNameTaken, quoted(name))
 			}
 		}
-		if !slices.Contains(imageExtensions, strings.ToLower(path.Ext(names[i]))) {
+		if !IsImage(names[i]) {
 			c.notes.add(noteNotImages, func() string { return strconv.Quote(c.names[p.class] + "/" + names[i]) })
 		}
 	}
 	return names
 }
 
-// sortedAsPython returns the indexes of file names in the order that Python sorts
+// SortedAsPython returns the indexes of file names in the order that Python sorts
 // them: by code point, with a byte that is not UTF-8 as a surrogate.
-func sortedAsPython(names []string) []int {
+func SortedAsPython(names []string) []int {
 	compare := strings.Compare
 	if slices.ContainsFunc(names, func(name string) bool { return !utf8.ValidString(name) }) {
 		compare = func(a, b string) int {

@@ -24,7 +24,7 @@ import (
 type Shard struct {
 	Name string // its path below the directory that all the shards share
 	Stem string // what marks its members where names repeat
-	Size int64
+	Size int64  // or Unwritten
 
 	// Location says where the shard is, and Version changes whenever its bytes
 	// may have. A cached section is reused only while both are the same.
@@ -41,6 +41,10 @@ type Shard struct {
 	Outer  string
 	Offset int64
 }
+
+// Unwritten is the Size of a shard that is still being written. Config.Open then
+// waits for it, and its Reader has a method Size.
+const Unwritten = -1
 
 // above returns the directory that names are counted from, with its slash.
 func (s Shard) above() string {
@@ -109,6 +113,7 @@ type Config struct {
 // An Index describes a fixed list of shards. It is safe for concurrent use.
 type Index struct {
 	cfg      Config
+	borrowed int
 	current  atomic.Pointer[file]
 	rendered [7]atomic.Pointer[rendering]
 
@@ -134,6 +139,11 @@ func Open(ctx context.Context, cfg Config) (*Index, error) {
 	}
 	b.warnIfOutdated()
 	x := &Index{cfg: b.reportSkipped()}
+	for _, d := range b.donors {
+		if d.borrowed {
+			x.borrowed++
+		}
+	}
 	x.use(f)
 	return x, nil
 }
@@ -188,6 +198,9 @@ type Summary struct {
 func (x *Index) Summary(i int) Summary {
 	return x.current.Load().shards[i].summary()
 }
+
+// Borrowed returns how many shards the portable index stood in for.
+func (x *Index) Borrowed() int { return x.borrowed }
 
 // Total describes all shards together. Its digest covers their names as well.
 func (x *Index) Total() Summary { return x.current.Load().sum }

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"strings"
 	"sync"
+
+	"shardfs/index/internal/table"
 )
 
 // A ReadFunc fills p from offset off of the shard that holds a member.
@@ -103,13 +105,7 @@ func (x *Index) readStored(n Node, p []byte, off int64, read ReadFunc) error {
 			apart[1] = info.probes[endProbe] // members may have been added in the padding
 		}
 		for i := off / chunkSize; i <= max(off+int64(len(p))-1, 0)/chunkSize; i++ {
-			c := span{off: uint64(offset + i*chunkSize), size: uint64(min(chunkSize, size-i*chunkSize))}
-			if i == 0 {
-				c = span{uint64(e.Start), c.size + uint64(offset-e.Start), row.Get(colSum)}
-			} else {
-				c.sum = s.sums.Row(row.Get(colMoreSums) + uint64(i) - 1).Get(0)
-			}
-			chunks = append(chunks, c)
+			chunks = append(chunks, s.chunk(row, i))
 		}
 	})
 	if err != nil {
@@ -130,6 +126,16 @@ func (x *Index) readStored(n Node, p []byte, off int64, read ReadFunc) error {
 		return x.failed(n, at, err)
 	}
 	return nil
+}
+
+// chunk returns what a member's ith checksum covers.
+func (s *section) chunk(row table.Row, i int64) span {
+	start, end := bounds(row)
+	from := int64(row.Get(colOffset)) + i*chunkSize
+	if end = min(from+chunkSize, end); i == 0 {
+		return span{uint64(start), uint64(end - start), row.Get(colSum)}
+	}
+	return span{uint64(from), uint64(end - from), s.sums.Row(row.Get(colMoreSums) + uint64(i) - 1).Get(0)}
 }
 
 func (x *Index) failed(n Node, at int64, cause error) error {

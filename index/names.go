@@ -48,8 +48,8 @@ func splitPath(p string) (dir, name string) {
 	return p[:max(i, 0)], p[i+1:]
 }
 
-// inSample reports whether a member with this clean path belongs to a sample.
-func inSample(p string) bool {
+// InSample reports whether a member with this clean path belongs to a sample.
+func InSample(p string) bool {
 	top, _, _ := strings.Cut(p, "/")
 	_, name := splitPath(p)
 	hidden := p[0] == '.' || strings.Contains(p, "/.")

@@ -93,9 +93,7 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 }
 
 // Warnings returns one message for each kind of oddity that the shards have.
-func (x *Index) Warnings() []string {
-	return x.warnings(func(kind noteKind) bool { return !slices.Contains(classNotes, kind) })
-}
+func (x *Index) Warnings() []string { return sentences(x.Oddities()) }
 
 // EndWarnings returns those of the Warnings that say that members may be missing.
 func (x *Index) EndWarnings() []string {
@@ -105,27 +103,48 @@ func (x *Index) EndWarnings() []string {
 }
 
 func (x *Index) warnings(wanted func(noteKind) bool) []string {
-	f := x.current.Load()
-	var messages []string
+	return sentences(x.current.Load().oddities(wanted))
+}
+
+// An Oddity is one of the Warnings in its parts.
+type Oddity struct {
+	Evidence, Consequence string
+	IsRepeat              bool // of keys
+}
+
+// Oddities returns the Warnings in their parts.
+func (x *Index) Oddities() []Oddity {
+	return x.current.Load().oddities(func(kind noteKind) bool { return !slices.Contains(classNotes, kind) })
+}
+
+func sentences(oddities []Oddity) (messages []string) {
+	for _, o := range oddities {
+		messages = append(messages, o.Evidence+"; "+o.Consequence)
+	}
+	return messages
+}
+
+func (c *catalog) oddities(wanted func(noteKind) bool) (found []Oddity) {
 	for kind, words := range warnings {
-		sum := f.notes[kind]
-		for i := range f.shards {
-			n := f.shards[i].notes[kind]
+		sum := c.notes[kind]
+		for i := range c.shards {
+			n := c.shards[i].notes[kind]
 			if sum.count == 0 && n.count > 0 {
-				sum.example = x.cfg.Shards[i].Name
+				sum.example = c.shards[i].name
 				if n.example != "" {
 					sum.example = n.example + " in " + sum.example
 				}
 			}
 			sum.count += n.count
 		}
-		switch {
-		case !wanted(noteKind(kind)) || words.one == "":
-		case sum.count == 1:
-			messages = append(messages, fmt.Sprintf("1 %s (%s); %s", words.one, sum.example, words.consequence))
-		case sum.count > 1:
-			messages = append(messages, fmt.Sprintf("%d %s (first: %s); %s", sum.count, words.many, sum.example, words.consequence))
+		if sum.count == 0 || !wanted(noteKind(kind)) || words.one == "" {
+			continue
 		}
+		o := Oddity{fmt.Sprintf("1 %s (%s)", words.one, sum.example), words.consequence, noteKind(kind) == noteMemberRepeats || noteKind(kind) == noteKeyRepeats}
+		if sum.count > 1 {
+			o.Evidence = fmt.Sprintf("%d %s (first: %s)", sum.count, words.many, sum.example)
+		}
+		found = append(found, o)
 	}
-	return messages
+	return found
 }

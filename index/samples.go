@@ -30,11 +30,12 @@ func (s Samples) Len() int64 {
 // A Detail is a part of a Sample that is worked out only on request.
 type Detail uint8
 
-// The details. WithClass is only for labelled samples.
+// The details. WithClass is only for labelled samples, and WithMembers not for those.
 const (
 	WithPath Detail = 1 << iota
 	WithClass
 	WithExtent
+	WithMembers
 )
 
 // A Sample is valid until the function that is given it returns.
@@ -46,6 +47,16 @@ type Sample struct {
 	Path   []byte // of the main member, in its shard
 	Class  []byte // its number, in decimal
 	Extent Extent // of the main member
+
+	Members  []Member
+	IsRecord bool // with its Members: it is from a TFRecord
+}
+
+// A Member is one file of a Sample.
+type Member struct {
+	Node            Node
+	Name, Extension string // the last part of its path, and what follows the key there
+	Size            int64
 }
 
 // Visit calls visit for the samples of some runs, each given as its first and its length.
@@ -159,6 +170,9 @@ func (v *visitor) walkSamples(number uint64, extensions []string, yield func(int
 		case skip%milestoneEvery > 0:
 			skip--
 		default:
+			if v.details&WithMembers != 0 {
+				v.listMembers(shard, head)
+			}
 			if row.Get(colSibling) != 0 {
 				main, row = s.mainOf(head, extensions, f.shards[shard].format)
 			}
@@ -166,6 +180,15 @@ func (v *visitor) walkSamples(number uint64, extensions []string, yield func(int
 				return
 			}
 		}
+	}
+}
+
+func (v *visitor) listMembers(shard int, head uint64) {
+	s := v.file.section(shard)
+	v.Members, v.IsRecord = v.Members[:0], v.file.shards[shard].format == recordFormat
+	for number, row := range s.group(head) {
+		name := v.names.Text(&s.text, row.Get(colNameAt), row.Get(colNameSize))
+		v.Members = append(v.Members, Member{makeNode(memberNode, shard, number), name, dotOf(row).extension(name), int64(row.Get(colSize))})
 	}
 }
 

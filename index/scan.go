@@ -84,19 +84,9 @@ func scanShard(cfg *Config, shard Shard, in *input) ([]byte, shardInfo, error) {
 
 func (s *scan) run() ([]byte, error) {
 	content := window.OnFile(s.in, s.shard.Size)
-	head, err := content.Read(0, blockSize, probeSize)
+	decoder, err := s.decoder(content)
 	if err != nil {
 		return nil, err
-	}
-	if s.info.probes[0], err = probe(content, 0, probeSize); err != nil {
-		return nil, err
-	}
-	// A tar or a TFRecord may start with any bytes, so their checksums count first.
-	var decoder Decoder
-	if s.cfg.Decode != nil && !tarscan.Starts(head) && !tfrecord.Starts(head) {
-		if decoder, err = s.cfg.Decode(s.in.ctx, s.in, s.shard.Size); err != nil {
-			return nil, err
-		}
 	}
 	if decoder == nil {
 		err = s.members(content)
@@ -124,6 +114,19 @@ func (s *scan) run() ([]byte, error) {
 		s.info.checked = 1
 	}
 	return s.draft.encode(&s.info), nil
+}
+
+// decoder returns nil unless the shard is compressed.
+func (s *scan) decoder(file *window.Window) (Decoder, error) {
+	head, err := file.Read(0, blockSize, probeSize)
+	if err == nil {
+		s.info.probes[0], err = probe(file, 0, probeSize)
+	}
+	// A tar or a TFRecord may start with any bytes, so their checksums count first.
+	if err != nil || s.cfg.Decode == nil || tarscan.Starts(head) || tfrecord.Starts(head) {
+		return nil, err
+	}
+	return s.cfg.Decode(s.in.ctx, s.in, s.shard.Size)
 }
 
 func (s *scan) members(content *window.Window) error {

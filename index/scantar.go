@@ -63,7 +63,7 @@ func (s *scan) take(tar *tarscan.Scanner, m tarscan.Member) error {
 		d.notes.add(noteEscapes, quoted(m.Name))
 		return nil
 	}
-	e := entry{path: p, inSample: inSample(p), content: content{offset: m.Offset, size: m.Size, stored: m.Size, modTime: m.ModTime, executable: m.Executable}}
+	e := entry{path: p, inSample: InSample(p), content: content{offset: m.Offset, size: m.Size, stored: m.Size, modTime: m.ModTime, executable: m.Executable}}
 	if e.inSample {
 		e.dot = keyDot(s.cfg.LastDot)
 		if firstDot.keyPath(p) != lastDot.keyPath(p) {

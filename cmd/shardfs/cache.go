@@ -8,11 +8,11 @@ import (
 	"os"
 	"text/tabwriter"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"shardfs/cache"
 	"shardfs/cmd/internal/console"
+	"shardfs/cmd/internal/screen"
 )
 
 type cacheCommands struct {
@@ -45,8 +45,6 @@ func (c *cacheCommands) action(run func() error) func(*cobra.Command, []string) 
 	})
 }
 
-func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-
 func (c *cacheCommands) list() error {
 	stored, err := cache.ListStored(c.dir)
 	if err != nil {
@@ -64,9 +62,9 @@ func (c *cacheCommands) list() error {
 		if d.InUse {
 			used = "mounted"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", size(d.CachedBytes), size(d.Bytes), d.Shards, used, console.Printable(d.Location))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", screen.Size(d.CachedBytes), screen.Size(d.Bytes), d.Shards, used, console.Printable(d.Location))
 	}
-	fmt.Fprintf(table, "%s of shard data in %s\n", size(stored.Bytes), console.Printable(c.dir))
+	fmt.Fprintf(table, "%s of shard data in %s\n", screen.Size(stored.Bytes), console.Printable(c.dir))
 	return table.Flush()
 }
 
@@ -78,6 +76,6 @@ func (c *cacheCommands) clear() error {
 	if c.json {
 		return json.NewEncoder(os.Stdout).Encode(map[string]int64{"removed_bytes": removed})
 	}
-	_, err = fmt.Printf("removed %s of shard data from %s\n", size(removed), console.Printable(c.dir))
+	_, err = fmt.Printf("removed %s of shard data from %s\n", screen.Size(removed), console.Printable(c.dir))
 	return err
 }

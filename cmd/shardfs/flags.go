@@ -78,6 +78,39 @@ func (s sizeFlag) String() string {
 
 func (sizeFlag) Type() string { return "SIZE" }
 
+// A countFlag is a whole number, in decimal.
+type countFlag struct {
+	value *int64
+	least int64
+}
+
+func (c countFlag) Set(text string) error {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || n < c.least {
+		return fmt.Errorf("want a whole number from %d to %d", c.least, math.MaxInt32)
+	}
+	*c.value = n
+	return nil
+}
+
+func (c countFlag) String() string { return strconv.FormatInt(*c.value, 10) }
+func (countFlag) Type() string     { return "N" }
+
+// A checkedFlag is text that passes a check.
+type checkedFlag struct {
+	value *string
+	kind  string
+	check func(string) error
+}
+
+func (c checkedFlag) Set(text string) error {
+	*c.value = text
+	return c.check(text)
+}
+
+func (c checkedFlag) String() string { return *c.value }
+func (c checkedFlag) Type() string   { return c.kind }
+
 // A choiceFlag is one of a few words.
 type choiceFlag[T ~string] struct {
 	value   *T

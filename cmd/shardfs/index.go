@@ -40,7 +40,7 @@ func (a *app) indexCommand() *cobra.Command {
 }
 
 func (c *indexCommand) run(ctx context.Context, args []string) error {
-	c.cfg.Shards, c.cfg.Log, c.cfg.Progress = args, c.log, c.console.Progress
+	c.cfg.Shards, c.cfg.Log, c.cfg.Progress = args, c.log, c.console.Progress("indexing")
 	report, err := fs.WriteIndex(ctx, c.cfg, c.output)
 	c.console.EndProgress()
 	if err != nil {

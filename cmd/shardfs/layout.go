@@ -10,13 +10,22 @@ import (
 	"shardfs/index"
 )
 
-// addLayoutFlags adds the flags that say what the shards are, and how their
-// members make samples and classes.
-func addLayoutFlags(flags *pflag.FlagSet, cfg *fs.Config) {
-	cfg.Main = index.DefaultMain()
+// addSampleFlags adds the flags that say what the shards are, and how their members
+// make samples.
+func addSampleFlags(flags *pflag.FlagSet, cfg *fs.Config) {
 	flags.BoolVar(&cfg.Nested, "nested", false, "the tars inside each plain tar are the shards")
 	flags.Var(switchFlag{&cfg.LastDot, "first", "last"}, "key-dot", "which dot of a file name ends the key")
-	flags.Var(labelFlag{&cfg.Label}, "label", "cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
+}
+
+func addIndexFlag(flags *pflag.FlagSet, cfg *fs.Config) {
+	flags.Var(pathOrURLFlag{pathFlag{&cfg.Index}}, "index", "portable index `FILE|URL` (default shardfs.index beside the shards, if there)")
+}
+
+// addLayoutFlags adds the sample flags, and those that sort samples into classes.
+func addLayoutFlags(flags *pflag.FlagSet, cfg *fs.Config) {
+	addSampleFlags(flags, cfg)
+	cfg.Main = index.DefaultMain()
+	flags.Var(checkedFlag{&cfg.Label, "SOURCE", index.CheckLabelSource}, "label", "cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
 	flags.Var(extensionsFlag{&cfg.Main}, "main", "which member stands for a sample in classes/ and epochs/")
 }
 
@@ -42,16 +51,6 @@ func (s switchFlag) String() string {
 }
 
 func (s switchFlag) Type() string { return s.off + "|" + s.on }
-
-type labelFlag struct{ value *string }
-
-func (l labelFlag) Set(text string) error {
-	*l.value = text
-	return index.CheckLabelSource(text)
-}
-
-func (l labelFlag) String() string { return *l.value }
-func (labelFlag) Type() string     { return "SOURCE" }
 
 type extensionsFlag struct{ value *[]string }
 

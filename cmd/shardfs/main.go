@@ -77,7 +77,7 @@ func (a *app) root() *cobra.Command {
 		SilenceUsage:               true,
 	}
 	root.SetVersionTemplate("shardfs {{.Version}}\n")
-	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand(), cacheCommand())
+	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand(), a.packCommand(), a.verifyCommand(), a.doctorCommand(), cacheCommand())
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"}) // it has just been added
 	help.Args = func(_ *cobra.Command, args []string) error {

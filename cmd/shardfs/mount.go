@@ -36,28 +36,34 @@ func (a *app) mountCommand() *cobra.Command {
 		Args: needs(2, -1, "one or more shards and then a mount point"),
 		RunE: action(c.run),
 	}
-	c.cfg.Cache = cache.Config{Path: cache.Auto, Memory: cache.DefaultMemory(), DiskSize: cache.AutoSize}
 	flags := cmd.Flags()
+	addDatasetFlags(cmd, &c.cfg.Config)
 	flags.BoolVar(&c.foreground, "foreground", false, "stay attached; SIGINT and SIGTERM unmount")
 	flags.Var(choiceFlag[string]{&c.cfg.View, fs.Views()}, "view", "mount only this view, at the root")
-	flags.Var(sizeFlag{&c.cfg.Cache.Memory, cache.MinMemory}, "memory", "bound on the shard data that the daemon holds")
-	flags.Var(sizeFlag{&c.cfg.Cache.DiskSize, 0}, "cache-size", "bound on the shard data in the cache directory; 0 stores none")
-	flags.Lookup("cache-size").DefValue = "half of the room that it could take"
 	flags.BoolVar(&c.cfg.Preload, "preload", false, "fill the caches at once, in the background")
 	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks}},
 		"read-path", "read through the kernel's page cache, or through blocks in the daemon")
-	flags.Var(pathOrURLFlag{pathFlag{&c.cfg.Index}}, "index", "portable index `FILE|URL` (default shardfs.index beside the shards, if there)")
 	flags.BoolVar(&c.cfg.BaselineKernel, "baseline-kernel", false, "use no optional feature of the kernel")
 	flags.Lookup("baseline-kernel").Hidden = true
-	flags.Var(switchFlag{&c.cfg.SkipDamaged, "fail", "skip"}, "on-error", "what a missing or damaged shard does to the mount")
 	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false, "with --label, leave samples that have none out of classes/ and epochs/")
 	c.cfg.ShuffleWindow, c.cfg.EpochTail = fs.DefaultShuffleWindow, fs.EpochTails()[0]
 	flags.Var(sizeFlag{&c.cfg.ShuffleWindow, 1}, "shuffle-window", "data that one rank of an epoch plan shuffles at a time")
 	flags.Var(choiceFlag[string]{&c.cfg.EpochTail, fs.EpochTails()}, "epoch-tail", "what plans do when ranks do not divide the samples evenly")
-	addLayoutFlags(flags, &c.cfg.Config)
-	addCacheDirFlag(flags, &c.cfg.CacheDir)
-	addAccessFlags(cmd, &c.cfg.Config)
 	return cmd
+}
+
+// addDatasetFlags adds the flags that say how a mount opens its shards.
+func addDatasetFlags(cmd *cobra.Command, cfg *fs.Config) {
+	flags := cmd.Flags()
+	cfg.Cache = cache.Config{Path: cache.Auto, Memory: cache.DefaultMemory(), DiskSize: cache.AutoSize}
+	flags.Var(sizeFlag{&cfg.Cache.Memory, cache.MinMemory}, "memory", "bound on the shard data that the daemon holds")
+	flags.Var(sizeFlag{&cfg.Cache.DiskSize, 0}, "cache-size", "bound on the shard data in the cache directory; 0 stores none")
+	flags.Lookup("cache-size").DefValue = "half of the room that it could take"
+	flags.Var(switchFlag{&cfg.SkipDamaged, "fail", "skip"}, "on-error", "what a missing or damaged shard does to the mount")
+	addIndexFlag(flags, cfg)
+	addLayoutFlags(flags, cfg)
+	addCacheDirFlag(flags, &cfg.CacheDir)
+	addAccessFlags(cmd, cfg)
 }
 
 func (c *mountCommand) run(ctx context.Context, args []string) error {
@@ -70,7 +76,7 @@ func (c *mountCommand) run(ctx context.Context, args []string) error {
 		starting = child.WhileAwaited(ctx)
 	}
 	c.cfg.Shards, c.cfg.MountPoint = args[:len(args)-1], args[len(args)-1]
-	c.cfg.Log, c.cfg.Progress = c.log, c.console.Progress
+	c.cfg.Log, c.cfg.Progress = c.log, c.console.Progress("indexing")
 	scanned := daemon.BoundScan(c.cfg.Cache.Memory)
 	mount, err := fs.Start(starting, c.cfg)
 	scanned()

@@ -61,7 +61,7 @@ func (c *Console) Handle(_ context.Context, r slog.Record) error {
 	if r.Level == slog.LevelWarn {
 		prefix += "warning: "
 	}
-	_, err := fmt.Fprintln(c.out, prefix+Printable(withoutSecrets(r.Message)))
+	_, err := fmt.Fprintln(c.out, prefix+Printable(WithoutSecrets(r.Message)))
 	return err
 }
 
@@ -70,10 +70,10 @@ var (
 	query    = regexp.MustCompile(`(?i)(https?:/[^?\s]*)\?[^\s"]*|\?[\w.-]+=[^\s"]*`)
 )
 
-// withoutSecrets is for a URL that was given where none is expected, such as in
+// WithoutSecrets is for a URL that was given where none is expected, such as in
 // place of the mount point, or that lacks its scheme. It is quoted as any
 // other argument would be.
-func withoutSecrets(message string) string {
+func WithoutSecrets(message string) string {
 	return query.ReplaceAllString(password.ReplaceAllString(message, "$1"), "$1")
 }
 
@@ -95,8 +95,12 @@ func Printable(s string) string {
 // barDelay keeps a bar from flashing up for work that is over at once.
 const barDelay = 150 * time.Millisecond
 
-// Progress shows a bar for a scan, on a terminal only.
-func (c *Console) Progress(done, total int64) {
+// Progress returns a function that shows a bar for some work, on a terminal only.
+func (c *Console) Progress(work string) func(done, total int64) {
+	return func(done, total int64) { c.showBar(work, done, total) }
+}
+
+func (c *Console) showBar(work string, done, total int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.began.IsZero() {
@@ -108,7 +112,7 @@ func (c *Console) Progress(done, total int64) {
 		}
 		c.progress = mpb.New(mpb.WithOutput(c.out), mpb.WithWidth(40))
 		c.bar = c.progress.AddBar(0,
-			mpb.PrependDecorators(decor.Name("indexing "), decor.CountersKibiByte("% .1f / % .1f")),
+			mpb.PrependDecorators(decor.Name(work+" "), decor.CountersKibiByte("% .1f / % .1f")),
 			mpb.AppendDecorators(decor.Percentage(), decor.Name(", left: "), decor.NewAverageETA(decor.ET_STYLE_GO, c.began, nil)))
 	}
 	c.bar.SetTotal(total, false)

@@ -32,9 +32,9 @@ func TestAFileGetsOneLineForEachMessageAndNoBar(t *testing.T) {
 		defer out.Close()
 		c := New(out)
 		log := slog.New(c)
-		c.Progress(1, 10)
+		c.Progress("indexing")(1, 10)
 		time.Sleep(time.Minute) // on the test's own clock
-		c.Progress(5, 10)
+		c.Progress("indexing")(5, 10)
 		log.Debug("unseen")
 		log.Info("mounted")
 		log.Warn("a name with\na line end")

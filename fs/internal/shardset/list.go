@@ -1,7 +1,9 @@
 package shardset
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,24 +15,19 @@ import (
 
 // addList takes a file with one path or pattern on each line.
 func (r *resolver) addList(list string) error {
-	text, err := textfile.Read(list)
+	dir, entries, err := readList(list)
 	if err != nil {
-		return fmt.Errorf("list %s: %w", list, err)
+		return err
 	}
-	dir := filepath.Dir(list)
-	if textfile.IsDescriptor(list) {
-		dir, _ = os.Getwd() // a pipe has no directory of its own
-	}
-
 	before, headings := r.count(), map[string]bool{}
-	for _, e := range listEntries(dir, text) {
+	for _, e := range entries {
 		atTop := r.count() == before
 		var err error
 		switch missing := !exists(join(dir, e.text)); {
 		case headings[e.text]: // lists get concatenated
 		case atTop && missing && isHeading(e.text) && !matchesAny(dir, e.text):
 			headings[e.text] = true
-			r.log.Warn(fmt.Sprintf("list %s, line %d: %q names no file and is taken for a heading", list, e.line, e.text))
+			e.warnOfHeading(list, r.log)
 		default:
 			if err = r.add(dir, e.text); err != nil && missing {
 				err = withHint(err, e.text, atTop)
@@ -46,6 +43,57 @@ func (r *resolver) addList(list string) error {
 	return nil
 }
 
+// readList also returns the directory that the entries are relative to.
+func readList(list string) (dir string, entries []listEntry, err error) {
+	text, err := textfile.Read(list)
+	if err != nil {
+		return "", nil, fmt.Errorf("list %s: %w", list, err)
+	}
+	if dir = filepath.Dir(list); textfile.IsDescriptor(list) {
+		dir, _ = os.Getwd() // a pipe has no directory of its own
+	}
+	return dir, listEntries(dir, text), nil
+}
+
+func (e listEntry) warnOfHeading(list string, log *slog.Logger) {
+	log.Warn(fmt.Sprintf("list %s, line %d: %q names no file and is taken for a heading", list, e.line, e.text))
+}
+
+// ListFiles reads a list of files of any kind, and returns their paths from root.
+// That is the list's directory, unless an entry is absolute or leaves it: then it is
+// the deepest directory that holds them all.
+func ListFiles(list string, log *slog.Logger) (root string, names []string, err error) {
+	cwd, _ := os.Getwd() // if it is gone, the list is reported as missing
+	root, entries, err := readList(join(cwd, list))
+	if err != nil {
+		return "", nil, err
+	}
+	headings, below := map[string]bool{}, true
+	for _, e := range entries {
+		switch path := join(root, e.text); {
+		case exists(path):
+			names, below = append(names, path), below && filepath.IsLocal(e.text) && strings.HasPrefix(path, root)
+		case headings[e.text]:
+		case names == nil && isHeading(e.text) && !strings.Contains(e.text, "."):
+			headings[e.text] = true
+			e.warnOfHeading(list, log)
+		default:
+			return "", nil, fmt.Errorf("list %s, line %d: %w", list, e.line,
+				withHint(fmt.Errorf("%s does not exist", path), e.text, names == nil && !strings.Contains(e.text, ".")))
+		}
+	}
+	if names == nil {
+		return "", nil, fmt.Errorf("list %s names no files", list)
+	}
+	if root = strings.TrimSuffix(root, "/") + "/"; !below {
+		root = SharedDir(names)
+	}
+	for i := range names {
+		names[i] = cmp.Or(names[i][min(len(root), len(names[i])):], ".")
+	}
+	return root, names, nil
+}
+
 func matchesAny(dir, pattern string) bool {
 	matches, _ := filepath.Glob(join(dir, pattern)) // a malformed one matches nothing
 	return matches != nil
@@ -54,7 +102,7 @@ func matchesAny(dir, pattern string) bool {
 func withHint(err error, entry string, atTop bool) error {
 	switch {
 	case strings.ContainsAny(entry, ",;\t") && !strings.Contains(entry, "{"):
-		return fmt.Errorf("%w (a list has one shard on each line and no other columns)", err)
+		return fmt.Errorf("%w (a list has one name on each line and no other columns)", err)
 	case atTop && !IsURL(entry) && !IsShardName(entry):
 		return fmt.Errorf("%w (if the line is a heading, start it with #)", err)
 	}

@@ -33,18 +33,17 @@ func (s *Set) name(locations []cache.Location) error {
 	for _, l := range locations {
 		s.Shards = append(s.Shards, Shard{Location: l, Name: l.Path()})
 	}
-	slices.SortStableFunc(s.Shards, func(a, b Shard) int { return compareNatural(a.Name, b.Name) })
+	slices.SortStableFunc(s.Shards, func(a, b Shard) int { return CompareNatural(a.Name, b.Name) })
 	s.Shards = slices.Compact(s.Shards)
-	prefix := s.Shards[0].Name
+	paths := make([]string, len(s.Shards))
 	for i, shard := range s.Shards {
 		if i > 0 && shard.Name == s.Shards[i-1].Name {
 			return fmt.Errorf("shards %s and %s would have one name, since names ignore a URL's host and query; give only one of them",
 				s.Shards[i-1].Location, shard.Location)
 		}
-		for !strings.HasSuffix(prefix, "/") || !strings.HasPrefix(shard.Name, prefix) {
-			prefix, _ = path.Split(strings.TrimSuffix(prefix, "/"))
-		}
+		paths[i] = shard.Name
 	}
+	prefix := SharedDir(paths)
 	for s.Dir = s.Shards[0].Location; len(s.Dir.Path()) > len(path.Clean(prefix)); {
 		s.Dir = s.Dir.Dir()
 	}
@@ -59,6 +58,18 @@ func (s *Set) name(locations []cache.Location) error {
 	for s.widenStems() {
 	}
 	return nil
+}
+
+// SharedDir returns the deepest directory above some paths, with its slash, or ""
+// if they are relative and share none.
+func SharedDir(paths []string) string {
+	dir, _ := path.Split(paths[0])
+	for _, p := range paths {
+		for !strings.HasPrefix(p, dir) {
+			dir, _ = path.Split(strings.TrimSuffix(dir, "/"))
+		}
+	}
+	return dir
 }
 
 // widenStems gives its whole name to each shard whose stem is also another's, or
@@ -79,9 +90,9 @@ func (s *Set) widenStems() (changed bool) {
 	return changed
 }
 
-// compareNatural orders runs of digits by their value and all else by byte.
+// CompareNatural orders runs of digits by their value and all else by byte.
 // Names that differ only in leading zeros are ordered by byte.
-func compareNatural(a, b string) int {
+func CompareNatural(a, b string) int {
 	for x, y := a, b; ; {
 		if x == "" || y == "" {
 			return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(a, b))

@@ -13,8 +13,8 @@ func wantOrder(t *testing.T, names []string) {
 	t.Helper()
 	for i, a := range names {
 		for j, b := range names {
-			if got := compareNatural(a, b); cmp.Compare(got, 0) != cmp.Compare(i, j) {
-				t.Fatalf("compareNatural(%q, %q) = %d", a, b, got)
+			if got := CompareNatural(a, b); cmp.Compare(got, 0) != cmp.Compare(i, j) {
+				t.Fatalf("CompareNatural(%q, %q) = %d", a, b, got)
 			}
 		}
 	}
@@ -34,7 +34,7 @@ func TestNaturalOrderIsTotal(t *testing.T) {
 			names = append(names, names[i]+string(c))
 		}
 	}
-	slices.SortFunc(names, compareNatural)
+	slices.SortFunc(names, CompareNatural)
 	wantOrder(t, names)
 }
 

@@ -34,6 +34,9 @@ type Set struct {
 	// Searched lists the directories from which every shard was asked for.
 	Searched []cache.Location
 
+	// Unfinished lists those, and the shards' own directories, that pack has not finished.
+	Unfinished []cache.Location
+
 	swept []string // the starts of the locations that a directory or prefix stood for
 }
 
@@ -42,7 +45,7 @@ type Set struct {
 // that is named as shards are is in the set instead.
 func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (*Set, error) {
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
-	r := resolver{keepMissing: keepMissing, lister: lister, log: log, fileSeries: map[string]bool{}, bySearch: map[string]bool{}}
+	r := resolver{keepMissing: keepMissing, lister: lister, log: log, fileSeries: map[string]bool{}, bySearch: map[string]bool{}, unfinished: map[cache.Location]bool{}}
 	for _, arg := range args {
 		var err error
 		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
@@ -64,7 +67,27 @@ func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (
 	if err := set.name(r.withoutStrayRecords(r.remote)); err != nil {
 		return nil, err
 	}
+	set.Unfinished = r.unfinishedIn(set)
 	return set, nil
+}
+
+func (r *resolver) unfinishedIn(set *Set) (unfinished []cache.Location) {
+	dirs, seen := slices.Clone(set.Searched), map[cache.Location]bool{}
+	for _, s := range set.Shards {
+		dirs = append(dirs, s.Location.Dir())
+	}
+	for _, dir := range dirs {
+		if !seen[dir] && (r.unfinished[dir] || dir.IsLocal() && exists(dir.Join(UnfinishedName).Path())) {
+			unfinished = append(unfinished, dir)
+		}
+		seen[dir] = true
+	}
+	return unfinished
+}
+
+// UnfinishedError explains a directory that pack has not finished.
+func UnfinishedError(dir cache.Location) error {
+	return fmt.Errorf("%s is unfinished: shardfs pack is writing it, or was stopped; run the same command again to finish it", dir)
 }
 
 type resolver struct {
@@ -76,7 +99,8 @@ type resolver struct {
 	searched    []cache.Location
 	swept       []string
 
-	bySearch map[string]bool // locations that were taken for their names
+	bySearch   map[string]bool         // locations that were taken for their names
+	unfinished map[cache.Location]bool // remote directories
 
 	// fileSeries has the numbered URLs with no extension of which one was a file.
 	fileSeries map[string]bool
@@ -173,6 +197,9 @@ func (r *resolver) addPath(path string) error {
 	if err := r.search(path, nil); err != nil {
 		return err
 	}
+	if len(r.found) == before && exists(filepath.Join(path, UnfinishedName)) {
+		return UnfinishedError(cache.Local(path))
+	}
 	if len(r.found) == before {
 		return fmt.Errorf("directory %s holds no shards: no file in it ends in .tar or the like", path)
 	}
@@ -240,7 +267,7 @@ func isDir(path string) bool {
 // sidecars are the extensions of files that stand beside shards and that a glob
 // does not mean.
 var sidecars = []string{
-	".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml", ".log", ".md5", ".sha256", ".tmp",
+	".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml", ".log", ".md5", ".sha256", ".tmp", ".unfinished",
 }
 
 func isSidecar(path string) bool {
@@ -281,7 +308,7 @@ func distinct(paths []string) []string {
 		dir  dirID
 		name string
 	}
-	slices.SortFunc(paths, compareNatural)
+	slices.SortFunc(paths, CompareNatural)
 	dirs, seen := map[string]dirID{}, map[entry]bool{}
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
 		dir, name := filepath.Split(path)

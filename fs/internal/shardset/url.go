@@ -19,6 +19,9 @@ const (
 	SizesName = "sizes.json"
 )
 
+// UnfinishedName is in a directory for as long as pack has not finished it.
+const UnfinishedName = "shardfs.unfinished"
+
 // A Lister finds files in remote storage.
 type Lister interface {
 	// List returns the files, at any depth below dir, whose path from there starts
@@ -96,8 +99,19 @@ func (r *resolver) take(dir cache.Location, files []cache.Location, prefix strin
 
 var errNoShards = errors.New("no file in it ends in .tar or the like")
 
+// list also notes the directories that were uploaded before they were finished.
+func (r *resolver) list(dir cache.Location, prefix string) ([]cache.Location, error) {
+	files, err := r.lister.List(dir, prefix)
+	for _, file := range files {
+		if path.Base(file.Path()) == UnfinishedName {
+			r.unfinished[file.Dir()] = true
+		}
+	}
+	return files, err
+}
+
 func (r *resolver) addURLDir(dir cache.Location) error {
-	files, err := r.lister.List(dir, "")
+	files, err := r.list(dir, "")
 	if err == nil && r.take(dir, files, "") == 0 {
 		err = errNoShards
 	}
@@ -117,7 +131,7 @@ func (r *resolver) addURLDir(dir cache.Location) error {
 // A sidecar may be all that is left of it.
 func (r *resolver) noteSearched(file cache.Location) {
 	name := path.Base(file.Path())
-	if (IsShardName(name) || name == SizesName || name == IndexName) && (len(r.searched) == 0 || r.searched[len(r.searched)-1] != file.Dir()) {
+	if (IsShardName(name) || name == SizesName || name == IndexName || name == UnfinishedName) && (len(r.searched) == 0 || r.searched[len(r.searched)-1] != file.Dir()) {
 		r.searched = append(r.searched, file.Dir())
 	}
 }
@@ -131,7 +145,7 @@ func (r *resolver) addAmbiguous(l cache.Location) error {
 	}
 	if !l.IsHTTP() {
 		dir, start := l.Dir(), path.Base(l.Path())
-		files, err := r.lister.List(dir, start)
+		files, err := r.list(dir, start)
 		switch {
 		case err != nil:
 			return fmt.Errorf("cannot find shards at %s: %w", l, err)
@@ -154,7 +168,7 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 		dir = dir.Dir()
 	}
 	pattern := below(dir, l)
-	files, err := r.lister.List(dir, pattern[:strings.IndexAny(pattern+"*", `*?[\`)])
+	files, err := r.list(dir, pattern[:strings.IndexAny(pattern+"*", `*?[\`)])
 	if err != nil {
 		return fmt.Errorf("pattern %s: %w", l, err)
 	}

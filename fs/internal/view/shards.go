@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"shardfs/fs/internal/jsontext"
 	"shardfs/index"
 )
 
@@ -81,12 +82,12 @@ func total(shards []listed) (samples int64) {
 
 // infoJSON is for timm.
 func infoJSON(all []listed, splits []string) []byte {
-	out := appendJoined([]byte(`{"splits": {`), splits, ",", func(out []byte, split string) []byte {
+	out := jsontext.AppendJoined([]byte(`{"splits": {`), splits, ",", func(out []byte, split string) []byte {
 		shards := inSplit(all, split)
 		out = fmt.Appendf(out, "\n  %q: {\"name\": %q, \"num_samples\": %d,\n    \"filenames\": [", split, split, total(shards))
-		out = appendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return appendJSONString(out, s.name) })
+		out = jsontext.AppendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return jsontext.AppendString(out, s.name) })
 		out = append(out, "],\n    \"shard_lengths\": ["...)
-		return append(appendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return fmt.Append(out, s.samples) }), "]}"...)
+		return append(jsontext.AppendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return fmt.Append(out, s.samples) }), "]}"...)
 	})
 	return append(out, "\n}}\n"...)
 }
@@ -94,8 +95,13 @@ func infoJSON(all []listed, splits []string) []byte {
 // shardIndexJSON is for wids.
 func shardIndexJSON(shards []listed) []byte {
 	out := []byte(`{"__kind__": "wids-shard-index-v1", "wids_version": 1, "shardlist": [`)
-	out = appendJoined(out, shards, ",", func(out []byte, s listed) []byte {
-		return fmt.Appendf(appendJSONString(append(out, "\n  {\"url\": "...), s.name), `, "nsamples": %d, "filesize": %d}`, s.samples, s.size)
+	out = jsontext.AppendJoined(out, shards, ",", func(out []byte, s listed) []byte {
+		return fmt.Appendf(jsontext.AppendString(append(out, "\n  {\"url\": "...), s.name), `, "nsamples": %d, "filesize": %d}`, s.samples, s.size)
 	})
 	return append(out, "\n]}\n"...)
+}
+
+// sizesJSON maps each shard's name to its samples, in shard order.
+func sizesJSON(shards []listed) []byte {
+	return jsontext.Object(shards, func(s listed) (string, []byte) { return s.name, fmt.Append(nil, s.samples) })
 }

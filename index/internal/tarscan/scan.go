@@ -134,6 +134,18 @@ func (s *Scanner) Next() (Member, error) {
 	}
 }
 
+// Recover moves on to the next header after Next has failed, and reports false if
+// there is none. It may stop inside a member that is a tar itself.
+func (s *Scanner) Recover() bool {
+	for s.previous = (Member{}); ; {
+		s.pos += blockSize
+		s.in.Hold(s.pos - blockSize)
+		if b, err := s.in.Read(s.pos, blockSize, window.StreamRead); err != nil || len(b) < blockSize || Starts(b) {
+			return err == nil && Starts(b)
+		}
+	}
+}
+
 // skipZeros moves past an end marker and its padding, to the first header of a
 // concatenated archive, or returns io.EOF if nothing else follows.
 func (s *Scanner) skipZeros() error {

@@ -86,6 +86,18 @@ func (s *Scanner) Next() (Record, error) {
 	return Record{at, body[:size], body[size:]}, nil
 }
 
+// Recover moves on to the next record after Next has failed, and reports false if
+// there is none.
+func (s *Scanner) Recover() bool {
+	for s.number++; ; {
+		s.pos++
+		s.in.Hold(s.pos)
+		if head, err := s.in.Read(s.pos, headerSize, window.StreamRead); err != nil || len(head) < headerSize || Starts(head) {
+			return err == nil && Starts(head)
+		}
+	}
+}
+
 func (s *Scanner) damage(what string) error {
 	return fmt.Errorf("record %d at byte %d %s; %s", s.number, s.pos, what, remedy)
 }

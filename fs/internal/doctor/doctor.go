@@ -1,0 +1,100 @@
+// Package doctor describes a dataset from its index, finds what would hurt a
+// training run, and works out settings for loading it. It reads no shard.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"shardfs/index"
+)
+
+// A Job is how a dataset is going to be read.
+type Job struct {
+	Workers   int64 // of each rank's DataLoader, or AnyWorkers
+	World     int64
+	BatchSize int64 // of each rank
+}
+
+// AnyWorkers leaves their number to the advice.
+const AnyWorkers = -1
+
+// A Dataset is what there is to go by.
+type Dataset struct {
+	Index  *index.Index
+	Shards []index.Shard
+
+	// Sequential lists the shards that are compressed so that they cannot seek.
+	Sequential []string
+
+	// Splits says how to mount each, if a directory holds several.
+	Splits string
+
+	// Labelled says that a mount has classes/.
+	Labelled bool
+
+	// Content is the bytes that a shuffle reads, and Room how many of them the caches
+	// could keep. InPageCache says that the kernel's is the only one.
+	Content, Room int64
+	InPageCache   bool
+
+	Cores, Memory int64 // that this machine has to spare
+}
+
+// A Report is the description, the findings and the advice.
+type Report struct {
+	Shards  int   `json:"shards"`
+	Samples int64 `json:"samples"`
+	Files   int64 `json:"files"`
+	Bytes   int64 `json:"bytes"` // of the shards, as they are stored
+
+	ShardBytes   Spread `json:"shard_bytes"`
+	ShardSamples Spread `json:"shard_samples"`
+	SampleBytes  Spread `json:"sample_bytes"`
+
+	Extensions []Extension   `json:"extensions"` // the most common first
+	Classes    []index.Class `json:"classes"`    // the largest first
+	Unlabelled int64         `json:"unlabelled"`
+
+	Findings []Finding `json:"findings"`
+	Settings Settings  `json:"settings"`
+}
+
+// An Extension is the members of samples that have one, in any letter case.
+type Extension struct {
+	Name  string `json:"name"` // without its dot; Others for the rest of very many
+	Files int64  `json:"files"`
+	Bytes int64  `json:"bytes"`
+}
+
+// Others is a name that no extension can have.
+const Others = "/others"
+
+// Examine walks the index twice.
+func Examine(ctx context.Context, d Dataset, job Job) (*Report, error) {
+	total := d.Index.Total()
+	r := &Report{Shards: len(d.Shards), Samples: total.Samples, Files: total.Files, Findings: []Finding{}}
+	var shardBytes, shardSamples tally
+	for i, s := range d.Shards {
+		r.Bytes += s.Size
+		shardBytes.add(s.Size)
+		shardSamples.add(d.Index.Summary(i).Samples)
+	}
+	s := &survey{Dataset: d, ctx: ctx}
+	err := s.run()
+	if err == nil {
+		r.Classes, err = d.Index.Classes()
+	}
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(r.Classes, func(a, b index.Class) int {
+		return cmp.Or(cmp.Compare(b.Samples, a.Samples), cmp.Compare(a.Name, b.Name))
+	})
+	r.Unlabelled = r.Samples - d.Index.Samples(true).Len()
+	r.ShardBytes, r.ShardSamples, r.SampleBytes, r.Extensions = shardBytes.spread(), shardSamples.spread(), s.sampleBytes.spread(), s.listed
+	r.Settings = advise(d, r, job)
+	r.find(s)
+	return r, nil
+}

@@ -1,0 +1,153 @@
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"shardfs/index"
+)
+
+// A survey is what the samples show when they are looked at one by one.
+type survey struct {
+	Dataset
+	ctx context.Context
+
+	sampleBytes tally
+	extensions  map[string]*extension
+	listed      []Extension
+	usual       []*extension // most samples have them, but not all
+
+	merged, oddDots, keyDots, apart cases
+
+	// Of neighbours that both have a label: how many, and how many of one class.
+	neighbours, alike int64
+}
+
+type extension struct {
+	Extension
+	lacking cases
+}
+
+// cases counts the samples that show one thing, and describes the first.
+type cases struct {
+	count int64
+	first string
+}
+
+func (c *cases) add(describe func() string) {
+	if c.count++; c.count == 1 {
+		c.first = describe()
+	}
+}
+
+// maxExtensions is passed only where dots are part of the names.
+const maxExtensions = 1000
+
+func (s *survey) run() error {
+	s.extensions = map[string]*extension{}
+	var previous struct {
+		last  index.Node
+		shard int
+	}
+	err := s.visit(false, index.WithMembers|index.WithPath, func(sample *index.Sample) {
+		s.count(sample)
+		first, last := sample.Members[0].Node, sample.Members[len(sample.Members)-1].Node
+		if sample.Shard == previous.shard && first < previous.last {
+			s.apart.add(s.describe(sample))
+		}
+		previous.last, previous.shard = max(last, previous.last), sample.Shard
+	})
+	if err != nil {
+		return err
+	}
+	s.listed = []Extension{}
+	for _, e := range s.extensions {
+		if s.listed = append(s.listed, e.Extension); 2*e.Files >= s.sampleBytes.count && e.Files < s.sampleBytes.count && e.Name != Others {
+			s.usual = append(s.usual, e)
+		}
+	}
+	byUse := func(a, b Extension) int { return cmp.Or(cmp.Compare(b.Files, a.Files), cmp.Compare(a.Name, b.Name)) }
+	slices.SortFunc(s.listed, byUse)
+	slices.SortFunc(s.usual, func(a, b *extension) int { return byUse(a.Extension, b.Extension) })
+	if err := s.visit(false, index.WithMembers|index.WithPath, s.compare); err != nil {
+		return err
+	}
+	var class []byte
+	return s.visit(true, index.WithClass, func(sample *index.Sample) {
+		if class != nil {
+			if s.neighbours++; bytes.Equal(class, sample.Class) {
+				s.alike++
+			}
+		}
+		class = append(class[:0], sample.Class...)
+	})
+}
+
+func (s *survey) visit(labelled bool, details index.Detail, visit func(*index.Sample)) error {
+	const run = 1 << 16
+	samples := s.Index.Samples(labelled)
+	return cmp.Or(samples.Visit(func(yield func(int64, int64) bool) {
+		for first := int64(0); first < samples.Len() && s.ctx.Err() == nil && yield(first, min(run, samples.Len()-first)); {
+			first += run
+		}
+	}, details, visit), s.ctx.Err())
+}
+
+func (s *survey) describe(sample *index.Sample) func() string {
+	return func() string { return fmt.Sprintf("%q in %s", sample.Path, s.Shards[sample.Shard].Name) }
+}
+
+func (s *survey) count(sample *index.Sample) {
+	var size int64
+	for _, m := range sample.Members {
+		name := strings.ToLower(m.Extension)
+		if s.extensions[name] == nil && len(s.extensions) >= maxExtensions && strings.Contains(name, ".") || len(s.extensions) >= 2*maxExtensions && s.extensions[name] == nil {
+			name = Others
+		}
+		e := s.extensions[name]
+		if e == nil {
+			e = &extension{Extension: Extension{Name: strings.Clone(name)}}
+			s.extensions[e.Name] = e
+		}
+		e.Files, e.Bytes, size = e.Files+1, e.Bytes+m.Size, size+m.Size
+	}
+	s.sampleBytes.add(size)
+}
+
+// compare looks at a sample beside what is usual.
+func (s *survey) compare(sample *index.Sample) {
+	for _, e := range s.usual {
+		if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return strings.EqualFold(m.Extension, e.Name) }) {
+			e.lacking.add(s.describe(sample))
+		}
+	}
+	if sample.IsRecord { // its dots are ours
+		return
+	}
+	if m := sample.Members[0]; strings.Count(m.Name, ".") > strings.Count(m.Extension, ".")+1 {
+		s.keyDots.add(s.describe(sample))
+	}
+	if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return strings.Contains(m.Extension, ".") }) {
+		return
+	}
+	endings, odd := map[string]string{}, ""
+	for _, m := range sample.Members {
+		name := strings.ToLower(m.Extension)
+		if other := endings[path.Ext("."+name)]; other != "" {
+			s.merged.add(func() string { return fmt.Sprintf("%q and %q in %s", other, m.Name, s.Shards[sample.Shard].Name) })
+			return
+		}
+		endings[path.Ext("."+name)] = m.Name
+		if e := s.extensions[name]; strings.Contains(name, ".") && (e == nil || 2*e.Files <= s.sampleBytes.count) {
+			odd = m.Name
+		}
+	}
+	if odd != "" {
+		s.oddDots.add(func() string { return fmt.Sprintf("%q in %s", odd, s.Shards[sample.Shard].Name) })
+	}
+}

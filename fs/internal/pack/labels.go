@@ -1,0 +1,97 @@
+package pack
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"shardfs/fs/internal/shardset"
+	"shardfs/index"
+)
+
+// label numbers the directories at the top as ImageFolder does, and gives each sample
+// the number of its own.
+func (set *sampleSet) label(src *source, cfg Config) error {
+	samples, top := set.groups[:set.samples], ""
+	if src.listed {
+		top = classRoot(samples)
+	}
+	classOf := func(g group) string {
+		class, _, inside := strings.Cut(g.files[0].name[len(top):], "/")
+		if !inside {
+			return ""
+		}
+		return class
+	}
+	var outside, several, empty, hidden tally
+	filled := map[string]bool{}
+	for _, g := range samples {
+		if classOf(g) == "" {
+			outside.add(src.show(g.files[0].path))
+			continue
+		}
+		filled[classOf(g)] = true
+		images := 0
+		for _, f := range g.files {
+			if extensionOf(f.name) == "cls" {
+				return fmt.Errorf("%s is a label already; pack without --label, or remove the .cls files", src.show(f.path))
+			}
+			if index.IsImage(f.name) {
+				if images++; images == 2 {
+					several.add(src.show(f.path))
+				}
+			}
+		}
+	}
+	if len(filled) == 0 {
+		return fmt.Errorf("--label dir: no sample lies in a directory below %s; name the directory that holds those of the classes", src.root)
+	}
+	if outside.count > 0 && !cfg.DropUnlabelled {
+		return fmt.Errorf("--label dir: %s; move such files, or leave them out with --drop-unlabelled",
+			outside.say("sample lies in no class's directory", "samples lie in no class's directory"))
+	}
+	names := slices.Collect(maps.Keys(filled))
+	for _, dir := range src.topDirs {
+		switch {
+		case filled[dir]:
+		case !index.InSample(dir + "/a.b"):
+			hidden.add(src.show(dir))
+		default:
+			empty.add(src.show(dir))
+			names = append(names, dir)
+		}
+	}
+	numbers := map[string]int32{}
+	for number, i := range index.SortedAsPython(names) {
+		numbers[names[i]], set.classes = int32(number), append(set.classes, names[i])
+	}
+	for i := range samples {
+		samples[i].class = numbers[classOf(samples[i])]
+	}
+	set.groups = slices.DeleteFunc(set.groups, func(g group) bool { return g.isSample && classOf(g) == "" })
+	set.samples -= outside.count
+
+	outside.warn(cfg.Log, "sample in no class's directory", "samples in no class's directory", " left out")
+	empty.warn(cfg.Log, "class has no samples", "classes have no samples", "; each has its number all the same")
+	hidden.warn(cfg.Log, "hidden directory is no class", "hidden directories are no classes", "; ImageFolder would count one, and give the others other numbers")
+	several.warn(cfg.Log, "sample has several images", "samples have several images", "; ImageFolder would take each for a sample, and classes/ shows only one")
+	if !slices.ContainsFunc(names, func(name string) bool { return index.SplitOf(name) == "" }) {
+		cfg.Log.Warn(fmt.Sprintf("the classes are %s, which look like splits; pack each of those on its own", strings.Join(set.classes, ", ")))
+	}
+	return nil
+}
+
+// classRoot returns the directory that ImageFolder would be given for the files of a list.
+func classRoot(samples []group) string {
+	names := make([]string, len(samples))
+	for i, g := range samples {
+		names[i] = g.files[0].name
+	}
+	shared := shardset.SharedDir(names)
+	if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name[len(shared):], "/") }) {
+		shared, _ = path.Split(strings.TrimSuffix(shared, "/")) // they are all of one class
+	}
+	return shared
+}

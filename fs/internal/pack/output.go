@@ -1,0 +1,142 @@
+package pack
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/shardset"
+)
+
+// An output is the directory that is packed into. A file gets its name there only
+// once all of it is on the disk.
+type output struct {
+	name string
+	dir  *os.File
+}
+
+const tempSuffix = ".shardfs.tmp"
+
+func openOutput(name string) (*output, error) {
+	if shardset.IsURL(name) {
+		return nil, errors.New("pack writes to a local directory; upload that afterwards")
+	}
+	o := &output{name: name}
+	err := os.MkdirAll(name, 0o777)
+	if err == nil {
+		o.dir, err = os.Open(name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s for the shards: %w", name, cause(err))
+	}
+	// Some network filesystems have no locks, and there it is left at that.
+	if errors.Is(unix.Flock(int(o.dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		o.close()
+		return nil, fmt.Errorf("another shardfs pack is writing to %s; wait for it", name)
+	}
+	return o, nil
+}
+
+func (o *output) close() { o.dir.Close() }
+
+func (o *output) path(name string) string { return filepath.Join(o.name, name) }
+
+func (o *output) unwritable(name string, err error) error {
+	remedy := "put that right"
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		remedy = "make room"
+	}
+	return fmt.Errorf("cannot write %s: %w; %s", o.path(name), cause(err), remedy)
+}
+
+func (o *output) remove(names ...string) error {
+	for _, name := range names {
+		if err := os.Remove(o.path(name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("cannot remove %s: %w", o.path(name), cause(err))
+		}
+	}
+	return o.sync()
+}
+
+// sync makes the names so far outlast a crash.
+func (o *output) sync() error {
+	if err := o.dir.Sync(); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return o.unwritable("", err)
+	}
+	return nil
+}
+
+// finish lets the dataset be mounted.
+func (o *output) finish() error {
+	if err := o.sync(); err != nil {
+		return err
+	}
+	return o.remove(shardset.UnfinishedName)
+}
+
+func (o *output) writeFile(name string, data []byte) error {
+	f, err := o.create(name)
+	if err != nil {
+		return err
+	}
+	if _, err := f.Write(data); err != nil {
+		f.discard()
+		return err
+	}
+	return f.commit()
+}
+
+// A draft is a file that has a hidden name until it is committed.
+type draft struct {
+	out  *output
+	name string
+	file *os.File
+
+	size, flushed int64
+}
+
+func (o *output) create(name string) (*draft, error) {
+	f, err := os.OpenFile(o.path("."+name+tempSuffix), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
+	if err != nil {
+		return nil, o.unwritable(name, err)
+	}
+	return &draft{out: o, name: name, file: f}, nil
+}
+
+// flushEvery is how much is written before the disk is set to work on it.
+const flushEvery = 8 << 20
+
+func (d *draft) Write(p []byte) (int, error) {
+	n, err := d.file.Write(p)
+	if err != nil {
+		return n, d.out.unwritable(d.name, err)
+	}
+	if d.size += int64(n); d.size-d.flushed >= flushEvery {
+		_ = unix.SyncFileRange(int(d.file.Fd()), d.flushed, d.size-d.flushed, unix.SYNC_FILE_RANGE_WRITE) // commit reports what fails
+		d.flushed = d.size
+	}
+	return n, nil
+}
+
+func (d *draft) commit() error {
+	err := d.file.Sync()
+	if err == nil {
+		err = d.file.Close()
+	}
+	if err == nil {
+		err = os.Rename(d.file.Name(), d.out.path(d.name))
+	}
+	if err != nil {
+		d.discard()
+		return d.out.unwritable(d.name, err)
+	}
+	return nil
+}
+
+func (d *draft) discard() {
+	d.file.Close()
+	_ = os.Remove(d.file.Name()) // else the next run does
+}

@@ -1,0 +1,189 @@
+package pack
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"shardfs/index"
+)
+
+// A group is the files of one sample, or one file that belongs to none.
+type group struct {
+	files    []file
+	class    int32 // or unlabelled
+	isSample bool
+}
+
+const unlabelled = -1
+
+// A sampleSet is a source's files as they will be in the shards.
+type sampleSet struct {
+	groups  []group // the samples come first
+	samples int
+	classes []string
+	renamed []*file
+}
+
+// keyOf takes the name of a sample's member.
+func keyOf(name string) string {
+	base := strings.LastIndexByte(name, '/') + 1
+	return name[:base+strings.IndexByte(name[base:], '.')]
+}
+
+func extensionOf(name string) string { return strings.ToLower(name[len(keyOf(name))+1:]) }
+
+func gather(src *source, cfg Config) (*sampleSet, error) {
+	if cfg.KeyDot == "last" {
+		renameDotted(src.files)
+	}
+	set := groupByKey(src.files)
+	if set.samples == 0 {
+		return nil, fmt.Errorf("%s holds no samples: none of its %d files has an extension", cfg.Source, len(src.files))
+	}
+	if cfg.Label != "" {
+		if err := set.label(src, cfg); err != nil {
+			return nil, err
+		}
+	}
+	var others tally
+	for _, g := range set.groups {
+		if !g.isSample {
+			others.add(src.show(g.files[0].path))
+		}
+		for i := range g.files {
+			if f := &g.files[i]; f.name != f.path {
+				set.renamed = append(set.renamed, f)
+			}
+		}
+	}
+	if err := set.checkExtensions(src, cfg); err != nil {
+		return nil, err
+	}
+	others.warn(cfg.Log, "file belongs to no sample", "files belong to no sample",
+		", for want of an extension or under a top-level __name__; such files are packed last, and loaders pass over them")
+	if len(set.renamed) > 0 {
+		first := set.renamed[0]
+		tally{len(set.renamed), fmt.Sprintf("%q to %q", first.path, first.name)}.warn(cfg.Log, "file is renamed", "files are renamed",
+			", so that every reader ends its key at the last dot; "+renamedName+" lists the names")
+	}
+	return set, nil
+}
+
+// renameDotted turns all but the last dot of each name into _. Where that would
+// join two samples, the renamed one gets a number.
+func renameDotted(files []file) {
+	renamed, taken := map[string]string{}, map[string]bool{}
+	lastKey := func(f file) string { return strings.TrimSuffix(f.path, path.Ext(f.path)) }
+	for _, f := range files {
+		if index.InSample(f.path) && keyOf(f.path) != lastKey(f) {
+			renamed[lastKey(f)] = ""
+		}
+	}
+	if len(renamed) == 0 {
+		return
+	}
+	for _, f := range files {
+		taken[lastKey(f)] = true
+	}
+	for _, key := range slices.Sorted(maps.Keys(renamed)) {
+		dir, base := path.Split(key)
+		plain := dir + strings.ReplaceAll(base, ".", "_")
+		name := plain
+		for n := 2; taken[name]; n++ {
+			name = plain + "~" + strconv.Itoa(n)
+		}
+		renamed[key], taken[name] = name, true
+	}
+	for i, f := range files {
+		if key := renamed[lastKey(f)]; key != "" && index.InSample(f.path) {
+			files[i].name = key + path.Ext(f.path)
+		}
+	}
+}
+
+// groupByKey keeps the order of the files, but for moving each up to the first of its sample.
+func groupByKey(files []file) *sampleSet {
+	numbers, numberOf := make(map[string]int32, len(files)), make([]int32, len(files))
+	var counts []int32
+	var others []group
+	for i := range files {
+		if !index.InSample(files[i].name) {
+			numberOf[i], others = -1, append(others, group{files: []file{files[i]}, class: unlabelled})
+			continue
+		}
+		key := keyOf(files[i].name)
+		n, known := numbers[key]
+		if !known {
+			n, counts = int32(len(counts)), append(counts, 0)
+			numbers[key] = n
+		}
+		numberOf[i] = n
+		counts[n]++
+	}
+	set, room := &sampleSet{samples: len(counts), groups: make([]group, len(counts), len(counts)+len(others))}, make([]file, len(files))
+	for n, count := range counts {
+		set.groups[n], room = group{files: room[:0:count], class: unlabelled, isSample: true}, room[count:]
+	}
+	for i, n := range numberOf {
+		if n >= 0 {
+			set.groups[n].files = append(set.groups[n].files, files[i])
+		}
+	}
+	for _, g := range set.groups {
+		slices.SortFunc(g.files, func(a, b file) int { return cmp.Compare(a.name, b.name) })
+	}
+	set.groups = append(set.groups, others...)
+	return set
+}
+
+// checkExtensions finds the names that a reader would not take as they were meant.
+func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
+	var merged, odd tally
+	dotted, endings, extensions := map[string]int{}, map[string]string{}, map[string]string{}
+	for _, g := range set.groups[:set.samples] {
+		if len(g.files) == 1 && !strings.Contains(extensionOf(g.files[0].name), ".") {
+			continue
+		}
+		clear(endings)
+		clear(extensions)
+		var twins string
+		for _, f := range g.files {
+			extension := extensionOf(f.name)
+			if other := extensions[extension]; other != "" {
+				return fmt.Errorf("%s and %s are one sample and differ only in letter case, which webdataset cannot read; rename one", src.show(other), src.show(f.path))
+			}
+			ending := path.Ext("." + extension)
+			if other := endings[ending]; other != "" && twins == "" {
+				twins = fmt.Sprintf("%q and %q have the key %q", other, f.path, keyOf(f.name))
+			}
+			if extensions[extension], endings[ending] = f.path, f.path; strings.Contains(extension, ".") {
+				dotted[extension]++
+			}
+		}
+		if twins != "" {
+			merged.add(twins)
+		}
+	}
+	if cfg.KeyDot != "" {
+		return nil
+	}
+	if merged.count > 0 {
+		return fmt.Errorf("%s, because a key ends at the first dot of a name; to pack them as separate samples give --key-dot last, or if they belong together --key-dot first",
+			merged.say("sample would hold several files of one type", "samples would hold several files of one type"))
+	}
+	for _, g := range set.groups[:set.samples] {
+		for _, f := range g.files {
+			if n := dotted[extensionOf(f.name)]; 0 < n && n <= set.samples/2 {
+				odd.add(fmt.Sprintf("%q has the extension %q", f.path, extensionOf(f.name)))
+			}
+		}
+	}
+	odd.warn(cfg.Log, "file has a rare extension with a dot in it", "files have rare extensions with dots in them",
+		"; if such dots are part of the name, pack with --key-dot last, or a loader will not find the file by its type")
+	return nil
+}

@@ -1,0 +1,275 @@
+package pack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/shardset"
+)
+
+// atOnce is how many files are looked at or read together. It hides the latency of
+// a network filesystem or a cold disk.
+const atOnce = 16
+
+// A source is the files that are to be packed.
+type source struct {
+	root   string
+	dir    *os.File // the root
+	fd     int      // of dir
+	listed bool
+
+	files   []file
+	hidden  int
+	topDirs []string // of a tree, the hidden ones too
+}
+
+// A file is all that is held in memory for one.
+type file struct {
+	path string // from the root
+	name string // in its shard
+	size int64
+
+	stamp      uint64 // changes whenever the file may have
+	executable bool
+}
+
+func stampOf(st *unix.Stat_t) uint64 {
+	const prime = 0x100000001b3
+	return ((st.Ino*prime+uint64(st.Size))*prime+uint64(st.Mtim.Nano()))*prime + uint64(st.Ctim.Nano())
+}
+
+func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
+	s := &source{root: cfg.Source}
+	var names []string
+	if list, ok := strings.CutPrefix(cfg.Source, "@"); ok && !isDir(cfg.Source) {
+		if s.root, names, err = shardset.ListFiles(list, cfg.Log); err != nil {
+			return nil, err
+		}
+		s.listed = true
+	}
+	if shardset.IsURL(s.root) {
+		return nil, errors.New("pack reads local files; copy or mount the source first")
+	}
+	if s.dir, err = os.OpenFile(s.root, os.O_RDONLY|unix.O_DIRECTORY, 0); errors.Is(err, unix.ENOTDIR) {
+		return nil, fmt.Errorf("source %s is not a directory; for a list of files, write @%[1]s", s.root)
+	} else if err != nil {
+		return nil, fmt.Errorf("source %s: %w", s.root, cause(err))
+	}
+	s.fd = int(s.dir.Fd())
+	w := &walker{source: s, ctx: ctx}
+	if s.listed {
+		w.takeList(names)
+	} else if err = w.avoid(cfg.OutDir); err == nil {
+		err = w.walk("", nil)
+	}
+	if err == nil {
+		err = s.stat(ctx)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	s.hidden = w.hiddenFiles.count
+	w.hiddenFiles.warn(cfg.Log, "hidden file", "hidden files", " left out")
+	w.special.warn(cfg.Log, "device, FIFO or socket", "devices, FIFOs or sockets", " left out")
+	w.empty.warn(cfg.Log, "empty directory", "empty directories", " left out")
+	w.again.warn(cfg.Log, "line repeats an earlier one", "lines repeat earlier ones", "; each file is packed once")
+	return s, nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (s *source) close() { s.dir.Close() }
+
+// show returns a path as messages give it.
+func (s *source) show(path string) string { return filepath.Join(s.root, path) }
+
+func (s *source) unreadable(path string, err error) error {
+	return fmt.Errorf("cannot read %s: %w; repair or remove it", s.show(path), cause(err))
+}
+
+// A walker finds the names of a source's files.
+type walker struct {
+	*source
+	ctx context.Context
+
+	// out is the output directory, or the nearest above it that exists.
+	out     fs.FileInfo
+	outPath string
+
+	hiddenFiles, special, empty, again tally
+}
+
+func isHidden(path string) bool { return path[0] == '.' && path != "." || strings.Contains(path, "/.") }
+
+func (w *walker) takeList(paths []string) {
+	seen := make(map[string]bool, len(paths))
+	for _, path := range paths {
+		switch {
+		case seen[path]:
+			w.again.add(w.show(path))
+		case isHidden(path):
+			w.hiddenFiles.add(w.show(path))
+		default:
+			w.files = append(w.files, file{path: path, name: path})
+		}
+		seen[path] = true
+	}
+}
+
+func (w *walker) avoid(outDir string) (err error) {
+	w.outPath = outDir
+	dir, err := filepath.Abs(outDir)
+	for ; err == nil && w.out == nil; dir = filepath.Dir(dir) {
+		w.out, _ = os.Stat(dir) // the root ends this
+	}
+	return err
+}
+
+// walk follows links, as ImageFolder does. dir is empty or ends in a slash.
+func (w *walker) walk(dir string, above []fs.FileInfo) error {
+	self, entries, err := readDir(w.show(dir))
+	switch {
+	case err != nil:
+		return w.unreadable(dir, err)
+	case os.SameFile(self, w.out):
+		return fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s", w.outPath, w.root)
+	case slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }):
+		return fmt.Errorf("%s is a link to a directory above it; remove it", w.show(dir))
+	case len(entries) == 0 && dir != "":
+		w.empty.add(w.show(dir))
+	}
+	for _, e := range entries {
+		path := dir + e.Name()
+		isDir := e.IsDir() || e.Type() == fs.ModeSymlink && isDir(w.show(path))
+		if isDir && dir == "" && path != "lost+found" {
+			w.topDirs = append(w.topDirs, path)
+		}
+		switch {
+		case e.Name()[0] == '.' || path == "lost+found":
+			w.countHidden(w.show(path))
+		case isDir:
+			err = w.walk(path+"/", append(above, self))
+		case e.Type()&^fs.ModeSymlink != 0:
+			w.special.add(w.show(path))
+		default:
+			w.files = append(w.files, file{path: path, name: path})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.ctx.Err()
+}
+
+func readDir(path string) (fs.FileInfo, []fs.DirEntry, error) {
+	self, err := os.Stat(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := os.ReadDir(path)
+	return self, entries, err
+}
+
+func (w *walker) countHidden(top string) {
+	_ = filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error { // what cannot be seen is not counted
+		if err == nil && !e.IsDir() {
+			w.hiddenFiles.add(path)
+		}
+		return w.ctx.Err()
+	})
+}
+
+// stat also finds the files that cannot be read, before anything is written.
+func (s *source) stat(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for batch := range slices.Chunk(s.files, 256) {
+		group.Go(func() (err error) {
+			for i := 0; i < len(batch) && err == nil; i++ {
+				if err = ctx.Err(); err == nil {
+					err = s.statFile(&batch[i])
+				}
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (s *source) statFile(f *file) error {
+	var st unix.Stat_t
+	err := uninterrupted(func() error { return unix.Fstatat(s.fd, f.path, &st, 0) })
+	if err == nil && st.Mode&0o444 != 0o444 {
+		err = uninterrupted(func() error { return unix.Faccessat(s.fd, f.path, unix.R_OK, 0) })
+	}
+	switch {
+	case err != nil:
+		return s.unreadable(f.path, err)
+	case st.Mode&unix.S_IFMT == unix.S_IFDIR:
+		return fmt.Errorf("%s is a directory; list only files, as find -type f does", s.show(f.path))
+	case st.Mode&unix.S_IFMT != unix.S_IFREG:
+		return s.unreadable(f.path, errors.New("it is not a regular file"))
+	}
+	f.size, f.stamp, f.executable = st.Size, stampOf(&st), st.Mode&0o100 != 0
+	return nil
+}
+
+// uninterrupted is for calls that a signal can end on FUSE and network filesystems.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// read fills p from an offset of a file, and makes sure that the file is still as it
+// was when it was found. It may change the byte after p, for which p must have room.
+func (s *source) read(f *file, p []byte, off int64) error {
+	var fd, filled int
+	err := uninterrupted(func() (err error) {
+		// O_NONBLOCK keeps a FIFO that has taken the file's place from blocking the open.
+		fd, err = unix.Openat(s.fd, f.path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+		return err
+	})
+	if err != nil {
+		return s.unreadable(f.path, err)
+	}
+	defer unix.Close(fd)
+	into := p
+	if off+int64(len(p)) == f.size {
+		into = p[:len(p)+1] // some files hold more than their size says
+	}
+	var st unix.Stat_t
+	err = uninterrupted(func() error {
+		for {
+			n, err := unix.Pread(fd, into[filled:], off+int64(filled))
+			if err != nil {
+				return err
+			}
+			if filled += n; n == 0 || filled >= len(p) {
+				return unix.Fstat(fd, &st)
+			}
+		}
+	})
+	if err != nil {
+		return s.unreadable(f.path, err)
+	}
+	if filled != len(p) || stampOf(&st) != f.stamp {
+		return fmt.Errorf("%s changed while it was being packed; wait until nothing writes to it", s.show(f.path))
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package shardset
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Gap is a run of names that the numbering of some shards calls for.
+type Gap struct {
+	First, Last string
+	Count       int
+
+	// Unsure is set for numbers before the first, at which a series may well start.
+	Unsure bool
+}
+
+// numbering cuts a stem into what comes before its number, that number, and the rest,
+// of which -of-N is TensorFlow's way to give the count.
+var numbering = regexp.MustCompile(`(?s)^(.*?)(\d{1,9})((?:-of-(\d{1,9}))?\D*)$`)
+
+// A run is the shards whose names differ only in one number.
+type run struct {
+	before, after, extension string
+	numbers                  []int
+	width, count             int
+}
+
+func (r *run) name(n int) string {
+	return fmt.Sprintf("%s%0*d%s%s", r.before, r.width, n, r.after, r.extension)
+}
+
+// Gaps finds the numbers that are left out among some shards' names, unless exists
+// says that such a file is there and was only not asked for.
+func Gaps(names []string, exists func(name string) bool) (gaps []Gap) {
+	runs := map[string]*run{}
+	for _, name := range names {
+		m := numbering.FindStringSubmatch(strings.TrimSuffix(name, extension(name)))
+		if m == nil {
+			continue
+		}
+		key := m[1] + "\x00" + m[3]
+		if runs[key] == nil {
+			count, _ := strconv.Atoi(m[4]) // 0 if there is none
+			runs[key] = &run{before: m[1], after: m[3], extension: extension(name), width: len(m[2]), count: count}
+		}
+		n, _ := strconv.Atoi(m[2]) // the pattern allows only numbers that fit
+		runs[key].numbers, runs[key].width = append(runs[key].numbers, n), min(runs[key].width, len(m[2]))
+	}
+	for _, key := range slices.Sorted(maps.Keys(runs)) {
+		gaps = append(gaps, runs[key].gaps(exists)...)
+	}
+	return gaps
+}
+
+func (r *run) gaps(exists func(string) bool) (gaps []Gap) {
+	slices.Sort(r.numbers)
+	first, last := r.numbers[0], r.numbers[len(r.numbers)-1]
+	// Numbers that start anywhere and are mostly left out are names, such as n01440764.
+	if first > 1 && r.count == 0 && (last-first >= 2*len(r.numbers) || len(r.numbers) == 1) {
+		return nil
+	}
+	next, end := min(first, 1), last
+	if r.count > last {
+		next, end = 0, r.count
+	}
+	for _, n := range append(r.numbers, end) {
+		// A stretch that is there at both ends was left out on purpose.
+		if n > next && (!exists(r.name(next)) || !exists(r.name(n-1))) {
+			gaps = append(gaps, Gap{r.name(next), r.name(n - 1), n - next, n == first && r.count == 0})
+		}
+		next = n + 1
+	}
+	return gaps
+}
