@@ -15,6 +15,9 @@ type Expected struct {
 	Span  Span
 }
 
+// Cost returns how much of RouteRoom's bytes the sample takes.
+func (e Expected) Cost() int64 { return e.Span.in(e.Shard).cost() }
+
 // A Route fetches ahead of a reader whose order is known. It is told that order a
 // leg at a time, and fetches the neighbours within a leg together. Its methods are
 // for one goroutine.
@@ -61,8 +64,14 @@ type routes struct {
 	open int
 }
 
-// RouteRoom returns how many bytes all routes together can hold ahead of their readers.
-func (c *Cache) RouteRoom() int64 { return c.path.routeRoom() }
+// RouteRoom returns how many bytes all routes together can hold ahead of their readers,
+// and how many samples they can keep track of in one leg each.
+func (c *Cache) RouteRoom() (bytes, samples int64) {
+	if bytes = c.path.routeRoom(); bytes < c.cfg.Memory && c.pathName == Blocks {
+		return bytes, bytes // their costs allow for that
+	}
+	return bytes, max(c.cfg.Memory/(4<<10), 32<<10)
+}
 
 // MayBeRouted says that reads which look shuffled may prove to be on a route. The
 // cache is then slower to take them for a shuffle.
@@ -132,7 +141,7 @@ func (c *Cache) bundle(samples []Expected) (bundles []*bundle) {
 		piece
 		order int
 	}
-	uses, room := make([]use, 0, len(samples)), c.RouteRoom()
+	uses, room := make([]use, 0, len(samples)), c.path.routeRoom()
 	for order, s := range samples {
 		// One that is huge is a run of its own, and the policy's business.
 		if at := c.places[s.Shard].content; s.Span.End > s.Span.Start && s.Span.End-s.Span.Start < room/4 {

@@ -27,7 +27,7 @@ func (d *dataset) newEpochs(cfg MountConfig, classes bool) *epochs.Epochs {
 	})
 }
 
-// fingerprint covers the samples, and every setting that plans depend on. Those
+// fingerprint covers the samples, their labels, and every setting that plans depend on. Those
 // that are as by default add nothing, so that it outlasts the coming of new ones.
 func (d *dataset) fingerprint(cfg MountConfig, classes bool) string {
 	digest := d.index.Total().Digest
@@ -36,15 +36,10 @@ func (d *dataset) fingerprint(cfg MountConfig, classes bool) string {
 			digest = xxh3.HashStringSeed(fmt.Sprintln(setting...), digest)
 		}
 	}
-	source := cfg.Label
-	if d.labels.Map != nil {
-		source = fmt.Sprint("map ", d.labels.MapVersion)
-	}
 	cover(cfg.ShuffleWindow != DefaultShuffleWindow, "window", cfg.ShuffleWindow)
 	cover(cfg.EpochTail != string(plan.Pad), "tail", cfg.EpochTail)
 	cover(cfg.LastDot, "last dot")
 	cover(len(cfg.Main) > 0 && !slices.Equal(cfg.Main, index.DefaultMain()), "main", cfg.Main)
-	cover(source != "" && source != "cls", "label", source)
-	cover(d.index.Samples(classes).Len() < d.index.Total().Samples, "labelled", d.index.Samples(classes).Len())
+	cover(classes, "labels", d.index.LabelDigest())
 	return fmt.Sprintf("%016x", digest)
 }

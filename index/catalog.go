@@ -19,6 +19,7 @@ type catalog struct {
 	recipe     uint64 // of the classes
 	unlabelled uint64
 	examples   []string // of samples without a label
+	labelSum   uint64
 
 	// Derived from shards by total.
 	bases  []base
@@ -57,6 +58,8 @@ type shardInfo struct {
 	field    string // that labels were read from, besides .cls members
 	outer    string // these two place a nested shard
 	offset   uint64
+
+	outsiders, outsideBytes uint64 // the members that are in no sample
 }
 
 // The formats of a shard's content.
@@ -173,7 +176,7 @@ func (c *coder) shard(s *shardInfo) {
 	c.numbers(&s.revision, &s.format, &s.mapSize, &s.dots, &s.streamed)
 	c.text(&s.field)
 	c.text(&s.outer)
-	c.numbers(&s.offset)
+	c.numbers(&s.offset, &s.outsiders, &s.outsideBytes)
 }
 
 // each codes a list, which it makes as it reads.
@@ -192,7 +195,7 @@ func (c *coder) catalog(all *catalog) {
 	each(c, &all.shards, c.shard)
 	if c.version > 1 {
 		c.extent(&all.classesAt)
-		c.numbers(&all.recipe, &all.unlabelled)
+		c.numbers(&all.recipe, &all.unlabelled, &all.labelSum)
 		each(c, &all.examples, c.text)
 	}
 }

@@ -163,6 +163,9 @@ func (f *file) listClasses(dir Node, after uint64, emit emitFunc) {
 	}
 }
 
+// LabelDigest covers which members the classes tree shows, and in which class.
+func (x *Index) LabelDigest() uint64 { return x.current.Load().labelSum }
+
 // A Class is one directory of the classes tree.
 type Class struct {
 	Name    string `json:"name"`

@@ -3,12 +3,15 @@ package index
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/zeebo/xxh3"
 )
 
 // A classifier builds the tables of classes, once a merger has named the members.
@@ -78,8 +81,20 @@ func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id u
 		return nil, 0, nil
 	}
 	c.nameClasses()
+	m.labelSum = c.sumLabels()
 	blob, id = c.encode()
 	return blob, id, nil
+}
+
+// sumLabels depends on no detail of the tables, so that it stays the same in later formats.
+func (c *classifier) sumLabels() uint64 {
+	digest, record := xxh3.New(), []byte(nil)
+	for _, p := range c.picks {
+		record = binary.LittleEndian.AppendUint64(record[:0], c.bases[p.at.shard()].member+p.at.ref().number())
+		record = append(append(record, c.names[p.class]...), 0)
+		_, _ = digest.Write(record) // a hash cannot fail
+	}
+	return digest.Sum64()
 }
 
 // samples yields one value, which it changes each time.

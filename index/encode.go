@@ -52,7 +52,9 @@ func (d *draft) encode(info *shardInfo) []byte {
 				tars++
 			}
 		}
-		info.bytes += uint64(m.size)
+		if info.bytes += uint64(m.size); !m.inSample {
+			info.outsiders, info.outsideBytes = info.outsiders+1, info.outsideBytes+uint64(m.size)
+		}
 		record = binary.LittleEndian.AppendUint64(append(append(record[:0], m.path...), 0), uint64(m.size))
 		_, _ = digest.Write(record) // a hash cannot fail
 	}

@@ -27,6 +27,22 @@ func (s Samples) Len() int64 {
 	return f.sum.Samples
 }
 
+// InSamples returns how many members belong to a sample, and their bytes.
+func (x *Index) InSamples() (members, bytes int64, err error) {
+	err = x.read(func(f *file) {
+		members, bytes = f.sum.Files, f.sum.Bytes
+		for i := range f.shards {
+			members, bytes = members-int64(f.shards[i].outsiders), bytes-int64(f.shards[i].outsideBytes)
+			for n := uint64(0); f.shards[i].revision == 1 && n < f.shards[i].members; n++ {
+				if row := f.section(i).members.Row(n); row.Get(colFlags)&flagSample == 0 {
+					members, bytes = members-1, bytes-int64(row.Get(colSize))
+				}
+			}
+		}
+	})
+	return members, bytes, err
+}
+
 // A Detail is a part of a Sample that is worked out only on request.
 type Detail uint8
 
@@ -240,10 +256,15 @@ func (f *file) labelledNumber(n Node) (int64, bool) {
 	if f.roleOf(n.shard(), n.number()) == 0 {
 		return 0, false
 	}
+	number, _ := f.sampleNumber(n)
+	if f.unlabelled == 0 {
+		return number, true
+	}
 	order := &f.classTables().order
 	return int64(sort.Search(int(order.Len()), func(i int) bool {
 		row := order.Row(uint64(i))
-		return makeNode(memberNode, int(row.Get(colPickShard)), row.Get(colPickMember)) >= n
+		other, _ := f.sampleNumber(makeNode(memberNode, int(row.Get(colPickShard)), row.Get(colPickMember)))
+		return other >= number
 	})), true
 }
 

@@ -2,6 +2,7 @@ package test
 
 import (
 	"archive/tar"
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -60,6 +61,58 @@ func TestAPlanDependsOnTheSamplesAndItsFlagsAlone(t *testing.T) {
 		fingerprints[mount(t, flag, dir).stats().Fingerprint] = true
 	}
 	equal(t, "fingerprints", len(fingerprints), 6)
+}
+
+func TestFilesOutsideSamplesChangeNoPlanAndLabelsChangeTheFingerprint(t *testing.T) {
+	t.Parallel()
+	variant := func(label int, litter bool) *mounted {
+		var pairs []string
+		for i := range 1000 {
+			if pairs = append(pairs, fmt.Sprint(i, ".jpg"), "", fmt.Sprint(i, ".cls"), fmt.Sprint((i+label)%2)); litter {
+				pairs = append(pairs, fmt.Sprint("._", i, ".jpg"), "litter")
+			}
+		}
+		return mount(t, "--shuffle-window", "512K", directoryOf(t, map[string][]byte{"0.tar": shardOf(pairs...)}))
+	}
+	m := variant(0, false)
+	equal(t, "the plan", fmt.Sprint(variant(0, true).plan("0/0/0-of-1.tsv")), fmt.Sprint(m.plan("0/0/0-of-1.tsv")))
+	equal(t, "the same fingerprint after relabelling", variant(1, false).stats().Fingerprint == m.stats().Fingerprint, false)
+}
+
+func TestAPlanOfLargeWindowsReadsTheSameFromAnyOffset(t *testing.T) {
+	t.Parallel()
+	dir := generate(t, synthetic.Spec{Files: 36_000, Shards: 2, Classes: 1000})
+	args := []string{"--label", "regex:([1-9]\\d*|0)/", "--shuffle-window", "18M", dir}
+	whole := readFile(t, mount(t, args...).path("epochs/0/0/0-of-1.tsv"))
+	equal(t, "distinct lines", len(slices.Compact(slices.Sorted(strings.Lines(string(whole))))), 36_000)
+	f, err := os.Open(mount(t, args...).path("epochs/0/0/0-of-1.tsv"))
+	check(t, err)
+	defer f.Close()
+	for part := make([]byte, 5000); len(whole) > len(part); whole = whole[:len(whole)-len(part)] {
+		_, err := f.ReadAt(part, int64(len(whole)-len(part)))
+		if err != nil || !bytes.HasSuffix(whole, part) {
+			t.Fatalf("the bytes before %d differ: %v", len(whole), err)
+		}
+	}
+}
+
+func TestAPlanIsFollowedWhereverTheMainMembersLie(t *testing.T) {
+	t.Parallel()
+	var pairs []string
+	for i := range 300 {
+		pairs = append(pairs, fmt.Sprint(i, ".cls"), "0")
+	}
+	for _, i := range seeded(0).Perm(301) {
+		pairs = append(pairs, fmt.Sprint(i, ".jpg"), "data")
+	}
+	m := mount(t, "--label", "cls", "--drop-unlabelled", directoryOf(t, map[string][]byte{"0.tar": shardOf(pairs...)}))
+	lines := m.plan("0/0/0-of-1.txt")
+	eventually(t, "the plan is followed", func() bool {
+		readFile(t, m.path(lines[0]))
+		lines = lines[1:]
+		return len(lines) == 0 || m.stats().Pattern == "planned"
+	})
+	equal(t, "the pattern", m.stats().Pattern, "planned")
 }
 
 func TestTheThreeFormsOfAPlanAgree(t *testing.T) {
@@ -212,8 +265,8 @@ func TestAWorkerThatStartsLateIsPrefetchedForToo(t *testing.T) {
 	}
 	follow(m, spec, lines[200:210])
 	eventually(t, "the rest of the plan is fetched", fetched(50))
-	follow(m, spec, lines[:10])
-	eventually(t, "the lines between the workers are fetched", fetched(250))
+	follow(m, spec, lines[100:110])
+	eventually(t, "the lines between the workers are fetched", fetched(150))
 }
 
 func TestPlansAreFollowedOnEveryReadPath(t *testing.T) {

@@ -45,6 +45,8 @@ var rows = []row{
 	{name: "plan-rank", run: fromStore(storeSpec, 256, func(r *remote) error { return r.planned(8) })},
 	{name: "plan-time", run: (*bench).planTime},
 	{name: "plan-accuracy", run: (*bench).accuracy},
+	{name: "pack", run: (*bench).packing},
+	{name: "pack-scale", run: (*bench).packingScale},
 	{name: "beyond-ram", run: (*bench).beyondRAM, onRequest: true},
 }
 

@@ -94,7 +94,7 @@ func (r *Report) findUnevenness(s *survey) {
 	most, fewest := slices.MaxFunc(shards, bySamples), slices.MinFunc(shards, bySamples)
 	mean := float64(r.Samples) / float64(r.Shards)
 	if samples(most)-samples(fewest) > 1 && (mean < 0.8*float64(samples(most)) || 2*samples(slices.MinFunc(shards[:r.Shards-1], bySamples)) < samples(most)) {
-		r.add("uneven-shards", "streaming ranks would take unequal steps; use epoch plans, or "+repack,
+		r.add("uneven-shards", fmt.Sprintf("streaming ranks would take unequal steps; use epoch plans, or %s --max-count %d", repack, int64(mean)+1),
 			"the shards are uneven: %s has %d samples and %s has %d", s.Shards[fewest].Name, samples(fewest), s.Shards[most].Name, samples(most))
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"shardfs/cache"
 	"shardfs/fs/internal/plan"
 	"shardfs/index"
@@ -33,30 +35,37 @@ type Config struct {
 type Epochs struct {
 	cfg     Config
 	samples index.Samples
-	dataset plan.Dataset
+	dataset func() (plan.Dataset, error)
 
-	renderers chan struct{}
-	chunks    chunkCache
-	follower  *follower
+	writers  chan struct{}
+	texts    texts
+	follower *follower
 
 	noLabels, skipped sync.Once // warnings
 }
 
 // New fetches nothing. Close must be called before the cache's.
 func New(cfg Config) *Epochs {
-	total := cfg.Index.Total()
-	e := &Epochs{cfg: cfg, samples: cfg.Index.Samples(cfg.Labelled), renderers: make(chan struct{}, runtime.NumCPU())}
-	e.dataset = plan.Dataset{
-		Samples: e.samples.Len(), SampleSize: plan.SampleSize(total.Samples, total.Files, total.Bytes), Window: cfg.Window, Tail: cfg.Tail,
-	}
+	e := &Epochs{cfg: cfg, samples: cfg.Index.Samples(cfg.Labelled), writers: make(chan struct{}, runtime.NumCPU())}
+	e.dataset = sync.OnceValues(func() (plan.Dataset, error) {
+		members, bytes, err := cfg.Index.InSamples()
+		size := plan.SampleSize(cfg.Index.Total().Samples, members, bytes)
+		return plan.Dataset{Samples: e.samples.Len(), SampleSize: size, Window: cfg.Window, Tail: cfg.Tail}, err
+	})
 	e.follower = startFollower(e)
 	return e
 }
 
 // Close stops the prefetching.
-func (e *Epochs) Close() {
-	e.follower.close()
-	e.chunks.working.Wait()
+func (e *Epochs) Close() { e.follower.close() }
+
+// write runs some work on a plan's text, once a core is free for it.
+func (e *Epochs) write(group *errgroup.Group, work func() error) {
+	e.writers <- struct{}{}
+	group.Go(func() error {
+		defer func() { <-e.writers }()
+		return work()
+	})
 }
 
 // Reading is told of each member that a reader starts on. It never blocks.
@@ -92,7 +101,11 @@ func (e *Epochs) Open(seed, epoch uint64, name string, paths Paths) (*File, erro
 	case m[3] == "idx":
 		e.skipped.Do(e.warnOfSkipped)
 	}
-	all := e.follower.learn(epochID{seed, epoch, world})
+	dataset, err := e.dataset()
+	if err != nil {
+		return nil, err
+	}
+	all := e.follower.learn(dataset, epochID{seed, epoch, world})
 	f := &File{epochs: e, plan: all.Rank(rank), format: m[3], paths: paths}
 	return f, f.measure()
 }

@@ -57,7 +57,7 @@ const (
 func startFollower(e *Epochs) *follower {
 	f := &follower{Epochs: e, reads: make(chan index.Node, 4096), stop: make(chan struct{}), known: map[epochID]*plan.Epoch{}}
 	// So few are recent that a sample is unlikely to be so by chance.
-	f.recent = recentSamples{ring: make([]int64, min(max(e.dataset.Samples/64, 2*lookBack), 4096)), has: map[int64]bool{}}
+	f.recent = recentSamples{ring: make([]int64, min(max(e.samples.Len()/64, 2*lookBack), 4096)), has: map[int64]bool{}}
 	f.running.Go(f.run)
 	return f
 }
@@ -68,17 +68,19 @@ func (f *follower) close() {
 }
 
 // learn returns an epoch, and watches for its readers from now on.
-func (f *follower) learn(id epochID) *plan.Epoch {
+func (f *follower) learn(dataset plan.Dataset, id epochID) *plan.Epoch {
 	f.cfg.Cache.MayBeRouted()
 	f.watching.Store(true)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.known[id] == nil {
-		if len(f.order) == maxKnown {
-			delete(f.known, f.order[0])
-			f.order = f.order[1:]
-		}
-		f.known[id], f.order = new(f.dataset.Epoch(id.seed, id.epoch, id.world)), append(f.order, id)
+	if f.known[id] != nil {
+		f.order = slices.DeleteFunc(f.order, func(other epochID) bool { return other == id })
+	} else {
+		f.known[id] = new(dataset.Epoch(id.seed, id.epoch, id.world))
+	}
+	if f.order = append(f.order, id); len(f.order) > maxKnown {
+		delete(f.known, f.order[0])
+		f.order = f.order[1:]
 	}
 	return f.known[id]
 }
@@ -179,7 +181,7 @@ func (f *follower) search(sample int64) {
 			continue
 		}
 		if len(f.readers) < maxReaders {
-			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, first: line + 1, next: line + 1}
+			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, next: line + 1}
 			f.readers = append(f.readers, r)
 			f.advance(r, line)
 		}

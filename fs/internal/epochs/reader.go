@@ -3,6 +3,7 @@ package epochs
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -20,8 +21,7 @@ type reader struct {
 	legs  []leg // in order
 
 	line  int64 // the furthest that has been read
-	first int64 // legs have been made of those from first up to next
-	next  int64
+	next  int64 // the first after all legs
 	lines int64 // read so far
 
 	heard   int64 // the follower's count of samples at its latest read
@@ -63,9 +63,21 @@ func (r *reader) close() {
 // advance keeps a reader's route one leg ahead of the one that it is in.
 func (f *follower) advance(r *reader, line int64) {
 	r.line, r.lines, r.heard, r.heardAt = max(r.line, line), r.lines+1, f.seen, time.Now()
-	for i := range r.legs {
+	// The leg that has the next line, or else the first after it.
+	at := sort.Search(len(r.legs), func(i int) bool { return r.legs[i].end > line+1 })
+	for i := max(at-1, 0); i < min(at+1, len(r.legs)); i++ {
 		if l := &r.legs[i]; l.start <= line && line < l.end {
 			l.heard = r.lines
+		}
+	}
+	// A worker may be behind the one by which the reader was found, or have started over.
+	gapEnd := r.next
+	if at < len(r.legs) {
+		gapEnd = r.legs[at].start
+	}
+	if line+1 < gapEnd && f.followed(r.plan, line) {
+		if expected, end, err := f.expect(r, line+1, gapEnd); err == nil {
+			r.legs = slices.Insert(r.legs, at, leg{r.route.AddOverdue(expected), line + 1, end, r.lines})
 		}
 	}
 	r.legs = slices.DeleteFunc(r.legs, func(l leg) bool {
@@ -75,70 +87,47 @@ func (f *follower) advance(r *reader, line int64) {
 		}
 		return stale
 	})
-	// After an error nothing is done, since the reads will meet the same one.
-	if line < r.first-1 && f.followed(r.plan, line) {
-		f.catchUp(r, line+1)
-	}
 	for r.next < r.plan.Lines && (len(r.legs) < 2 || r.legs[len(r.legs)-1].start <= r.line) {
 		start := max(r.next, r.line-reach)
-		expected, end, err := f.expect(r.plan, start, r.plan.Lines)
+		expected, end, err := f.expect(r, start, r.plan.Lines)
 		if err != nil {
-			return
+			return // the reads will meet the same error
 		}
 		r.legs, r.next = append(r.legs, leg{r.route.Add(expected), start, end, r.lines}), end
 	}
 }
 
-// catchUp serves a worker that is behind the one by which the reader was found.
-func (f *follower) catchUp(r *reader, start int64) {
-	var all []cache.Expected
-	for line := start; line < r.first; {
-		expected, end, err := f.expect(r.plan, line, r.first)
-		if err != nil {
-			return
-		}
-		all, line = append(all, expected...), end
-	}
-	r.legs, r.first = slices.Insert(r.legs, 0, leg{r.route.AddOverdue(all), start, r.first, r.lines}), start
-}
-
-// expect returns the unread samples of the leg that begins at start, and its end.
-func (f *follower) expect(p plan.Plan, start, limit int64) (expected []cache.Expected, end int64, err error) {
-	w := p.WindowAt(start)
-	spans, bytes := make([]cache.Expected, 0, w.End-w.Start), int64(0)
-	err = f.samples.Visit(w.Runs, index.WithExtent, func(s *index.Sample) {
-		spans = append(spans, cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}})
-		bytes += s.Extent.SampleEnd - s.Extent.SampleStart
-	})
-	if err != nil {
-		return nil, 0, err
-	}
-	end = min(start+f.legLines(w.End-w.Start, bytes), w.End, limit)
-	for line := start; line < end; line++ {
-		if !f.recent.has[p.Sample(line)] {
-			expected = append(expected, spans[w.Pick(line)])
-		}
-	}
-	return expected, end, nil
-}
-
-// legLines returns how much of a window makes a leg. The next leg is fetched as
-// the present one is used up, so a reader needs room for a little more than one.
-func (f *follower) legLines(lines, bytes int64) int64 {
-	active := int64(0)
-	for _, r := range f.readers {
-		if f.seen-r.heard < staleAfter && r.next < r.plan.Lines {
+// expect returns the unread samples of the leg that begins at start, and its end. The
+// next leg is fetched as this one is used up, so a reader needs room for a little more than one.
+func (f *follower) expect(r *reader, start, limit int64) (expected []cache.Expected, end int64, err error) {
+	active := int64(1)
+	for _, other := range f.readers {
+		if other != r && f.seen-other.heard < staleAfter && other.next < other.plan.Lines {
 			active++
 		}
 	}
-	room, need := f.cfg.Cache.RouteRoom(), max(active, 1)*(bytes+bytes/4)
-	if need <= room {
-		return lines
-	}
-	if !f.warned {
+	w := r.plan.WindowAt(start)
+	room, samples := f.cfg.Cache.RouteRoom()
+	share, cost, number := room/active/5*4, int64(0), int64(0)
+	end, limit = start, min(limit, w.End, start+max(samples/active, 1))
+	err = f.samples.Visit(func(yield func(int64, int64) bool) {
+		for number = range r.plan.Samples(start, limit) {
+			if cost >= share && end > start || !yield(number, 1) {
+				return
+			}
+		}
+	}, index.WithExtent, func(s *index.Sample) {
+		e := cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}}
+		if end, cost = end+1, cost+e.Cost(); !f.recent.has[number] {
+			expected = append(expected, e)
+		}
+	})
+	// A new reader may only have taken the place of another, which still counts as active.
+	need := float64(cost) / float64(end-start) * float64(w.End-w.Start) * 5 / 4
+	if cost >= share && need*float64(active) > 1.1*float64(room) && (need > float64(room) || r.lines > 2*staleAfter || active > 2) && !f.warned {
 		f.warned = true
-		f.cfg.Log.Warn(fmt.Sprintf("following the epoch plans of %d ranks takes %s, but the caches have room for %s, so samples are fetched in smaller runs; "+
-			"raise --memory or --cache-size, or lower --shuffle-window", max(active, 1), humanize.IBytes(uint64(need)), humanize.IBytes(uint64(room))))
+		f.cfg.Log.Warn(fmt.Sprintf("following an epoch plan takes about %s for each rank on the mount, but the caches have room for %s in all, so samples are fetched in smaller runs; "+
+			"raise --memory or --cache-size, or lower --shuffle-window", humanize.IBytes(uint64(need)), humanize.IBytes(uint64(room))))
 	}
-	return max(int64(float64(lines)*float64(room)/float64(need)), 1)
+	return expected, end, err
 }

@@ -6,7 +6,10 @@
 // docs/epochs.md states the algorithm, and golden tests pin it.
 package plan
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+)
 
 // A Tail says what happens when the ranks do not divide the samples evenly.
 type Tail string
@@ -40,9 +43,9 @@ type Dataset struct {
 	Tail       Tail
 }
 
-// SampleSize returns the size that samples count as.
-func SampleSize(samples, files, bytes int64) int64 {
-	return max((bytes+files*memberCost)/max(samples, 1), 1)
+// SampleSize returns the size that samples count as, given their members and the bytes in those.
+func SampleSize(samples, members, bytes int64) int64 {
+	return max((bytes+members*memberCost)/max(samples, 1), 1)
 }
 
 // An Epoch is the plans of all ranks of a world. It lays the samples out in a
@@ -73,9 +76,9 @@ func (d Dataset) Epoch(seed, epoch uint64, world int64) Epoch {
 	}
 	e.block = max(min(d.Samples/world/e.windows/minBlocks, maxBlock/d.SampleSize), 1)
 
-	// The samples that Drop leaves out are the last, and stay unshuffled. Each epoch
-	// moves the phase by a step that visits every sample before any again.
-	e.blocks = newShuffle(e.key, (d.Samples-d.Samples%world)/e.block)
+	// Drop leaves out the last positions. The very last is in no block, and each epoch
+	// moves the phase by a step that brings every sample there before any again.
+	e.blocks = newShuffle(e.key, (d.Samples-1)/e.block)
 	n := uint64(d.Samples)
 	step, _ := bits.Mul64(n, golden)
 	for gcd(step, n) != 1 {
@@ -138,7 +141,7 @@ func (e *Epoch) Find(sample int64) (p Plan, line int64, ok bool) {
 	}
 	p = e.Rank(rank)
 	w := p.WindowAt(position - p.start)
-	return p, w.Start + w.order.back(position-p.start-w.Start), true
+	return p, w.Line(position - p.start - w.Start), true
 }
 
 func (e *Epoch) dealt() int64 {
@@ -185,12 +188,33 @@ func (p Plan) WindowAt(line int64) Window {
 // Sample returns the sample on a line.
 func (p Plan) Sample(line int64) int64 {
 	w := p.WindowAt(line)
-	sample, _ := p.epoch.run(p.start + w.Start + w.Pick(line))
+	return w.sample(line)
+}
+
+func (w *Window) sample(line int64) int64 {
+	sample, _ := w.plan.epoch.run(w.plan.start + w.Start + w.Pick(line))
 	return sample
 }
 
+// Samples yields those on the lines from start up to end, each as a run of one.
+func (p Plan) Samples(start, end int64) iter.Seq2[int64, int64] {
+	return func(yield func(sample, length int64) bool) {
+		for line, w := start, (Window{}); line < end; line++ {
+			if line >= w.End {
+				w = p.WindowAt(line)
+			}
+			if !yield(w.sample(line), 1) {
+				return
+			}
+		}
+	}
+}
+
 // Pick returns which of the window's samples, counted as Runs yields them, is on a line.
-func (w Window) Pick(line int64) int64 { return w.order.forward(line - w.Start) }
+func (w *Window) Pick(line int64) int64 { return w.order.forward(line - w.Start) }
+
+// Line is the inverse of Pick.
+func (w *Window) Line(n int64) int64 { return w.Start + w.order.back(n) }
 
 // Runs yields the window's samples before their shuffle, as the first and the
 // length of each run of neighbours.

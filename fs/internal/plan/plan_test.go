@@ -10,8 +10,8 @@ import (
 )
 
 func lines(p Plan) (samples []int64) {
-	for line := range p.Lines {
-		samples = append(samples, p.Sample(line))
+	for sample := range p.Samples(0, p.Lines) {
+		samples = append(samples, sample)
 	}
 	return samples
 }
@@ -30,7 +30,7 @@ func TestPlansNeverChange(t *testing.T) {
 		"6a7d7f1685ca74d5": {Dataset{1_281_167, SampleSize(1_281_167, 2_562_334, 146e9), 256 << 20, Pad}, 42, 7, 8, 3},
 		"8986948fa03a086e": {Dataset{60_000, 2500, 7 << 20, Drop}, 1, 2, 7, 6},
 		"5566f91e7bc887c5": {Dataset{5000, 1 << 30, 256 << 20, Exact}, math.MaxUint64, math.MaxUint64, 3, 0},
-		"8a681ca1561d5fc3": {Dataset{5e9, 50_000, 256 << 20, Exact}, 3, 1, MaxWorld, MaxWorld - 1},
+		"81a37c6a3fab893a": {Dataset{5e9, 50_000, 256 << 20, Exact}, 3, 1, MaxWorld, MaxWorld - 1},
 	} {
 		e := c.Epoch(c.seed, c.epoch, c.world)
 		if got := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, lines(e.Rank(c.rank))))); got != want {
@@ -51,10 +51,10 @@ func TestEverySampleComesOnce(t *testing.T) {
 			total, lengths = total+p.Lines, append(lengths, p.Lines)
 			for line := int64(0); line < p.Lines; {
 				w := p.WindowAt(line)
-				var unshuffled []int64
+				onLine := map[int64]int64{}
 				for first, n := range w.Runs {
 					for i := range n {
-						unshuffled = append(unshuffled, first+i)
+						onLine[w.Line(int64(len(onLine)))] = first + i
 					}
 				}
 				if size := w.End - w.Start; size < min(p.Lines, minBlocks*e.block) || size > max(d.Window/d.SampleSize, 2*minBlocks) {
@@ -63,7 +63,7 @@ func TestEverySampleComesOnce(t *testing.T) {
 				for ; line < w.End; line++ {
 					sample := p.Sample(line)
 					found, at, ok := e.Find(sample)
-					if seen[sample] = true; !ok || found.Sample(at) != sample || unshuffled[w.Pick(line)] != sample || sample >= d.Samples {
+					if seen[sample] = true; !ok || found.Sample(at) != sample || onLine[line] != sample || sample >= d.Samples {
 						t.Fatalf("%+v, world %d: line %d of rank %d", d, world, line, rank)
 					}
 				}
@@ -83,7 +83,7 @@ func TestEachEpochDropsOtherSamples(t *testing.T) {
 	d := Dataset{Samples: 30, SampleSize: 1, Window: 1 << 20, Tail: Drop}
 	dropped := map[string]bool{}
 	for epoch := range uint64(d.Samples) {
-		e, left := d.Epoch(5, epoch, 7), ""
+		e, left := d.Epoch(5, epoch, 29), ""
 		for sample := range d.Samples {
 			if _, _, ok := e.Find(sample); !ok {
 				left += fmt.Sprint(sample, " ")
@@ -93,6 +93,21 @@ func TestEachEpochDropsOtherSamples(t *testing.T) {
 	}
 	if len(dropped) != int(d.Samples) {
 		t.Errorf("%d epochs dropped only %d sets", d.Samples, len(dropped))
+	}
+}
+
+func TestTheLastRanksAreMixedAsWellAsTheFirst(t *testing.T) {
+	for _, tail := range []Tail{Pad, Drop, Exact} {
+		e := Dataset{1_281_167, 115_000, 256 << 20, tail}.Epoch(1, 2, 2048)
+		for rank := range int64(2048) {
+			classes := map[int64]bool{}
+			for _, sample := range lines(e.Rank(rank)) {
+				classes[sample/1282] = true
+			}
+			if len(classes) < 50 {
+				t.Fatalf("with %s, rank %d sees %d of 1,000 classes", tail, rank, len(classes))
+			}
+		}
 	}
 }
 

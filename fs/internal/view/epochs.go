@@ -138,12 +138,15 @@ func (t *Tree) statMade(n index.Node) (Attr, error) {
 	return a, err
 }
 
+// maxPlanPath leaves room for the mount point within what open takes.
+const maxPlanPath = 3072
+
 // appendPath gives a member that cannot stand on a line of text a name that can.
 func (t *Tree) appendPath(out []byte, s *index.Sample) []byte {
 	out = append(out, ByShard+"/"...)
 	start := len(out)
 	out = append(append(append(out, t.cfg.Shards[s.Shard].Stem...), '/'), s.Path...)
-	if isOneField(out[start:]) {
+	if len(out)-start <= maxPlanPath && isOneField(out[start:]) {
 		return out
 	}
 	extension := string(s.Path[strings.LastIndexByte(string(s.Path), '.'):])

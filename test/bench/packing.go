@@ -1,0 +1,76 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"shardfs/test/internal/synthetic"
+	"shardfs/test/internal/tools"
+)
+
+// A packer packs a tree into an empty directory, and returns the seconds that it took.
+type packer struct {
+	name string
+	data dataset
+	pack func(source, out string) (float64, error)
+}
+
+func (b *bench) script(text string) func(source, out string) (float64, error) {
+	return func(source, out string) (float64, error) { return b.shell(text, source, out, b.shardfs) }
+}
+
+const packScript = `"$3" pack "$1" "$2"`
+
+func (b *bench) packing() error {
+	d := b.dataset(smallSpec)
+	f, err := b.packInTurn([]packer{
+		{"shardfs pack", d, b.script(packScript)},
+		{"tar cf", d, b.script(`tar cf "$2/all.tar" -C "$1" .`)},
+		{"tar cf, then sync", d, b.script(`tar cf "$2/all.tar" -C "$1" .; sync "$2/all.tar"`)},
+		{"ShardWriter", d, func(source, out string) (float64, error) {
+			return b.number(b.python, "-B", "-W", "ignore", tools.Script("shard_writer.py"), source, out)
+		}},
+	})
+	if err == nil {
+		atLeast("ShardWriter / shardfs pack", f.ratio("ShardWriter", "shardfs pack"), 5)
+		atMost("shardfs pack / tar cf", f.ratio("shardfs pack", "tar cf"), 1.5)
+	}
+	return err
+}
+
+// packingScale has files so small that the larger tree and its shards fit in memory.
+func (b *bench) packingScale() error {
+	f, err := b.packInTurn([]packer{
+		{"100,000 files", b.dataset(synthetic.Spec{Files: 100_000, Size: 1000, Shards: 10, Classes: 100}), b.script(packScript)},
+		{"1,000,000 files", b.dataset(synthetic.Spec{Files: 1_000_000, Size: 1000, Shards: 100, Classes: 100}), b.script(packScript)},
+	})
+	if err == nil {
+		atMost("1,000,000 / 100,000", f.ratio("1,000,000 files", "100,000 files"), 12)
+	}
+	return err
+}
+
+// packInTurn starts each run with the source in the page cache, and an idle disk.
+func (b *bench) packInTurn(packers []packer) (f figures, err error) {
+	out := filepath.Join(b.dir, "packed")
+	defer os.RemoveAll(out)
+	for run := range b.runs {
+		for i := range packers {
+			p := packers[(run+i)%len(packers)]
+			source, err := p.data.loose()
+			if err == nil {
+				_, err = b.shell(`tar cf - -C "$1" . | cat >/dev/null; rm -rf "$2"; mkdir "$2"`, source, out)
+			}
+			if syscall.Sync(); err != nil {
+				return f, err
+			}
+			seconds, err := p.pack(source, out)
+			if f.add(p.name, seconds); err != nil {
+				return f, err
+			}
+		}
+	}
+	f.print("s")
+	return f, nil
+}
