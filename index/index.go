@@ -43,7 +43,7 @@ type Shard struct {
 }
 
 // Unwritten is the Size of a shard that is still being written. Config.Open then
-// waits for it, and its Reader has a method Size.
+// waits until that is known, and its Reader has a method Size.
 const Unwritten = -1
 
 // above returns the directory that names are counted from, with its slash.

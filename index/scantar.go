@@ -11,6 +11,7 @@ import (
 
 func (s *scan) tar(content *window.Window) error {
 	tar, d := tarscan.New(content), s.draft
+	tar.Thorough = s.cfg.Checksums
 	var first, last tarscan.Member
 	var streamed streamCount
 	for {

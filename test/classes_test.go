@@ -51,7 +51,8 @@ func TestEveryLabelSource(t *testing.T) {
 		"map:" + dir + "/labels.csv": "big; dog" + a + " cat" + b + " cat" + c,
 	} {
 		got, warnings := classesOf(t, "--label", source, dir)
-		equal(t, source, got+warnings, want)
+		equal(t, source, got, want)
+		equal(t, source+": warnings besides that of the .npy", strings.Count(warnings, "\n")-strings.Count(warnings, "ImageFolder would skip 1 of 3"), 0)
 	}
 	got, _ := classesOf(t, "--main", ".JSON, npy", dir)
 	equal(t, "--main", got, "01/set~dog~1.json 01/set~dog~3.json 00/set~cat~2.json")

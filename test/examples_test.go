@@ -17,14 +17,19 @@ import (
 	"shardfs/test/internal/tools"
 )
 
-// example writes out the code under a heading of a page.
-func example(t *testing.T, page, heading string) string {
+// exampleText returns the code under a heading of a page.
+func exampleText(t *testing.T, page, heading, language string) string {
 	t.Helper()
-	code := regexp.MustCompile("(?s)# " + heading + "\n.*?```python\n(.*?)```").FindSubmatch(readFile(t, filepath.Join(tools.Checkout(), "docs", page)))
+	code := regexp.MustCompile("(?s)# " + heading + "\n.*?```" + language + "\n(.*?)```").FindSubmatch(readFile(t, filepath.Join(tools.Checkout(), "docs", page)))
 	if code == nil {
 		t.Fatalf("%s has no example under %q", page, heading)
 	}
-	return writeFile(t, filepath.Join(t.TempDir(), "example.py"), code[1])
+	return string(code[1])
+}
+
+func example(t *testing.T, page, heading string) string {
+	t.Helper()
+	return writeFile(t, filepath.Join(t.TempDir(), "example.py"), []byte(exampleText(t, page, heading, "python")))
 }
 
 const pictures = 301

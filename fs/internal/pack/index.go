@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -19,35 +18,36 @@ import (
 // is being written.
 const syncAtOnce = 4
 
-// writeAndIndex writes the shards that are not there yet, and then their index. Each
-// is read back as soon as it is written, while the kernel still has it in memory.
+// writeAndIndex writes the shards that are not there yet, and then their index. That
+// is made from their files, as any other.
 func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer) error {
 	var x *index.Index
+	var drafts []*draft
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2 + syncAtOnce)
 	group.Go(func() (err error) {
-		x, err = readBack(ctx, out, shards)
+		x, err = scan(ctx, out, shards, w.format.encode == nil)
 		return err
 	})
 	group.Go(func() error {
 		w.expect(shards)
 		for _, s := range shards {
 			if s.kept {
-				close(s.written)
+				s.written.reach(whole)
 				continue
 			}
 			f, err := out.create(s.name)
 			if err != nil {
 				return err
 			}
+			drafts, f.grown = append(drafts, f), &s.written
 			if err := w.write(ctx, s, f); err != nil {
-				f.discard()
 				return err
 			}
 			group.Go(func() error {
 				err := f.commit()
 				if err == nil {
-					close(s.written)
+					s.written.reach(whole)
 				}
 				return err
 			})
@@ -55,6 +55,9 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 		return nil
 	})
 	if err := group.Wait(); err != nil {
+		for _, f := range drafts {
+			f.discard() // only now, or the scan would report its loss
+		}
 		return err
 	}
 	defer x.Close()
@@ -64,7 +67,7 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 	return nil
 }
 
-func readBack(ctx context.Context, out *output, shards []*shard) (*index.Index, error) {
+func scan(ctx context.Context, out *output, shards []*shard, plain bool) (*index.Index, error) {
 	log := slog.New(slog.DiscardHandler)
 	storage := cache.NewStorage(cache.Access{}, log)
 	defer storage.Close()
@@ -75,7 +78,7 @@ func readBack(ctx context.Context, out *output, shards []*shard) (*index.Index, 
 	defer decoders.Close()
 	cfg := index.Config{
 		Checksums: true, Log: log,
-		Open: func(ctx context.Context, i int) (index.Reader, error) { return shards[i].open(ctx, out) },
+		Open: func(ctx context.Context, i int) (index.Reader, error) { return shards[i].open(ctx, out, plain) },
 		Decode: func(ctx context.Context, r io.ReaderAt, size int64) (index.Decoder, error) {
 			return decoders.Decode(ctx, r, size)
 		},
@@ -91,24 +94,4 @@ func readBack(ctx context.Context, out *output, shards []*shard) (*index.Index, 
 		cfg.Shards = append(cfg.Shards, index.Shard{Name: s.name, Stem: stem, Size: index.Unwritten, Location: out.path(s.name)})
 	}
 	return index.Open(ctx, cfg)
-}
-
-func (s *shard) open(ctx context.Context, out *output) (index.Reader, error) {
-	select {
-	case <-s.written:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	f, err := os.Open(out.path(s.name))
-	if err != nil {
-		return nil, cause(err)
-	}
-	if s.stored, err = f.Seek(0, io.SeekEnd); err != nil {
-		f.Close()
-		return nil, cause(err)
-	}
-	return struct {
-		*io.SectionReader
-		io.Closer
-	}{io.NewSectionReader(f, 0, s.stored), f}, nil
 }

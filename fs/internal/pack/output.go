@@ -44,6 +44,8 @@ func (o *output) close() { o.dir.Close() }
 
 func (o *output) path(name string) string { return filepath.Join(o.name, name) }
 
+func (o *output) draftPath(name string) string { return o.path("." + name + tempSuffix) }
+
 func (o *output) unwritable(name string, err error) error {
 	remedy := "put that right"
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
@@ -82,8 +84,8 @@ func (o *output) writeFile(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
+	defer f.discard()
 	if _, err := f.Write(data); err != nil {
-		f.discard()
 		return err
 	}
 	return f.commit()
@@ -96,10 +98,11 @@ type draft struct {
 	file *os.File
 
 	size, flushed int64
+	grown         *growth // if set, is told the size
 }
 
 func (o *output) create(name string) (*draft, error) {
-	f, err := os.OpenFile(o.path("."+name+tempSuffix), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
+	f, err := os.OpenFile(o.draftPath(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
 	if err != nil {
 		return nil, o.unwritable(name, err)
 	}
@@ -114,7 +117,10 @@ func (d *draft) Write(p []byte) (int, error) {
 	if err != nil {
 		return n, d.out.unwritable(d.name, err)
 	}
-	if d.size += int64(n); d.size-d.flushed >= flushEvery {
+	if d.size += int64(n); d.grown != nil {
+		d.grown.reach(d.size)
+	}
+	if d.size-d.flushed >= flushEvery {
 		_ = unix.SyncFileRange(int(d.file.Fd()), d.flushed, d.size-d.flushed, unix.SYNC_FILE_RANGE_WRITE) // commit reports what fails
 		d.flushed = d.size
 	}
@@ -130,12 +136,12 @@ func (d *draft) commit() error {
 		err = os.Rename(d.file.Name(), d.out.path(d.name))
 	}
 	if err != nil {
-		d.discard()
 		return d.out.unwritable(d.name, err)
 	}
 	return nil
 }
 
+// discard does nothing after commit.
 func (d *draft) discard() {
 	d.file.Close()
 	_ = os.Remove(d.file.Name()) // else the next run does

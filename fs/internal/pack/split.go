@@ -21,9 +21,9 @@ type shard struct {
 	// recipe covers everything that its bytes are made from.
 	recipe string
 
-	kept    bool          // it is there from an earlier run
-	written chan struct{} // closed once it has its name
-	stored  int64         // the size of its file, once that has been read
+	kept    bool // it is there from an earlier run
+	written growth
+	stored  int64 // the size of its file, once that has been read
 }
 
 func split(set *sampleSet, cfg Config) ([]*shard, error) {
@@ -47,7 +47,7 @@ func split(set *sampleSet, cfg Config) ([]*shard, error) {
 		from, to := cuts[n], cuts[n+1]
 		shards[n] = &shard{
 			name: fmt.Sprintf("%s-%06d%s", cfg.Name, n, formats[cfg.Compress].extension), groups: set.groups[from:to],
-			samples: counts[to] - counts[from], size: bytes[to] - bytes[from] + endSize, recipe: recipeOf(set.groups[from:to]), written: make(chan struct{}),
+			samples: counts[to] - counts[from], size: bytes[to] - bytes[from] + endSize, recipe: recipeOf(set.groups[from:to]),
 		}
 	}
 	return shards, nil

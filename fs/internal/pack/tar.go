@@ -1,11 +1,8 @@
 package pack
 
 import (
-	"archive/tar"
-	"bytes"
-	"fmt"
+	"encoding/binary"
 	"strconv"
-	"time"
 )
 
 // Shards are in GNU's format, which takes any bytes for a name and any size.
@@ -16,8 +13,8 @@ const (
 )
 
 // modTime is that of every member, so that a copy of the source gives the same
-// shards. GNU tar warns of the year 1970.
-var modTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+// shards. It is the start of 2000, since GNU tar warns of 1970.
+const modTime = 946_684_800
 
 func padded(size int64) int64 { return size + -size&(blockSize-1) }
 
@@ -59,17 +56,50 @@ func (g *group) size() (size int64) {
 	return size
 }
 
-func (m member) writeHeader(out *bytes.Buffer) error {
-	h := tar.Header{Typeflag: tar.TypeReg, Name: m.name, Size: m.size, Mode: 0o644, ModTime: modTime, Format: tar.FormatGNU}
+// appendHeaders does without archive/tar, which would take a seventh of all the time for small files.
+func (m member) appendHeaders(out []byte) []byte {
+	mode := int64(0o644)
 	if m.file != nil && m.file.executable {
-		h.Mode = 0o755
+		mode = 0o755
 	}
-	out.Reset()
-	err := tar.NewWriter(out).WriteHeader(&h)
-	if err == nil && int64(out.Len()) != m.headerSize() {
-		err = fmt.Errorf("internal error: the headers of %q have %d bytes", m.name, out.Len())
+	if size := int64(len(m.name)); size > shortName {
+		out = append(appendHeader(out, 'L', "././@LongLink", 0, size+1, 0), m.name...)
+		out = append(out, make([]byte, padded(size+1)-size)...)
 	}
-	return err
+	return appendHeader(out, '0', m.name, mode, m.size, modTime)
+}
+
+func appendHeader(out []byte, kind byte, name string, mode, size, seconds int64) []byte {
+	out = append(out, make([]byte, blockSize)...)
+	h := out[len(out)-blockSize:]
+	copy(h[:shortName], name)
+	putNumber(h[100:108], mode)
+	putNumber(h[108:116], 0) // the owner
+	putNumber(h[116:124], 0) // the group
+	putNumber(h[124:136], size)
+	putNumber(h[136:148], seconds)
+	h[156] = kind
+	copy(h[257:], "ustar  ")
+	copy(h[148:156], "        ")
+	var sum int64
+	for _, b := range h[:264] { // the rest is zeros
+		sum += int64(b)
+	}
+	putNumber(h[148:155], sum)
+	return out
+}
+
+// putNumber writes octal digits and a NUL, or if those cannot hold it, base 256.
+func putNumber(field []byte, n int64) {
+	if n>>(3*(len(field)-1)) != 0 {
+		field[0] = 0x80
+		binary.BigEndian.PutUint64(field[len(field)-8:], uint64(n))
+		return
+	}
+	field[len(field)-1] = 0
+	for i := len(field) - 2; i >= 0; i, n = i-1, n>>3 {
+		field[i] = '0' + byte(n&7)
+	}
 }
 
 // fill writes the bytes of a tar from an offset on into p, which has room for one
@@ -80,15 +110,13 @@ func fill(p []byte, off int64, groups []group, at int64, src *source) error {
 		from, to := min(max(start-off, 0), int64(len(p))), min(max(start+size-off, 0), int64(len(p)))
 		return p[from:to], min(max(off-start, 0), size)
 	}
-	var header bytes.Buffer
+	var headers []byte
 	for i := 0; i < len(groups) && at < off+int64(len(p)); i++ {
 		for m := range groups[i].members {
 			part, skip := within(at, m.headerSize())
 			if len(part) > 0 {
-				if err := m.writeHeader(&header); err != nil {
-					return err
-				}
-				copy(part, header.Bytes()[skip:])
+				headers = m.appendHeaders(headers[:0])
+				copy(part, headers[skip:])
 			}
 			data, skip := within(at+m.headerSize(), m.size)
 			switch {

@@ -66,6 +66,9 @@ type Member struct {
 
 // A Scanner walks the members of one archive.
 type Scanner struct {
+	// Thorough says that the caller asks for the Bytes of every member.
+	Thorough bool
+
 	in       *window.Window
 	pos      int64
 	stride   int64  // moving average of the distance between members
@@ -207,7 +210,7 @@ func (s *Scanner) isPadding(start int64, intact bool) (bool, error) {
 // readSize reads far ahead while members are small, and little more than the
 // headers once it is cheaper to skip the data than to copy it.
 func (s *Scanner) readSize() int {
-	if s.stride < smallStride {
+	if s.stride < smallStride || s.Thorough && s.stride < window.StreamRead/4 {
 		return window.StreamRead
 	}
 	return headerRead
