@@ -100,8 +100,8 @@ func TestPackShufflesWholeSamples(t *testing.T) {
 	source := treeOf(t, "b/1.txt", "a/2.jpg", "a/1.txt", "a/1-x.jpg", "a/1.jpg", "b/1.jpg", "b/3.jpg", "LICENSE", ".hidden", ".git/a", ".git/b/c", "a/._1.jpg")
 	for flag, want := range map[string]string{
 		"--no-shuffle": "a/1-x.jpg a/1.jpg a/1.txt a/2.jpg b/1.jpg b/1.txt b/3.jpg LICENSE",
-		"--seed=0":     "SEED0",
-		"--seed=7":     "SEED7",
+		"--seed=0":     "a/1-x.jpg a/2.jpg b/1.jpg b/1.txt b/3.jpg a/1.jpg a/1.txt LICENSE",
+		"--seed=7":     "a/2.jpg b/3.jpg b/1.jpg b/1.txt a/1-x.jpg a/1.jpg a/1.txt LICENSE",
 	} {
 		dir, warnings := packed(t, flag, "--name=train", "--max-count=2", source)
 		equal(t, flag, membersOf(t, dir), want)
@@ -150,14 +150,14 @@ func TestDotsInNames(t *testing.T) {
 func TestPackRefusesWhatItWouldGetWrong(t *testing.T) {
 	t.Parallel()
 	for script, want := range map[string]string{
-		`touch a/1.JPG`:          "differ only in letter case",
-		`touch a/1.cls`:          "a/1.cls is a label already",
-		`touch stray.jpg`:        "--drop-unlabelled",
-		`ln -s nowhere a/2.jpg`:  "a/2.jpg: no such file",
-		`ln -s .. a/up`:          "is a link to a directory above it",
-		`ln -s "$2" a/out`:       "lies in the source",
-		`rm a/1.jpg`:             "holds no samples",
-		`touch "$2/keep.tar"`:    "not numbered as one",
+		`touch a/1.JPG`:               "differ only in letter case",
+		`touch a/1.cls`:               "a/1.cls is a label already",
+		`touch stray.jpg`:             "--drop-unlabelled",
+		`ln -s nowhere a/2.jpg`:       "a/2.jpg: no such file",
+		`ln -s .. a/up`:               "is a link to a directory above it",
+		`ln -s "$2" a/out`:            "lies in the source",
+		`rm a/1.jpg`:                  "holds no samples",
+		`touch "$2/keep.tar"`:         "not numbered as one",
 		`ln -s /proc/version a/2.txt`: "a/2.txt changed while it was being packed",
 	} {
 		source, out := treeOf(t, "a/1.jpg"), t.TempDir()

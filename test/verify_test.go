@@ -111,7 +111,7 @@ func TestVerifyOnEveryFormat(t *testing.T) {
 func TestVerifyGoesOnPastAShardThatCannotBeRead(t *testing.T) {
 	t.Parallel()
 	s := serve(t, generateIndexed(t, synthetic.Spec{Files: 30, Size: 100, Shards: 3, Classes: 1}))
-	s.SetHook(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 		if strings.HasSuffix(r.URL.Path, "1.tar") {
 			w.WriteHeader(http.StatusForbidden)
 		} else {

@@ -64,8 +64,10 @@ func (d dataset) derived(name string, from func() (string, error), script string
 	})
 }
 
+const extract = `mkdir "$2"; for shard in "$1"/*.tar; do tar xf "$shard" -C "$2"; done`
+
 func (d dataset) loose() (string, error) {
-	return d.derived("loose", d.shards, `mkdir "$2"; for shard in "$1"/*.tar; do tar xf "$shard" -C "$2"; done`)
+	return d.derived("loose", d.shards, extract)
 }
 
 // squashfs has no fragments, since squashfuse reads a whole one for each file in it.

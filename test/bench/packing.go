@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -11,9 +12,9 @@ import (
 
 // A packer packs a tree into an empty directory, and returns the seconds that it took.
 type packer struct {
-	name string
-	data dataset
-	pack func(source, out string) (float64, error)
+	name   string
+	source func() (string, error)
+	pack   func(source, out string) (float64, error)
 }
 
 func (b *bench) script(text string) func(source, out string) (float64, error) {
@@ -25,10 +26,10 @@ const packScript = `"$3" pack "$1" "$2"`
 func (b *bench) packing() error {
 	d := b.dataset(smallSpec)
 	f, err := b.packInTurn([]packer{
-		{"shardfs pack", d, b.script(packScript)},
-		{"tar cf", d, b.script(`tar cf "$2/all.tar" -C "$1" .`)},
-		{"tar cf, then sync", d, b.script(`tar cf "$2/all.tar" -C "$1" .; sync "$2/all.tar"`)},
-		{"ShardWriter", d, func(source, out string) (float64, error) {
+		{"shardfs pack", d.loose, b.script(packScript)},
+		{"tar cf", d.loose, b.script(`tar cf "$2/all.tar" -C "$1" .`)},
+		{"tar cf, then sync", d.loose, b.script(`tar cf "$2/all.tar" -C "$1" .; sync "$2/all.tar"`)},
+		{"ShardWriter", d.loose, func(source, out string) (float64, error) {
 			return b.number(b.python, "-B", "-W", "ignore", tools.Script("shard_writer.py"), source, out)
 		}},
 	})
@@ -39,12 +40,20 @@ func (b *bench) packing() error {
 	return err
 }
 
-// packingScale has files so small that the larger tree and its shards fit in memory.
+// packingScale has its trees in /dev/shm. A kernel that reclaims idle pages keeps the smaller one
+// cached and not the larger, and the row would compare memory with the disk.
 func (b *bench) packingScale() error {
-	f, err := b.packInTurn([]packer{
-		{"100,000 files", b.dataset(synthetic.Spec{Files: 100_000, Size: 1000, Shards: 10, Classes: 100}), b.script(packScript)},
-		{"1,000,000 files", b.dataset(synthetic.Spec{Files: 1_000_000, Size: 1000, Shards: 100, Classes: 100}), b.script(packScript)},
-	})
+	memory, err := os.MkdirTemp("/dev/shm", "shardfs-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(memory)
+	inMemory := func(files int) func() (string, error) {
+		d := b.dataset(synthetic.Spec{Files: files, Size: 1000, Shards: files / 10_000, Classes: 100})
+		copied := dataset{bench: b, dir: memory}
+		return func() (string, error) { return copied.derived(fmt.Sprint(files), d.shards, extract) }
+	}
+	f, err := b.packInTurn([]packer{{"100,000 files", inMemory(100_000), b.script(packScript)}, {"1,000,000 files", inMemory(1_000_000), b.script(packScript)}})
 	if err == nil {
 		atMost("1,000,000 / 100,000", f.ratio("1,000,000 files", "100,000 files"), 12)
 	}
@@ -58,7 +67,7 @@ func (b *bench) packInTurn(packers []packer) (f figures, err error) {
 	for run := range b.runs {
 		for i := range packers {
 			p := packers[(run+i)%len(packers)]
-			source, err := p.data.loose()
+			source, err := p.source()
 			if err == nil {
 				_, err = b.shell(`tar cf - -C "$1" . | cat >/dev/null; rm -rf "$2"; mkdir "$2"`, source, out)
 			}

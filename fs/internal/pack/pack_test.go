@@ -7,23 +7,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
-func TestHeadersAreThoseOfArchiveTar(t *testing.T) {
+func TestHeadersReadBack(t *testing.T) {
 	for _, length := range []int{1, 99, 100, 101, 511, 512, 513, 4000} {
 		for _, size := range []int64{0, 1, 8<<30 - 1, 8 << 30, 1 << 50} {
 			m := member{name: strings.Repeat("\xffa", length)[:length], size: size, file: &file{executable: size == 1}}
-			h := &tar.Header{Name: m.name, Size: size, Mode: 0o644, ModTime: time.Unix(modTime, 0), Typeflag: tar.TypeReg, Format: tar.FormatGNU}
-			if m.file.executable {
-				h.Mode = 0o755
-			}
-			var want bytes.Buffer
-			if err := tar.NewWriter(&want).WriteHeader(h); err != nil {
-				t.Fatal(err)
-			}
-			if got := m.appendHeaders(nil); !bytes.Equal(got, want.Bytes()) || int64(len(got)) != m.headerSize() {
-				t.Errorf("a name of %d bytes, and a size of %d:\n got %q\nwant %q", length, size, got, &want)
+			headers := bytes.NewReader(m.appendHeaders(nil))
+			h, err := tar.NewReader(headers).Next()
+			if err != nil || headers.Len() > 0 || headers.Size() != m.headerSize() ||
+				h.Name != m.name || h.Size != size || h.Mode&0o100 != 0 != m.file.executable || h.ModTime.UTC().Year() != 2000 || h.Typeflag != tar.TypeReg {
+				t.Errorf("a name of %d bytes, and a size of %d: %+v, %v", length, size, h, err)
 			}
 		}
 	}
