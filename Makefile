@@ -1,9 +1,9 @@
 PREFIX  ?= /usr/local
 # Some shells leave the ~ of PREFIX=~/.local as it is.
-BINDIR   = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
+WHERE    = '$(DESTDIR)' '$(patsubst ~/%,$(HOME)/%,$(PREFIX))'
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 
-.PHONY: help build install uninstall demo test lint fuzz bench clean
+.PHONY: help build install uninstall dist demo test lint fuzz soak bench clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -11,11 +11,14 @@ help: ## list these targets
 build: ## write bin/shardfs
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/shardfs ./cmd/shardfs
 
-install: build ## copy it to PREFIX/bin (PREFIX=/usr/local; DESTDIR is honoured)
-	install -D -m 755 bin/shardfs '$(BINDIR)/shardfs'
+install: build ## install it with its manual, completions, unit and mount helper (PREFIX=/usr/local, DESTDIR)
+	packaging/install.sh $(WHERE)
 
-uninstall: ## remove it from there
-	rm -f '$(BINDIR)/shardfs'
+uninstall: ## remove all that
+	packaging/install.sh -u $(WHERE)
+
+dist: build ## write a tar.gz and a .deb for amd64 and arm64 to dist/
+	@packaging/dist.sh dist '$(VERSION)' amd64 arm64
 
 demo: build ## mount a small dataset, look at it and read a shuffled epoch
 	@test/tools.sh demo
@@ -33,9 +36,12 @@ fuzz: ## run each fuzzer for FUZZTIME (30s)
 		go test -run '^$$' -fuzz "^$$name$$" -fuzzminimizetime 5x -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit; \
 	done
 
+soak: ## have 32 readers use a faulty store, as root (SOAKTIME=10m)
+	go test ./test -count 1 -v -timeout 0 -run '^TestSoak$$' -soak $(or $(SOAKTIME),10m)
+
 bench: build ## measure shardfs beside its peers, as root (ROWS=small,mount RUNS=5)
 	@test/tools.sh bench
 	@go run ./test/bench -rows '$(ROWS)' -runs $(or $(RUNS),5)
 
-clean: ## remove bin/
-	rm -rf bin
+clean: ## remove bin/ and dist/
+	rm -rf bin dist

@@ -72,13 +72,15 @@ func (b *blocks) arranged() {
 	}
 }
 
-func (b *blocks) read(r Request, p []byte, a policy.Advice) (err error) {
-	w := b.timedOut.wait(r, b.timeout)
+func (b *blocks) read(r Request, p []byte, a policy.Advice, m *meter) (err error) {
+	w, t := b.timedOut.wait(r, b.timeout), &trip{meter: m}
+	defer t.end()
 	if r.Again {
+		t.wait(atSource)
 		b.forget(r, len(p)) // a block that is still landing escapes, until its next read
 		err = b.readExactly(r, p, r.Offset, w, nil)
 	} else {
-		err = b.gather(r, p, a, w)
+		err = b.gather(r, p, a, w, t)
 	}
 	if errors.Is(err, source.ErrOutage) {
 		b.timedOut.record(r, w)
@@ -87,19 +89,24 @@ func (b *blocks) read(r Request, p []byte, a policy.Advice) (err error) {
 }
 
 // gather takes each part of a read from memory, from disk or from a new fetch.
-func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait) error {
+func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait, t *trip) error {
 	for off, sentToDisk := r.Offset, int64(-1); len(p) > 0; {
 		rest := piece{r.Shard, off, int64(len(p))}
 		found, n := b.memory.find(b.shards.around(r.Shard, off, blockSize), true), 0
 		if found == nil && b.disk != nil {
-			b.pages.serve(rest, a)
+			b.pages.serve(rest, a, t)
 			if r.Checked {
 				n = b.disk.ReadUnchecked(r.Shard, p, off)
 			} else {
 				n = b.disk.Read(r.Shard, p, off)
 			}
 		}
-		if n == 0 {
+		if n > 0 {
+			t.reach(onDisk)
+		} else {
+			if found == nil || !found.isDone() {
+				t.wait(atSource)
+			}
 			if found == nil {
 				found = b.fetchFor(r, rest, a, w.forFetch(r, b.timeout))
 			}
@@ -302,7 +309,7 @@ func (b *blocks) fetchToFill(p piece, ifStored fate) error {
 func (b *blocks) warm(p piece, inRun bool) {
 	b.warming <- struct{}{}
 	defer func() { <-b.warming }()
-	b.pages.touch(p.shard, p.off, 0, inRun)
+	b.pages.touch(p.shard, p.off, 0, inRun, nil)
 }
 
 // fetchPiece fetches what is missing of a piece. It claims one run at a time, so

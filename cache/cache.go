@@ -18,6 +18,7 @@ import (
 
 	"shardfs/cache/internal/codec"
 	"shardfs/cache/internal/policy"
+	"shardfs/cache/internal/source"
 	"shardfs/cache/internal/sysmem"
 )
 
@@ -64,7 +65,13 @@ type Config struct {
 
 	// Unreadable, if set, is the same for files that cannot be opened for another cause.
 	Unreadable func(i int, err error)
+
+	// Pins, if set, are the versions to take the files at, from another cache's Pins.
+	Pins []Pin
 }
+
+// A Pin is the version of one file.
+type Pin = source.Pin
 
 // A Cache reads the shards in a fixed list of files, each at the version it had
 // when the cache was opened. It is safe for concurrent use.
@@ -87,6 +94,9 @@ type Cache struct {
 	prefetch *prefetcher
 	roomy    atomic.Bool // shards are remote, and fit the page cache twice over
 
+	meter meter
+	fills fills
+
 	routes      routes
 	mayBeRouted atomic.Bool
 
@@ -107,7 +117,7 @@ type watch struct {
 
 // A readPath is a way of reading shards, and of getting ready to.
 type readPath interface {
-	read(r Request, p []byte, a policy.Advice) error
+	read(r Request, p []byte, a policy.Advice, m *meter) error
 
 	// ahead makes the reads of a piece that are about to come fast.
 	ahead(p piece)
@@ -201,7 +211,7 @@ func (c *Cache) start() {
 	c.members = watch{s.lane, policy.New(s.end, c.path.limits().window)}
 	c.files.policy = policy.New(c.files.lane.end, c.path.limits().window)
 	c.routes.slots = make(chan struct{}, c.path.limits().aheadAtOnce)
-	c.prefetch = startPrefetcher(c.ctx, s, c.path, func() {
+	c.prefetch = startPrefetcher(c.ctx, s, c.path, &c.fills, func() {
 		if remote {
 			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or shuffle by an epoch plan (see epochs/README)")
 		} else if compressed {
@@ -258,6 +268,15 @@ func (c *Cache) Size(i int) int64 { return c.shards.sources[i].Size() }
 // Version identifies the content of file i at its location. It holds no secret.
 func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 
+// Pins returns the version of each file.
+func (c *Cache) Pins() []Pin {
+	pins := make([]Pin, len(c.files.lane.sources))
+	for i, src := range c.files.lane.sources {
+		pins[i] = source.PinOf(src)
+	}
+	return pins
+}
+
 // Remote reports whether file i is fetched across a network into the tiers.
 func (c *Cache) Remote(i int) bool { return c.shards.far[i] && c.pathName == Blocks }
 
@@ -278,24 +297,3 @@ func (c *Cache) Streaming() bool { return c.streaming.Load() }
 
 // Memory returns the bytes of shard data that are held in memory.
 func (c *Cache) Memory() int64 { return c.path.memoryBytes() }
-
-// Stats is a snapshot of a cache's counters.
-type Stats struct {
-	Path           ReadPath
-	Pattern        string
-	SourceBytes    int64 // read from the shards, scans of local ones aside
-	SourceRequests int64
-	SourceRetries  int64
-	MemoryBytes    int64
-	DiskBytes      int64
-}
-
-// Stats returns the counters.
-func (c *Cache) Stats() Stats {
-	counters := &c.shards.counters
-	return Stats{
-		Path: c.pathName, Pattern: policy.Pattern(c.pattern.Load()).String(),
-		SourceBytes: counters.Bytes.Load(), SourceRequests: counters.Requests.Load(), SourceRetries: counters.Retries.Load(),
-		MemoryBytes: c.Memory(), DiskBytes: c.path.diskBytes(),
-	}
-}

@@ -10,18 +10,20 @@ type direct struct {
 
 func newDirect(s *shards) *direct { return &direct{s, newSteering(s, s)} }
 
-func (d *direct) read(r Request, p []byte, a policy.Advice) error {
-	d.pages.serve(piece{r.Shard, r.Offset, int64(len(p))}, a)
-	return d.shards.file(r.Shard).Read(p, r.Offset, r.Checked)
+func (d *direct) read(r Request, p []byte, a policy.Advice, m *meter) error {
+	t := &trip{meter: m, tier: inPageCache}
+	defer t.end()
+	d.pages.serve(piece{r.Shard, r.Offset, int64(len(p))}, a, t)
+	return d.shards.file(r.Shard).ReadTelling(p, r.Offset, r.Checked, func() { t.wait(atSource) })
 }
 
-func (d *direct) ahead(p piece) { d.pages.touch(p.shard, p.off, 0, true) }
+func (d *direct) ahead(p piece) { d.pages.touch(p.shard, p.off, 0, true, nil) }
 
 // fill is all or nothing, because the kernel would evict a part before the
 // shuffle came to it.
 func (d *direct) fill(p piece) error {
 	if d.pages.fits.Load() {
-		d.pages.touch(p.shard, p.off, 0, false)
+		d.pages.touch(p.shard, p.off, 0, false, nil)
 	}
 	return nil
 }

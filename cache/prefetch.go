@@ -33,13 +33,20 @@ type prefetcher struct {
 	wake     chan struct{} // a shuffled read has happened
 	shuffled atomic.Int64  // bytes read while the pattern was a shuffle
 	filling  sync.Mutex
+	fills    *fills
 	running  sync.WaitGroup
 }
 
+// fills is how the latest fill stands.
+type fills struct {
+	running atomic.Bool
+	passed  atomic.Int64 // the most bytes that one has gone through
+}
+
 // startPrefetcher works until ctx ends. It calls onShuffle when it first sees one.
-func startPrefetcher(ctx context.Context, s *shards, path readPath, onShuffle func()) *prefetcher {
+func startPrefetcher(ctx context.Context, s *shards, path readPath, f *fills, onShuffle func()) *prefetcher {
 	p := &prefetcher{
-		ctx: ctx, shards: s, path: path, limits: path.limits(),
+		ctx: ctx, shards: s, path: path, limits: path.limits(), fills: f,
 		ahead: make(chan piece, 1024), wake: make(chan struct{}, 1),
 	}
 	for range p.limits.aheadAtOnce {
@@ -103,7 +110,9 @@ func (p *prefetcher) fillWhileShuffled(onShuffle func()) {
 			if len(p.wake) == 0 && time.Since(heard) < fillPatience {
 				return true
 			}
+			p.fills.running.Store(false)
 			wanted := p.awaitShuffle()
+			p.fills.running.Store(true)
 			heard = time.Now()
 			return wanted
 		})
@@ -136,8 +145,10 @@ var errLater = errors.New("not now")
 // fillLocked returns the first error that trying again would not cure.
 func (p *prefetcher) fillLocked(goOn func() bool) (failure error) {
 	throttle, outcomes := newThrottle(p.limits.fillAtOnce), make(chan error)
+	p.fills.running.Store(true)
+	defer p.fills.running.Store(false)
 	for {
-		running, whole := 0, true
+		running, whole, passed := 0, true, int64(0)
 		awaitFewerThan := func(n int) {
 			for ; running >= n; running-- {
 				if err := <-outcomes; errors.Is(err, errLater) || errors.Is(err, source.ErrOutage) {
@@ -152,7 +163,8 @@ func (p *prefetcher) fillLocked(goOn func() bool) (failure error) {
 				break
 			}
 			awaitFewerThan(throttle.allow(time.Now(), p.shards.counters.Bytes.Load()))
-			running++
+			running, passed = running+1, passed+piece.size
+			p.fills.passed.Store(max(p.fills.passed.Load(), passed))
 			go func() {
 				err := p.path.fill(piece)
 				if err != nil {

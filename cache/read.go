@@ -54,12 +54,12 @@ func (c *Cache) Read(r Request, p []byte) error {
 		c.streaming.Store(false)
 		c.mu.Unlock()
 		c.pattern.Store(uint32(policy.Planned))
-		return c.path.read(r, p, policy.Advice{Pattern: policy.Planned})
+		return c.path.read(r, p, policy.Advice{Pattern: policy.Planned}, &c.meter)
 	}
 	advice := c.observe(w, r, len(p))
 	c.pattern.Store(uint32(advice.Pattern))
 	c.prefetch.follow(w.lane, advice, len(p))
-	return c.path.read(r, p, advice)
+	return c.path.read(r, p, advice, &c.meter)
 }
 
 // Where reads may be on a route, it takes shuffleProof reads off it to show a

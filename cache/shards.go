@@ -42,6 +42,10 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 	group.SetLimit(openAtOnce)
 	for i := 0; i < n && inner.Err() == nil; i++ {
 		group.Go(func() error {
+			if cfg.Pins != nil {
+				s.sources[i], errs[i] = client.Reopen(inner, locations[i], cfg.Pins[i], &s.counters)
+				return errs[i]
+			}
 			if s.sources[i], errs[i] = client.Open(inner, locations[i], &s.counters); errs[i] != nil && listener(errs[i]) != nil {
 				s.sources[i] = source.Nothing{}
 				return nil
@@ -54,7 +58,7 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 		return nil, err
 	}
 	for i, err := range errs {
-		if s.sources[i] == (source.Nothing{}) {
+		if s.sources[i] == (source.Nothing{}) && err != nil {
 			listener(err)(i, fmt.Errorf("shard %s: %w", locations[i], err))
 		} else if err != nil && !errors.Is(err, context.Canceled) {
 			return nil, fmt.Errorf("shard %s: %w", locations[i], err)

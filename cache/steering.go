@@ -37,10 +37,11 @@ type steering struct {
 }
 
 type warmedPiece struct {
-	mu     sync.Mutex // held while it is warmed
-	id     int64
-	until  int64 // by the clock; it may have been evicted after that
-	served int64
+	mu      sync.Mutex // held while it is warmed
+	warming atomic.Bool
+	id      int64
+	until   int64 // by the clock; it may have been evicted after that
+	served  int64
 }
 
 // A streamedPiece was warmed for a run.
@@ -75,33 +76,41 @@ func (st *steering) sizeUp() {
 }
 
 // serve comes before a read.
-func (st *steering) serve(read piece, a policy.Advice) {
+func (st *steering) serve(read piece, a policy.Advice, t *trip) {
 	if a.InRun || a.Pattern == policy.Shuffled && st.fits.Load() {
 		for p := range read.cut(pieceSize) {
-			st.touch(p.shard, p.off, p.size, a.InRun)
+			st.touch(p.shard, p.off, p.size, a.InRun, t)
 		}
 	}
 }
 
 // slot returns the whole piece around an offset, its number and its slot, locked.
-func (st *steering) slot(shard int, off int64) (piece, int64, *warmedPiece) {
+func (st *steering) slot(shard int, off int64, t *trip) (piece, int64, *warmedPiece) {
 	p := st.shards.around(shard, off, pieceSize)
 	id := (st.shards.bases[shard]+p.off)/pieceSize + int64(shard)
 	slot := &st.warmed[id%int64(len(st.warmed))]
+	if slot.warming.Load() {
+		t.wait(t.below())
+	}
 	slot.mu.Lock()
 	return p, id, slot
 }
 
 // touch warms the piece around an offset if need be, and counts bytes served from it.
-func (st *steering) touch(shard int, off, served int64, inRun bool) {
-	p, id, slot := st.slot(shard, off)
+func (st *steering) touch(shard int, off, served int64, inRun bool, t *trip) {
+	p, id, slot := st.slot(shard, off, t)
 	now := st.clock.Load()
 	if slot.id == id && now < slot.until {
 		slot.served += served
 		slot.mu.Unlock()
 		return
 	}
+	t.wait(inMemory)
+	slot.warming.Store(true)
 	wasCold := st.pager.Warm(shard, p.off, p.size)
+	if slot.warming.Store(false); wasCold {
+		t.reach(t.below())
+	}
 	slot.id, slot.until, slot.served = id, now+warmTicks, served
 	slot.mu.Unlock()
 	if inRun {
@@ -113,7 +122,7 @@ func (st *steering) touch(shard int, off, served int64, inRun bool) {
 // unless that is so short of room that a run must drop pieces behind itself.
 func (st *steering) wrote(part piece) {
 	if st.fits.Load() {
-		_, id, slot := st.slot(part.shard, part.off)
+		_, id, slot := st.slot(part.shard, part.off, nil)
 		defer slot.mu.Unlock()
 		slot.id, slot.until = id, st.clock.Load()+warmTicks
 	}
@@ -134,7 +143,7 @@ func (st *steering) stream(newest streamedPiece) {
 	if !full {
 		return
 	}
-	_, id, slot := st.slot(old.shard, old.off)
+	_, id, slot := st.slot(old.shard, old.off, nil)
 	defer slot.mu.Unlock()
 	ours := slot.id == id
 	if !st.fits.Load() || old.wasCold && ours && slot.served > old.size*3/4 {

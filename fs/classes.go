@@ -3,6 +3,7 @@ package fs
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -35,8 +36,7 @@ func (c Config) labels() (index.Labels, error) {
 	if err != nil {
 		return l, fmt.Errorf("label map %s: %w", file, err)
 	}
-	l.MapVersion = xxh3.HashString(text)
-	l.Map = func() (map[string]string, error) {
+	l.MapVersion, l.Map = xxh3.HashString(text), func() (map[string]string, error) {
 		rows, err := labelmap.Parse(text)
 		if err != nil {
 			return nil, fmt.Errorf("label map %s: %w", file, err)
@@ -44,6 +44,26 @@ func (c Config) labels() (index.Labels, error) {
 		return rows, nil
 	}
 	return l, nil
+}
+
+// labelsAsOf reads a map only to repair an index, which then checks that it gives the same classes.
+func (c Config) labelsAsOf(mapVersion uint64) index.Labels {
+	return index.Labels{Source: c.Label, Main: c.Main, MapVersion: mapVersion, Map: func() (map[string]string, error) {
+		l, err := c.labels()
+		if err != nil {
+			return nil, err
+		}
+		return l.Map()
+	}}
+}
+
+func absoluteLabel(source string) string {
+	if file, ok := strings.CutPrefix(source, "map:"); ok {
+		if path, err := filepath.Abs(file); err == nil {
+			return "map:" + path
+		}
+	}
+	return source
 }
 
 // showsClasses decides whether the mount has classes/. Where it has none that the

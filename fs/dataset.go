@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"shardfs/cache"
 	"shardfs/fs/internal/headers"
 	"shardfs/fs/internal/shardset"
@@ -44,7 +46,7 @@ type Config struct {
 	// CacheDir is where indexes and shard data are cached. If it is empty, none is.
 	CacheDir string
 
-	// Cache has its Dir, Label, Missing and Unreadable set from the other fields.
+	// Of Cache, only Path, Memory and DiskSize are used.
 	Cache cache.Config
 
 	// Headers are sent to the hosts of http and https URLs. Each is "Name: value",
@@ -106,23 +108,47 @@ type dataset struct {
 
 // findDataset works out which shards are meant.
 func findDataset(ctx context.Context, cfg Config, reindexing bool) (_ *dataset, err error) {
-	access := cache.Access{Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, Timeout: cfg.Timeout}
-	if len(cfg.Headers) > 0 {
-		if access.Header, access.Renewable, err = headers.Loader(cfg.Headers); err != nil {
-			return nil, err
-		}
+	if cfg.Headers, err = headers.Settle(cfg.Headers); err != nil {
+		return nil, err
+	}
+	if err := checkOwner(cfg.CacheDir); err != nil {
+		cfg.Log.Warn(fmt.Sprintf("%v, so nothing is kept in the cache directory; name one of your own with --cache-dir", err))
+		cfg.CacheDir = ""
 	}
 	labels, err := cfg.labels()
 	if err != nil {
 		return nil, err
 	}
-	d := &dataset{cfg: cfg, labels: labels, skipped: []string{}, reindexing: reindexing, storage: cache.NewStorage(access, cfg.Log)}
-	d.sidecars = newSidecars(ctx, cfg, d.storage)
+	d := &dataset{cfg: cfg, labels: labels, skipped: []string{}, reindexing: reindexing}
+	d.connect(ctx)
 	if d.set, err = shardset.Resolve(cfg.Shards, cfg.SkipDamaged, d.sidecars, cfg.Log); err != nil {
 		d.close()
 		return nil, err
 	}
 	return d, nil
+}
+
+// checkOwner refuses a cache directory in which another user could plant an index, or a
+// link in place of the log.
+func checkOwner(cacheDir string) error {
+	for _, dir := range []string{Config{CacheDir: cacheDir}.indexDir(), logDir(cacheDir)} {
+		var st unix.Stat_t
+		if cacheDir != "" && unix.Lstat(dir, &st) == nil && int(st.Uid) != os.Geteuid() {
+			return fmt.Errorf("%s belongs to another user", dir)
+		}
+	}
+	return nil
+}
+
+func logDir(cacheDir string) string { return filepath.Join(cacheDir, "logs") }
+
+func (d *dataset) connect(ctx context.Context) {
+	access := cache.Access{Endpoint: d.cfg.Endpoint, Anonymous: d.cfg.Anonymous, Timeout: d.cfg.Timeout}
+	if len(d.cfg.Headers) > 0 {
+		access.Header, access.Renewable = headers.Loader(d.cfg.Headers)
+	}
+	d.storage = cache.NewStorage(access, d.cfg.Log)
+	d.sidecars = newSidecars(ctx, d.cfg, d.storage)
 }
 
 // open checks and indexes the shards, and warns of their oddities.
@@ -212,25 +238,34 @@ func (d *dataset) skip(name, kind string, cause error) {
 	}
 }
 
-func (d *dataset) openShards(ctx context.Context) (err error) {
+func (d *dataset) locations() []cache.Location {
 	locations := make([]cache.Location, len(d.set.Shards))
 	for i, s := range d.set.Shards {
 		locations[i] = s.Location
 	}
-	cfg, missing := d.cfg.Cache, map[int]bool{}
+	return locations
+}
+
+func (d *dataset) cacheConfig() cache.Config {
+	given := d.cfg.Cache
+	return cache.Config{Path: given.Path, Memory: given.Memory, DiskSize: given.DiskSize, Dir: d.cfg.CacheDir, Label: d.set.Dir.String()}
+}
+
+func (d *dataset) openShards(ctx context.Context) (err error) {
+	cfg, missing := d.cacheConfig(), map[int]bool{}
 	skipAs := func(kind string) func(int, error) {
 		return func(i int, err error) {
 			missing[i] = true
 			d.skip(d.set.Shards[i].Name, kind, err)
 		}
 	}
-	if cfg.Dir, cfg.Label, cfg.Missing, cfg.Unreadable = d.cfg.CacheDir, d.set.Dir.String(), nil, nil; d.cfg.SkipDamaged {
+	if d.cfg.SkipDamaged {
 		cfg.Missing = skipAs(missingShard)
 	}
 	if d.problems != nil {
 		cfg.Unreadable = skipAs(index.Unreadable)
 	}
-	if d.cache, err = cache.Open(ctx, d.storage, locations, cfg); err != nil {
+	if d.cache, err = cache.Open(ctx, d.storage, d.locations(), cfg); err != nil {
 		return err
 	}
 	for i, s := range d.set.Shards {

@@ -7,6 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"shardfs/fs/internal/epochs"
+	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/plan"
 	"shardfs/index"
 )
@@ -17,13 +18,10 @@ const DefaultShuffleWindow = 256 << 20
 // EpochTails lists what MountConfig.EpochTail accepts.
 func EpochTails() []string { return []string{string(plan.Pad), string(plan.Drop), string(plan.Exact)} }
 
-// newEpochs returns nil if the mount is to have no plans.
-func (d *dataset) newEpochs(cfg MountConfig, classes bool) *epochs.Epochs {
-	if cfg.View != "" || d.sweptSplits() != nil {
-		return nil
-	}
+func (m *Mount) newEpochs(kept *keep.Store) *epochs.Epochs {
 	return epochs.New(epochs.Config{
-		Index: d.index, Cache: d.cache, Log: cfg.Log, Labelled: classes, Window: cfg.ShuffleWindow, Tail: plan.Tail(cfg.EpochTail),
+		Index: m.dataset.index, Cache: m.dataset.cache, Log: m.cfg.Log, Kept: kept,
+		Labelled: m.shown.Classes, Window: m.cfg.ShuffleWindow, Tail: plan.Tail(m.cfg.EpochTail),
 	})
 }
 

@@ -3,17 +3,22 @@ package fs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/zeebo/xxh3"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/epochs"
 	"shardfs/fs/internal/fusefs"
+	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/mountpoint"
 	"shardfs/fs/internal/shardset"
 	"shardfs/fs/internal/view"
@@ -42,6 +47,25 @@ type MountConfig struct {
 	ShuffleWindow int64
 	EpochTail     string
 
+	// AllowOther opens the mount to every user, as far as its permissions go. Those are
+	// without the bits of Umask. UID and GID own all files; nil is this process's.
+	AllowOther bool
+	UID, GID   *uint32
+	Umask      os.FileMode
+
+	// NoExec keeps members from being run as programs.
+	NoExec bool
+
+	// Source is what the mount table shows, by default the shards' directory. If it is
+	// set, a mount of that source on the mount point gives ErrAlreadyMounted.
+	Source string
+
+	// LogFile says that Log is to be written to the file that Mount.LogPath names.
+	LogFile bool
+
+	// Supervisor is the process, if any, that holds the mount's Handover.
+	Supervisor int
+
 	// Preload fills the caches in the background, without waiting for a shuffle.
 	Preload bool
 
@@ -51,22 +75,62 @@ type MountConfig struct {
 
 // A Mount is a dataset that is being served.
 type Mount struct {
-	dataset     *dataset
-	epochs      *epochs.Epochs // nil if there are no plans
-	fingerprint string
-	attached    *mountpoint.Mount
-	counters    fusefs.Counters
-	done        chan struct{}
+	cfg        MountConfig
+	dataset    *dataset
+	shown      shown
+	attachment attachment
+	handover   Handover
+	restarts   int
+
+	epochs   *epochs.Epochs // nil if there are no plans
+	counters fusefs.Counters
+	history  history
+	resends  atomic.Bool
+
+	closing sync.RWMutex
+	closed  bool
+	done    chan struct{}
+}
+
+// shown is what the first server of a mount decided.
+type shown struct {
+	Classes, Plans bool
+	Fingerprint    string
+	Since          time.Time
+}
+
+// ErrAlreadyMounted is the result of Start if MountConfig.Source is mounted there.
+var ErrAlreadyMounted = errors.New("it is mounted already")
+
+func (c MountConfig) withDefaults() MountConfig {
+	c.ShuffleWindow, c.EpochTail = cmp.Or(c.ShuffleWindow, DefaultShuffleWindow), cmp.Or(c.EpochTail, EpochTails()[0])
+	c.UID, c.GID = cmp.Or(c.UID, new(uint32(os.Getuid()))), cmp.Or(c.GID, new(uint32(os.Getgid())))
+	return c
+}
+
+func (c MountConfig) check() (point string, err error) {
+	if !slices.Contains(EpochTails(), c.EpochTail) {
+		return "", fmt.Errorf("unknown epoch tail %q", c.EpochTail)
+	}
+	if c.AllowOther {
+		if err := mountpoint.CheckAllowOther(); err != nil {
+			return "", err
+		}
+	} else if int(*c.UID) != os.Getuid() {
+		c.Log.Warn("without --allow-other, the user that --uid names cannot enter the mount")
+	}
+	point, err = mountpoint.Check(c.MountPoint)
+	if there, ok := errors.AsType[*mountpoint.MountedError](err); ok && there.Source == c.Source {
+		return "", ErrAlreadyMounted
+	}
+	return point, err
 }
 
 // Start indexes the shards, mounts them and returns once the mount is usable.
 // The calling process must not read the mount itself: that can deadlock.
 func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
-	cfg.ShuffleWindow, cfg.EpochTail = cmp.Or(cfg.ShuffleWindow, DefaultShuffleWindow), cmp.Or(cfg.EpochTail, EpochTails()[0])
-	if !slices.Contains(EpochTails(), cfg.EpochTail) {
-		return nil, fmt.Errorf("unknown epoch tail %q", cfg.EpochTail)
-	}
-	point, err := mountpoint.Check(cfg.MountPoint)
+	cfg = cfg.withDefaults()
+	point, err := cfg.check()
 	if err != nil {
 		return nil, err
 	}
@@ -74,29 +138,22 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	m := &Mount{cfg: cfg, dataset: d, handover: make(Handover, handoverFiles)}
 	if err = checkNothingHidden(point, d.set, cfg.CacheDir); err == nil {
 		err = d.open(ctx)
 	}
-	classes := false
 	if err == nil {
-		classes, err = d.showsClasses(cfg)
-	}
-	if err == nil {
-		err = d.arrange()
+		m.shown.Classes, err = d.showsClasses(cfg)
 	}
 	if err != nil {
 		d.close()
 		return nil, err
 	}
+	m.shown = shown{m.shown.Classes, cfg.View == "" && d.sweptSplits() == nil, d.fingerprint(cfg, m.shown.Classes), time.Now()}
 	if entries, _ := os.ReadDir(point); len(entries) > 0 {
 		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
 	}
-	if cfg.Preload {
-		d.cache.Preload()
-	}
-	m := &Mount{dataset: d, epochs: d.newEpochs(cfg, classes), fingerprint: d.fingerprint(cfg, classes), done: make(chan struct{})}
-	if err := m.serve(cfg, classes); err != nil {
-		m.close()
+	if err := m.start(); err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -129,27 +186,84 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 	return nil
 }
 
-func (m *Mount) serve(cfg MountConfig, classes bool) error {
-	d := m.dataset
-	tree, err := view.New(view.Config{
-		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
-		Epochs: m.epochs, Classes: classes, Only: cfg.View, Stats: m.stats,
-	})
+// start serves a dataset that is open, and closes it if it cannot.
+func (m *Mount) start() error {
+	m.done = make(chan struct{})
+	tree, err := m.newTree()
+	if err == nil && m.handover[connectionFile] == nil {
+		err = m.attach()
+	}
+	if err == nil {
+		err = m.serve(tree)
+	}
 	if err != nil {
-		return err
+		m.close()
 	}
-	if m.attached, err = mountpoint.Attach(cfg.MountPoint, d.set.Dir.String(), fusefs.MaxRead); err != nil {
-		return err
+	return err
+}
+
+func (m *Mount) newTree() (_ *view.Tree, err error) {
+	d, h := m.dataset, m.handover
+	if h[keptFile] == nil {
+		if h[keptFile], err = keep.NewFile("shardfs-kept"); err != nil {
+			return nil, err
+		}
 	}
-	ended, err := fusefs.Start(m.attached.FD, fusefs.Config{
-		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.attached.Point, Baseline: cfg.BaselineKernel,
+	kept, err := keep.Open(h[keptFile])
+	if err == nil {
+		err = d.arrange()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if h[connectionFile] == nil {
+		// These were of another connection. The plans that were being read are still of use.
+		for slot := range keep.Take[struct{}](kept, keep.Node) {
+			kept.Drop(slot)
+		}
+	}
+	if m.cfg.Preload {
+		d.cache.Preload()
+	}
+	if m.shown.Plans {
+		m.epochs = m.newEpochs(kept)
+	}
+	return view.New(view.Config{
+		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
+		Epochs: m.epochs, Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.stats,
+	})
+}
+
+func (m *Mount) attach() (err error) {
+	if m.restarts > 0 && !m.attachment.Mount.Stands() {
+		return ErrUnmounted
+	}
+	m.handover[attachmentFile].Close() // it may be nil
+	m.attachment, m.handover[attachmentFile] = attachment{}, nil
+	m.handover[connectionFile], m.attachment.Mount, err = mountpoint.Attach(m.cfg.MountPoint, mountpoint.Options{
+		Source: cmp.Or(m.cfg.Source, m.dataset.set.Dir.String()), MaxRead: fusefs.MaxRead, AllowOther: m.cfg.AllowOther, NoExec: m.cfg.NoExec,
+	})
+	return err
+}
+
+func (m *Mount) serve(tree *view.Tree) error {
+	d, cfg := m.dataset, m.cfg
+	m.history.start(m.count)
+	init, ended, err := fusefs.Start(m.handover[connectionFile], fusefs.Config{
+		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.Point(), Baseline: cfg.BaselineKernel,
 		Streaming: d.cache.Streaming, Filling: d.cache.Filling, Interrupt: d.cache.Interrupt,
 		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
+		UID:   *cfg.UID, GID: *cfg.GID, Umask: cfg.Umask.Perm(), Status: m.statusJSON, DaemonPID: cmp.Or(cfg.Supervisor, os.Getpid()),
+		Greeting: m.attachment.Init, Restarts: m.restarts,
 	})
 	if err != nil {
-		_ = m.attached.Detach() // the first error is the one to report
+		if m.restarts == 0 {
+			_ = m.Detach() // the first error is the one to report
+		}
 		return fmt.Errorf("cannot serve %s: %w", cfg.MountPoint, err)
 	}
+	m.attachment.Init, m.attachment.Resend = init, fusefs.CanResend(init) && !cfg.BaselineKernel
+	m.resends.Store(m.attachment.Resend)
 	go func() {
 		<-ended
 		m.close()
@@ -159,14 +273,27 @@ func (m *Mount) serve(cfg MountConfig, classes bool) error {
 }
 
 func (m *Mount) close() {
+	m.closing.Lock()
+	defer m.closing.Unlock()
+	m.closed = true
+	m.history.stop()
 	if m.epochs != nil {
 		m.epochs.Close()
 	}
 	m.dataset.close()
+	m.handover.Close()
 }
 
 // Point returns the canonical path of the mount point.
-func (m *Mount) Point() string { return m.attached.Point }
+func (m *Mount) Point() string { return m.attachment.Mount.Point }
+
+// LogPath returns where in the cache directory the mount's log belongs, or "" if there is none.
+func (m *Mount) LogPath() string {
+	if m.dataset.cfg.CacheDir == "" {
+		return ""
+	}
+	return filepath.Join(logDir(m.dataset.cfg.CacheDir), fmt.Sprintf("%.50s-%08x.log", filepath.Base(m.Point()), uint32(xxh3.HashString(m.Point()))))
+}
 
 // Memory returns the bytes of shard data that the process holds.
 func (m *Mount) Memory() int64 { return m.dataset.cache.Memory() }
@@ -180,28 +307,4 @@ func (m *Mount) Done() <-chan struct{} { return m.done }
 
 // Detach takes the mount out of the tree. Files that are still open in it keep
 // it alive, and Done open, until they are closed.
-func (m *Mount) Detach() error { return m.attached.Detach() }
-
-// answerPatience is how long a daemon may take to say who it is.
-const answerPatience = 5 * time.Second
-
-// Unmount removes the shardfs mount at a path, unless it is busy. It returns the
-// process that served it, or 0 if that is dead or cannot be seen from here. If
-// the daemon does not answer, its connection is cut, which fails all its readers.
-func Unmount(point string, log *slog.Logger) (pid int, err error) {
-	answer := make(chan int, 1)
-	path, err := mountpoint.Find(point)
-	if err != nil {
-		return 0, err
-	}
-	go func() { answer <- fusefs.DaemonPID(path) }()
-	select {
-	case pid = <-answer:
-	case <-time.After(answerPatience):
-		log.Warn(fmt.Sprintf("the daemon of %s does not answer, so its connection is cut", point))
-		if gone, err := mountpoint.Abort(path); gone || err != nil {
-			return 0, err
-		}
-	}
-	return pid, mountpoint.Unmount(path)
-}
+func (m *Mount) Detach() error { return m.attachment.Mount.Detach() }

@@ -25,6 +25,7 @@ type stats struct {
 	ReadPath       string   `json:"read_path"`
 	Pattern        string   `json:"pattern"`
 	PID            int      `json:"pid"`
+	Restarts       int      `json:"restarts"`
 }
 
 func (m *Mount) stats() []byte {
@@ -33,11 +34,11 @@ func (m *Mount) stats() []byte {
 	metrics.Read(heap)
 	out, err := json.MarshalIndent(stats{
 		Shards: len(m.dataset.shards), Samples: total.Samples, Files: total.Files,
-		Fingerprint: m.fingerprint, SkippedShards: m.dataset.skipped,
+		Fingerprint: m.shown.Fingerprint, SkippedShards: m.dataset.skipped,
 		ServedBytes: m.counters.ServedBytes.Load(), ReadRequests: m.counters.ReadRequests.Load(), ReadErrors: m.counters.ReadErrors.Load(),
 		SourceBytes: cached.SourceBytes, SourceRequests: cached.SourceRequests, SourceRetries: cached.SourceRetries,
 		MemoryBytes: cached.MemoryBytes, DiskCacheBytes: cached.DiskBytes,
-		HeapBytes: heap[0].Value.Uint64(), ReadPath: string(cached.Path), Pattern: cached.Pattern, PID: os.Getpid(),
+		HeapBytes: heap[0].Value.Uint64(), ReadPath: string(cached.Path), Pattern: cached.Pattern, PID: os.Getpid(), Restarts: m.restarts,
 	}, "", "  ")
 	if err != nil {
 		panic(err) // numbers and strings always encode

@@ -34,6 +34,7 @@ type file struct {
 	path     string // for messages
 	copyPath string // where it is kept, if it is a copy of a remote one
 	data     []byte
+	fd       *os.File // for a Handle; nil if the file came from one
 
 	// Parsed on first use.
 	sections []atomic.Pointer[section]
@@ -65,6 +66,12 @@ func loadFile(fd *os.File, path string) (*file, error) {
 		return nil, err
 	}
 	f.sections = make([]atomic.Pointer[section], len(f.shards))
+	own, err := unix.FcntlInt(fd.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		f.close()
+		return nil, err
+	}
+	f.fd = os.NewFile(uintptr(own), path)
 	return f, nil
 }
 
@@ -112,7 +119,10 @@ func appendFooter(encoded []byte) []byte {
 	return append(encoded, magic...)
 }
 
-func (f *file) close() { unmap(f.data) }
+func (f *file) close() {
+	unmap(f.data)
+	f.fd.Close() // it may be nil
+}
 
 func unmap(data []byte) {
 	_ = unix.Munmap(data) // fails only on a range that is not mapped

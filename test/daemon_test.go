@@ -62,15 +62,15 @@ func TestAKilledDaemonHangsNoReaderAndCanBeUnmounted(t *testing.T) {
 	dir := generate(t, spec)
 	for round := range 5 {
 		m := mount(t, dir)
-		pid := m.stats().PID
+		daemon := m.status()
 		var readers sync.WaitGroup
 		for r := range 4 {
 			readers.Go(func() {
 				for n, i := range seeded(r).Perm(spec.Files) {
 					if r == 0 && n == 60+20*round { // about when the daemon starts to list its own directories
-						_ = unix.Kill(pid, unix.SIGKILL)
+						_, _ = unix.Kill(daemon.SupervisorPID, unix.SIGKILL), unix.Kill(daemon.PID, unix.SIGKILL)
 					}
-					if err := readAsPythonDoes(m.path("files", spec.Name(i))); err != nil {
+					if _, err := readWith(true, m.path("files", spec.Name(i))); err != nil {
 						return
 					}
 				}
@@ -83,15 +83,17 @@ func TestAKilledDaemonHangsNoReaderAndCanBeUnmounted(t *testing.T) {
 	}
 }
 
-func readAsPythonDoes(path string) error {
+// readWith can ask first whether the file is a terminal, as Python does.
+func readWith(ioctl bool, path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer f.Close()
-	_, _ = unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
-	_, err = io.ReadAll(f)
-	return err
+	if ioctl {
+		_, _ = unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
+	}
+	return io.ReadAll(f)
 }
 
 func TestSignalsToAReaderFailNoRead(t *testing.T) {

@@ -340,7 +340,8 @@ func TestPythonsOpenAndReadShareOneSlowFetch(t *testing.T) {
 		time.Sleep(1500 * time.Millisecond) // longer than open waits
 		serve(w, r)
 	})
-	check(t, readAsPythonDoes(m.path("files", smallSpec.Name(0))))
+	_, err := readWith(true, m.path("files", smallSpec.Name(0)))
+	check(t, err)
 }
 
 func TestUnmountDoesNotWaitForTheReadOfAKilledReader(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +25,9 @@ var shardfs string
 var shared string
 
 func TestMain(m *testing.M) {
+	if job := os.Getenv(readerVariable); job != "" {
+		log.Fatal(soakReader(job))
+	}
 	code, err := buildAndRun(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -40,8 +40,31 @@ func run() int {
 
 	out := console.New(os.Stderr)
 	a := &app{out, slog.New(out)}
+	daemon.RestoreArgs()
+	if isHelper(os.Args[0]) {
+		return a.runAsHelper(ctx)
+	}
+	return a.execute(ctx)
+}
+
+func (a *app) runAsHelper(ctx context.Context) int {
+	args, fake, err := helperArgs(os.Args[1:], a.mountCommand().Flags())
+	if err == nil && fake {
+		err = a.mountCommand().ParseFlags(args)
+	}
+	if err != nil {
+		a.log.Error(err.Error())
+		return helperMisuse
+	}
+	if os.Args = append([]string{"shardfs"}, args...); fake {
+		return 0
+	}
+	return [...]int{0, helperFailure, helperMisuse}[a.execute(ctx)]
+}
+
+func (a *app) execute(ctx context.Context) int {
 	cmd, err := a.root().ExecuteContextC(ctx)
-	out.EndProgress()
+	a.console.EndProgress()
 	switch _, failed := errors.AsType[failure](err); {
 	case err == nil:
 		return 0
@@ -77,7 +100,7 @@ func (a *app) root() *cobra.Command {
 		SilenceUsage:               true,
 	}
 	root.SetVersionTemplate("shardfs {{.Version}}\n")
-	root.AddCommand(a.mountCommand(), a.unmountCommand(), a.indexCommand(), a.packCommand(), a.verifyCommand(), a.doctorCommand(), cacheCommand())
+	root.AddCommand(a.mountCommand(), a.unmountCommand(), newStatusCommand(), a.indexCommand(), a.packCommand(), a.verifyCommand(), a.doctorCommand(), cacheCommand(), manCommand())
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"}) // it has just been added
 	help.Args = func(_ *cobra.Command, args []string) error {

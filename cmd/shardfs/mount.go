@@ -1,15 +1,10 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"os"
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"shardfs/cache"
-	"shardfs/cmd/internal/daemon"
+	"shardfs/cmd/internal/metrics"
 	"shardfs/fs"
 )
 
@@ -19,8 +14,9 @@ and @list.txt with one on each line.`
 
 type mountCommand struct {
 	*app
-	cfg        fs.MountConfig
-	foreground bool
+	cfg            fs.MountConfig
+	foreground     bool
+	metricsAddress string
 }
 
 func (a *app) mountCommand() *cobra.Command {
@@ -40,6 +36,18 @@ func (a *app) mountCommand() *cobra.Command {
 	addDatasetFlags(cmd, &c.cfg.Config)
 	flags.BoolVar(&c.foreground, "foreground", false, "stay attached; SIGINT and SIGTERM unmount")
 	flags.Var(choiceFlag[string]{&c.cfg.View, fs.Views()}, "view", "mount only this view, at the root")
+	flags.BoolVar(&c.cfg.AllowOther, "allow-other", false, "open the mount to every user, as far as --uid, --gid and --umask allow")
+	flags.Var(idFlag{&c.cfg.UID, "USER"}, "uid", "owner of all files (default the user who mounts)")
+	flags.Var(idFlag{&c.cfg.GID, "GROUP"}, "gid", "group of all files (default that user's)")
+	flags.Var(umaskFlag{&c.cfg.Umask}, "umask", "permissions that files and directories lack, such as 027")
+	flags.Var(checkedFlag{&c.metricsAddress, "[HOST:]PORT", func(text string) error {
+		_, err := metrics.Address(text)
+		return err
+	}}, "metrics-addr", "serve Prometheus metrics, on loopback unless a host is given")
+	// These two are for the mount helper.
+	flags.BoolVar(&c.cfg.NoExec, "noexec", false, "keep members from being run")
+	flags.StringVar(&c.cfg.Source, "source", "", "what the mount table shows")
+	flags.Lookup("noexec").Hidden, flags.Lookup("source").Hidden = true, true
 	flags.BoolVar(&c.cfg.Preload, "preload", false, "fill the caches at once, in the background")
 	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks}},
 		"read-path", "read through the kernel's page cache, or through blocks in the daemon")
@@ -64,66 +72,4 @@ func addDatasetFlags(cmd *cobra.Command, cfg *fs.Config) {
 	addLayoutFlags(flags, cfg)
 	addCacheDirFlag(flags, &cfg.CacheDir)
 	addAccessFlags(cmd, cfg)
-}
-
-func (c *mountCommand) run(ctx context.Context, args []string) error {
-	child := daemon.Self()
-	if child == nil && !c.foreground {
-		return daemon.Spawn(ctx)
-	}
-	starting := ctx
-	if child != nil {
-		starting = child.WhileAwaited(ctx)
-	}
-	c.cfg.Shards, c.cfg.MountPoint = args[:len(args)-1], args[len(args)-1]
-	c.cfg.Log, c.cfg.Progress = c.log, c.console.Progress("indexing")
-	scanned := daemon.BoundScan(c.cfg.Cache.Memory)
-	mount, err := fs.Start(starting, c.cfg)
-	scanned()
-	c.console.EndProgress()
-	if err != nil {
-		return err
-	}
-	if child != nil {
-		if err := c.detach(child, mount.Point()); err != nil {
-			_ = mount.Detach() // the first error is the one to report
-			return err
-		}
-	}
-	c.log.Info("mounted on " + mount.Point())
-	daemon.Tune(c.cfg.Cache.Memory+mount.Overhead(), mount.Memory())
-	return serve(ctx, mount)
-}
-
-func (c *mountCommand) detach(child *daemon.Child, point string) error {
-	var log *os.File
-	if c.cfg.CacheDir != "" {
-		var err error
-		if log, err = daemon.OpenLog(c.cfg.CacheDir, point); err != nil {
-			c.log.Warn(fmt.Sprintf("cannot keep a log (%v); name another --cache-dir, or use --foreground", err))
-		} else {
-			defer log.Close()
-		}
-	}
-	c.console.Stamp()
-	return child.Ready(log)
-}
-
-// lingerTime is how long files that are still open are served after a signal.
-const lingerTime = time.Second
-
-func serve(ctx context.Context, mount *fs.Mount) error {
-	select {
-	case <-mount.Done():
-		return nil
-	case <-ctx.Done():
-	}
-	if err := mount.Detach(); err != nil {
-		return fmt.Errorf("cannot unmount %s: %w", mount.Point(), err)
-	}
-	select {
-	case <-mount.Done():
-	case <-time.After(lingerTime):
-	}
-	return nil
 }

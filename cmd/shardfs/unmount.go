@@ -16,17 +16,24 @@ import (
 const exitPatience = 30 * time.Second
 
 func (a *app) unmountCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "unmount MOUNTPOINT",
+	var lazy bool
+	cmd := &cobra.Command{
+		Use:     "unmount [flags] MOUNTPOINT",
 		Aliases: []string{"umount"},
 		Short:   "Unmount, and return once the daemon has exited",
 		Args:    needs(1, 1, "one mount point"),
-		RunE:    action(a.unmount),
+		RunE:    action(func(ctx context.Context, args []string) error { return a.unmount(ctx, args[0], lazy) }),
 	}
+	cmd.Flags().BoolVar(&lazy, "lazy", false, "detach a busy mount too; its open files are served until they are closed")
+	return cmd
 }
 
-func (a *app) unmount(ctx context.Context, args []string) error {
-	pid, err := fs.Unmount(args[0], a.log)
+func (a *app) unmount(ctx context.Context, point string, lazy bool) error {
+	unmount := fs.Unmount
+	if lazy {
+		unmount = fs.UnmountLazily
+	}
+	pid, err := unmount(point, a.log)
 	if err != nil || pid == 0 {
 		return err
 	}
@@ -34,7 +41,7 @@ func (a *app) unmount(ctx context.Context, args []string) error {
 	defer cancel()
 	if err = daemon.AwaitExit(ctx, pid); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%s is unmounted, but its daemon (pid %d) still serves a bind mount or a container; end that, or kill the daemon",
-			args[0], pid)
+			point, pid)
 	}
 	return err
 }

@@ -43,6 +43,8 @@ var rows = []row{
 	{name: "store-mount", run: fromStore(synthetic.Spec{Files: 100_000, Size: 1000, Shards: 1000, Classes: 100}, defaultMemory, (*remote).mountTime)},
 	{name: "plan-store", run: fromStore(storeSpec, 256, func(r *remote) error { return r.planned(1) })},
 	{name: "plan-rank", run: fromStore(storeSpec, 256, func(r *remote) error { return r.planned(8) })},
+	{name: "shared-jobs", run: fromStore(storeSpec, defaultMemory, (*remote).sharing)},
+	{name: "shared-memory", run: fromStore(tenGigabytes, 128, (*remote).crowded)},
 	{name: "plan-time", run: (*bench).planTime},
 	{name: "plan-accuracy", run: (*bench).accuracy},
 	{name: "pack", run: (*bench).packing},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,8 @@ type File struct {
 	counters *Counters
 	pool     *pool
 	slot     slot
+
+	cannotTell atomic.Bool
 }
 
 // identity is all that stat says about content. The change time is in it
@@ -93,6 +96,26 @@ func (f *File) Read(p []byte, off int64, anyVersion bool) error {
 	f.counters.Requests.Add(1)
 	f.counters.Bytes.Add(int64(len(p)))
 	return f.pool.use(f, func(fd int) error { return f.read(fd, p, off, anyVersion) })
+}
+
+// ReadTelling is Read, and calls waits before it waits for the disk. Where the kernel
+// cannot say that beforehand, it never does.
+func (f *File) ReadTelling(p []byte, off int64, anyVersion bool, waits func()) error {
+	f.counters.Requests.Add(1)
+	f.counters.Bytes.Add(int64(len(p)))
+	return f.pool.use(f, func(fd int) error {
+		var n int
+		if !f.cannotTell.Load() {
+			var err error
+			if n, err = unix.Preadv2(fd, [][]byte{p}, off, unix.RWF_NOWAIT); errors.Is(err, errors.ErrUnsupported) {
+				f.cannotTell.Store(true)
+			} else if n < len(p) {
+				waits()
+			}
+		}
+		n = max(n, 0)
+		return f.read(fd, p[n:], off+int64(n), anyVersion)
+	})
 }
 
 // Range has no use for patience: a filesystem waits out its faults in the kernel.

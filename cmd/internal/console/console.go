@@ -23,7 +23,7 @@ import (
 type Console struct {
 	mu      sync.Mutex
 	out     *os.File
-	stamped bool
+	written func() // is set once messages are stamped
 
 	began    time.Time
 	progress *mpb.Progress
@@ -33,11 +33,11 @@ type Console struct {
 // New returns a console that writes to out.
 func New(out *os.File) *Console { return &Console{out: out} }
 
-// Stamp puts the time before every later message.
-func (c *Console) Stamp() {
+// Stamp puts the time before every later message, and calls written after it.
+func (c *Console) Stamp(written func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stamped = true
+	c.written = written
 }
 
 // Enabled implements slog.Handler.
@@ -55,7 +55,8 @@ func (c *Console) Handle(_ context.Context, r slog.Record) error {
 	defer c.mu.Unlock()
 	c.removeBar()
 	prefix := "shardfs: "
-	if c.stamped {
+	if c.written != nil {
+		defer c.written()
 		prefix = r.Time.Format(time.RFC3339) + " "
 	}
 	if r.Level == slog.LevelWarn {

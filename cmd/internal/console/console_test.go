@@ -38,7 +38,7 @@ func TestAFileGetsOneLineForEachMessageAndNoBar(t *testing.T) {
 		log.Debug("unseen")
 		log.Info("mounted")
 		log.Warn("a name with\na line end")
-		c.Stamp()
+		c.Stamp(func() {})
 		log.Error("a read failed")
 		c.EndProgress()
 

@@ -1,5 +1,5 @@
-// Package daemon runs the command again in the background, and lets the first
-// process return only when the second is ready or has failed.
+// Package daemon runs a mount's processes. It detaches the command, lets the first
+// process return only when the mount is ready or has failed, and replaces a server that dies.
 package daemon
 
 import (
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strconv"
 	"syscall"
 
@@ -29,23 +28,14 @@ func Spawn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The child's end is inherited under its own number, as ExtraFiles would
-	// replace a descriptor that the user may have named, as in @/dev/fd/3.
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	cmd := again(self)
+	cmd.Args[0], cmd.Stdin, cmd.SysProcAttr = self, os.Stdin, &syscall.SysProcAttr{Setsid: true}
+	fd, err := startLinked(cmd, linkVariable, unix.SOCK_STREAM)
 	if err != nil {
-		return err
-	}
-	unix.CloseOnExec(pair[0])
-	link := os.NewFile(uintptr(pair[0]), "daemon")
-	defer link.Close()
-
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), self, os.Args[1:]...)
-	cmd.Env = append(os.Environ(), linkVariable+"="+strconv.Itoa(pair[1]))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := errors.Join(cmd.Start(), unix.Close(pair[1])); err != nil {
 		return fmt.Errorf("cannot start the daemon: %w", err)
 	}
+	link := os.NewFile(uintptr(fd), "daemon")
+	defer link.Close()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
 
 	if n, _ := link.Read(make([]byte, 1)); n == 1 && ctx.Err() == nil {
@@ -72,11 +62,11 @@ func Self() *Child {
 		return nil
 	}
 	unix.CloseOnExec(fd)
+	_ = os.Unsetenv(linkVariable) // it cannot fail
 	return &Child{os.NewFile(uintptr(fd), "parent")}
 }
 
-// WhileAwaited returns a context that ends when the parent does, so that a mount
-// that nobody waits for any more is given up.
+// WhileAwaited returns a context that ends when the parent does.
 func (c *Child) WhileAwaited(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
@@ -86,25 +76,9 @@ func (c *Child) WhileAwaited(ctx context.Context) context.Context {
 	return ctx
 }
 
-// Ready lets go of the caller's directory and streams, sends standard error to
-// log (nowhere if it is nil), and lets the parent return.
-func (c *Child) Ready(log *os.File) error {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	defer null.Close()
-	if log == nil {
-		log = null
-	}
-	closeInherited()
-	err = os.Chdir("/")
-	for fd, file := range []*os.File{null, null, log} {
-		err = errors.Join(err, unix.Dup3(int(file.Fd()), fd, 0))
-	}
-	if err == nil {
-		_, err = c.link.Write([]byte{1})
-	}
+// Ready lets the parent return.
+func (c *Child) Ready() error {
+	_, err := c.link.Write([]byte{1})
 	return err
 }
 

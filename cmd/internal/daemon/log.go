@@ -1,21 +1,67 @@
 package daemon
 
 import (
-	"fmt"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 
-	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
 )
 
-// OpenLog opens the log of the mount at point, in the cache directory. The log
-// of the mount that was there before is kept, with ".1" after its name.
-func OpenLog(cacheDir, point string) (*os.File, error) {
-	dir := filepath.Join(cacheDir, "logs")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+// maxLog is the size at which a log is moved aside. One that has been is kept, with ".1" after its name.
+const maxLog = 4 << 20
+
+// NewLog makes an empty log, and keeps that of the mount that was there before.
+func NewLog(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
 	}
-	path := filepath.Join(dir, fmt.Sprintf("%.50s-%08x.log", filepath.Base(point), uint32(xxh3.HashString(point))))
 	_ = os.Rename(path, path+".1") // there may be none
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := openLog(path, os.O_APPEND)
+	if err != nil {
+		return err
+	}
+	return log.Close()
+}
+
+func openLog(path string, flag int) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW|flag, 0o600)
+}
+
+// TrimLog is for after each message to standard error, which is the log at path. Both of
+// a mount's processes write to that file, and so does a crash, so it is copied and cut.
+func TrimLog(path string) {
+	info, err := os.Stderr.Stat()
+	if err != nil || info.Size() < maxLog {
+		return
+	}
+	if old, err := openLog(path+".1", os.O_TRUNC); err == nil {
+		_, _ = io.Copy(old, io.NewSectionReader(os.Stderr, 0, info.Size())) // the bound matters more
+		old.Close()
+	}
+	_ = os.Stderr.Truncate(0) // the next message tries again
+}
+
+// LetGo lets go of the caller's directory, streams and descriptors, and sends standard
+// error to a log, or if its path is empty nowhere.
+func LetGo(logPath string) error {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	log := null
+	if logPath != "" {
+		if log, err = openLog(logPath, os.O_APPEND); err != nil {
+			return err
+		}
+		defer log.Close()
+	}
+	closeInherited()
+	err = os.Chdir("/")
+	for fd, file := range []*os.File{null, null, log} {
+		err = errors.Join(err, unix.Dup3(int(file.Fd()), fd, 0))
+	}
+	return err
 }

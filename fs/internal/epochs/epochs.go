@@ -8,12 +8,14 @@ import (
 	"log/slog"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"shardfs/cache"
+	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/plan"
 	"shardfs/index"
 )
@@ -23,6 +25,7 @@ type Config struct {
 	Index *index.Index
 	Cache *cache.Cache
 	Log   *slog.Logger
+	Kept  *keep.Store // remembers which epochs were looked up
 
 	// Labelled says that the mount has classes, and that plans are of their samples.
 	Labelled bool
@@ -62,8 +65,14 @@ func (e *Epochs) Close() { e.follower.close() }
 // write runs some work on a plan's text, once a core is free for it.
 func (e *Epochs) write(group *errgroup.Group, work func() error) {
 	e.writers <- struct{}{}
-	group.Go(func() error {
-		defer func() { <-e.writers }()
+	group.Go(func() (err error) {
+		defer func() {
+			// The request's own goroutine would turn it into an error too.
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("internal error: %v: %s", cause, debug.Stack())
+			}
+			<-e.writers
+		}()
 		return work()
 	})
 }

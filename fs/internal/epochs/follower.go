@@ -1,11 +1,14 @@
 package epochs
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/plan"
 	"shardfs/index"
 )
@@ -21,9 +24,10 @@ type follower struct {
 	running  sync.WaitGroup
 	watching atomic.Bool // some plan has been looked up
 
-	mu    sync.Mutex
-	known map[epochID]*plan.Epoch
-	order []epochID // of known, the oldest first
+	mu     sync.Mutex
+	known  map[epochID]knownEpoch
+	order  []epochID // of known, the oldest first
+	opened uint64    // how often one has been
 
 	// Only the follower's goroutine uses the rest.
 	recent     recentSamples
@@ -34,8 +38,19 @@ type follower struct {
 }
 
 type epochID struct {
-	seed, epoch uint64
-	world       int64
+	Seed, Epoch uint64
+	World       int64
+}
+
+type knownEpoch struct {
+	*plan.Epoch
+	slot keep.Slot
+}
+
+// An epochRecord lets a later server go on prefetching.
+type epochRecord struct {
+	ID     epochID
+	Opened uint64
 }
 
 const (
@@ -55,9 +70,10 @@ const (
 )
 
 func startFollower(e *Epochs) *follower {
-	f := &follower{Epochs: e, reads: make(chan index.Node, 4096), stop: make(chan struct{}), known: map[epochID]*plan.Epoch{}}
+	f := &follower{Epochs: e, reads: make(chan index.Node, 4096), stop: make(chan struct{}), known: map[epochID]knownEpoch{}}
 	// So few are recent that a sample is unlikely to be so by chance.
 	f.recent = recentSamples{ring: make([]int64, min(max(e.samples.Len()/64, 2*lookBack), 4096)), has: map[int64]bool{}}
+	f.recall()
 	f.running.Go(f.run)
 	return f
 }
@@ -67,22 +83,39 @@ func (f *follower) close() {
 	f.running.Wait()
 }
 
-// learn returns an epoch, and watches for its readers from now on.
-func (f *follower) learn(dataset plan.Dataset, id epochID) *plan.Epoch {
+func (f *follower) recall() {
+	records := keep.Take[epochRecord](f.cfg.Kept, keep.Epoch)
+	for _, slot := range slices.SortedFunc(maps.Keys(records), func(a, b keep.Slot) int { return cmp.Compare(records[a].Opened, records[b].Opened) }) {
+		if dataset, err := f.dataset(); err == nil {
+			f.add(dataset, records[slot].ID, slot)
+			f.opened = records[slot].Opened
+		}
+	}
+}
+
+func (f *follower) add(dataset plan.Dataset, id epochID, slot keep.Slot) {
 	f.cfg.Cache.MayBeRouted()
 	f.watching.Store(true)
+	f.known[id], f.order = knownEpoch{new(dataset.Epoch(id.Seed, id.Epoch, id.World)), slot}, append(f.order, id)
+}
+
+// learn returns an epoch, and watches for its readers from now on.
+func (f *follower) learn(dataset plan.Dataset, id epochID) *plan.Epoch {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.known[id] != nil {
-		f.order = slices.DeleteFunc(f.order, func(other epochID) bool { return other == id })
+	f.opened++
+	known := f.known[id]
+	if slot := f.cfg.Kept.Put(known.slot, keep.Epoch, epochRecord{id, f.opened}); known.Epoch == nil {
+		f.add(dataset, id, slot)
 	} else {
-		f.known[id] = new(dataset.Epoch(id.seed, id.epoch, id.world))
+		f.order = append(slices.DeleteFunc(f.order, func(other epochID) bool { return other == id }), id)
 	}
-	if f.order = append(f.order, id); len(f.order) > maxKnown {
+	if len(f.order) > maxKnown {
+		f.cfg.Kept.Drop(f.known[f.order[0]].slot)
 		delete(f.known, f.order[0])
 		f.order = f.order[1:]
 	}
-	return f.known[id]
+	return f.known[id].Epoch
 }
 
 func (f *follower) tell(member index.Node) {
@@ -172,7 +205,7 @@ func (f *follower) search(sample int64) {
 	f.mu.Lock()
 	epochs := make([]*plan.Epoch, len(f.order))
 	for i, id := range f.order {
-		epochs[i] = f.known[id]
+		epochs[i] = f.known[id].Epoch
 	}
 	f.mu.Unlock()
 	for _, e := range slices.Backward(epochs) {

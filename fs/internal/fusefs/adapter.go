@@ -26,8 +26,7 @@ type adapter struct {
 	given     *given
 	trail     trail
 	filling   chan struct{} // wakes the stocker
-	owner     fuse.Owner
-	offered   uint64 // the kernel's capabilities
+	offered   uint64        // the kernel's capabilities
 	snapshots snapshots
 	errors    errorLog
 }
@@ -57,8 +56,11 @@ func unixMode(mode fs.FileMode) uint32 {
 func (a *adapter) setAttr(out *fuse.Attr, attr view.Attr) {
 	t := time.Unix(0, attr.ModTime)
 	seconds, nanos := uint64(t.Unix()), uint32(t.Nanosecond())
+	if attr.Mode.Type() != fs.ModeSymlink {
+		attr.Mode &^= a.Umask
+	}
 	*out = fuse.Attr{
-		Ino: uint64(attr.Node), Mode: unixMode(attr.Mode), Nlink: attr.Links, Owner: a.owner,
+		Ino: uint64(attr.Node), Mode: unixMode(attr.Mode), Nlink: attr.Links, Owner: fuse.Owner{Uid: a.UID, Gid: a.GID},
 		Size: uint64(attr.Size), Blocks: uint64(attr.Size+511) / 512,
 		Atime: seconds, Mtime: seconds, Ctime: seconds, Atimensec: nanos, Mtimensec: nanos, Ctimensec: nanos,
 	}
@@ -86,7 +88,7 @@ func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out 
 	case attr.Node == 0:
 		out.EntryValid = forever // node id 0 has the kernel cache the miss
 	case attr.Live:
-		s := a.snapshots.take(a.Tree, attr)
+		s := a.snapshots.take()
 		a.setEntry(out, s.attr)
 		out.NodeId, out.EntryValid = s.id, 0
 	default:

@@ -100,16 +100,19 @@ func (c *crew) begin() time.Duration {
 	return time.Since(c.epoch)
 }
 
-func (c *crew) finish(began time.Duration) {
+// finish returns how long the request took.
+func (c *crew) finish(began time.Duration) time.Duration {
+	took := time.Since(c.epoch) - began
 	if !c.finished.Load() {
 		c.finished.Store(true)
 	}
 	// Updates that race lose a step, which does no harm.
-	if pressure := c.pressure.Load(); time.Since(c.epoch)-began > slowRequest {
+	if pressure := c.pressure.Load(); took > slowRequest {
 		c.pressure.Store(min(pressure+slowCost, maxPressure))
 	} else if pressure > 0 {
 		c.pressure.Store(pressure - 1)
 	}
+	return took
 }
 
 func (c *crew) arm() {

@@ -87,6 +87,7 @@ func (w *worker) push(node index.Node) {
 	defer a.given.end(node)
 	if n, err := a.Tree.TryRead(node, w.pushBuffer(), 0); err == nil {
 		w.store(node, n)
+		w.gaveData = true
 	}
 }
 

@@ -9,10 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,6 +32,7 @@ type Counters struct {
 	ServedBytes  atomic.Int64 // of members
 	ReadRequests atomic.Int64 // for members
 	ReadErrors   atomic.Int64
+	Latencies    Latencies // of reads and pushes that readers waited for
 }
 
 // Config is what a server needs.
@@ -57,6 +60,18 @@ type Config struct {
 	// still wait for storage.
 	Interrupt func()
 
+	// Every file has this owner, and lacks the permissions in Umask.
+	UID, GID uint32
+	Umask    fs.FileMode
+
+	// Status and DaemonPID are what other processes are told.
+	Status    func() []byte
+	DaemonPID int
+
+	// Greeting is what Start returned, if an earlier server has had the connection.
+	Greeting []byte
+	Restarts int
+
 	// Baseline does without every optional feature of the kernel.
 	Baseline bool
 }
@@ -75,12 +90,12 @@ type server struct {
 	crew     *crew
 }
 
-// Start answers the kernel on the connection fd, which it takes over. The
-// channel is closed when the connection has ended and no request is left.
-func Start(fd int, cfg Config) (<-chan struct{}, error) {
+// Start answers the kernel on a connection, and returns its first request. The channel
+// is closed when the connection has ended and no request is left.
+func Start(connection *os.File, cfg Config) (init []byte, _ <-chan struct{}, err error) {
 	a := &adapter{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: cfg, given: newGiven(), filling: make(chan struct{}, 1),
-		owner: fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
+		snapshots: snapshots{tree: cfg.Tree, server: uint64(cfg.Restarts)},
 	}
 	options := &fuse.MountOptions{
 		MaxWrite: MaxRead, MaxBackground: maxWorkers / 2,
@@ -94,10 +109,9 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 	} else if cfg.Roomy {
 		options.DisabledCapabilities |= fuse.CAP_READDIRPLUS_AUTO
 	}
-	s := &server{fd: fd, adapter: a, protocol: fuse.NewProtocolServer(a, options)}
-	if err := s.handshake(); err != nil {
-		_ = unix.Close(fd)
-		return nil, err
+	s := &server{fd: int(connection.Fd()), adapter: a, protocol: fuse.NewProtocolServer(a, options)}
+	if init, err = s.handshake(); err != nil {
+		return nil, nil, err
 	}
 	s.crew = newCrew(min(runtime.NumCPU(), 16), s.work)
 	var helpers sync.WaitGroup
@@ -115,30 +129,37 @@ func Start(fd int, cfg Config) (<-chan struct{}, error) {
 		cfg.Interrupt()
 		s.crew.wait()
 		helpers.Wait()
-		_ = unix.Close(fd)
+		runtime.KeepAlive(connection)
 		close(done)
 	}()
-	return done, nil
+	return init, done, nil
 }
 
-// handshake answers INIT, which is the first request of every connection.
-func (s *server) handshake() error {
+// handshake answers INIT, which is the first request of every connection. A later server
+// only reads it again.
+func (s *server) handshake() (init []byte, err error) {
 	w, err := newWorker(s)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer w.close()
-	request, err := w.receive()
-	if err != nil {
-		return err
+	request, answer := w.in[:copy(w.in, s.adapter.Greeting)], func(request []byte) fuse.Status {
+		_, status := w.dispatch(request)
+		return status
 	}
-	if !s.adapter.Baseline {
+	if len(request) == 0 {
+		if request, err = w.receive(); err != nil {
+			return nil, err
+		}
+		answer = w.serve
+	}
+	if init = slices.Clone(request); !s.adapter.Baseline {
 		s.adapter.offered = uint64(at[fuse.InitIn](request).Flags)
 	}
-	if status := w.serve(request); !status.Ok() {
-		return fmt.Errorf("the kernel's FUSE is too old: %v", status)
+	if status := answer(request); !status.Ok() {
+		return nil, fmt.Errorf("the kernel's FUSE is too old: %v", status)
 	}
-	return nil
+	return init, nil
 }
 
 func (s *server) work() {
@@ -160,6 +181,9 @@ func (s *server) work() {
 		began := s.crew.begin()
 		w.serve(request)
 		w.dropBehind()
-		s.crew.finish(began)
+		if took := s.crew.finish(began); w.gaveData {
+			s.adapter.Counters.Latencies.add(took)
+			w.gaveData = false
+		}
 	}
 }

@@ -36,7 +36,8 @@ func emptyTree(t *testing.T, stats func() []byte) *view.Tree {
 
 func TestEachLookupOfALiveFileKeepsItsContentUntilItIsForgotten(t *testing.T) {
 	var stats string
-	a := &adapter{Config: Config{Tree: emptyTree(t, func() []byte { return []byte(stats) })}, given: newGiven()}
+	tree := emptyTree(t, func() []byte { return []byte(stats) })
+	a := &adapter{Config: Config{Tree: tree}, given: newGiven(), snapshots: snapshots{tree: tree}}
 	contents := map[uint64]string{}
 	for _, stats = range []string{"first", "the second", "third"} {
 		var out fuse.EntryOut

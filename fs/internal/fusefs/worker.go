@@ -7,6 +7,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
 
@@ -19,6 +20,7 @@ const (
 
 	notifyInvalidate = 2
 	notifyStore      = 4
+	notifyResend     = 7
 	ioctlOnDirectory = 1 << 4
 )
 
@@ -40,6 +42,8 @@ type worker struct {
 
 	// These are mapped and not on the heap, so that only the pages in use count.
 	memory, in, out []byte
+
+	gaveData bool // the latest request brought the kernel a member's bytes
 }
 
 func newWorker(s *server) (*worker, error) {
@@ -47,6 +51,8 @@ func newWorker(s *server) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A request that the kernel copies into an untouched page fails if we are killed just then.
+	memory[0] = 1
 	return &worker{server: s, memory: memory, in: memory[:bufferSize], out: memory[bufferSize:]}, nil
 }
 
@@ -103,6 +109,7 @@ func (w *worker) dispatch(request []byte) (size int, status fuse.Status) {
 		return entrySize, w.adapter.Lookup(nil, header, unsafe.String(&request[inHeaderSize], len(request)-inHeaderSize-1), entry)
 	case opRead:
 		in := at[fuse.ReadIn](request)
+		w.gaveData = view.IsData(index.Node(in.NodeId))
 		return w.adapter.read(in.NodeId, body[:in.Size], in.Offset)
 	case opIoctl:
 		if in := at[fuse.IoctlIn](request); in.Cmd == unix.TCGETS && in.Flags&ioctlOnDirectory == 0 {

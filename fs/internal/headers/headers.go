@@ -5,10 +5,12 @@ package headers
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -38,35 +40,48 @@ func add(h http.Header, line string) error {
 	return nil
 }
 
-// Loader reads the headers once, to report what is wrong with them, and returns a
-// function that reads them again. What came from a pipe is remembered, so only
-// files make them renewable.
-func Loader(args []string) (load func() (http.Header, error), renewable bool, err error) {
-	fixed, files := http.Header{}, []string(nil)
+// Settle reads the headers once, to report what is wrong with them. It returns them in
+// a form that holds in any process: a file by its whole path, and a pipe by its content.
+func Settle(args []string) (settled []string, err error) {
 	for _, arg := range args {
-		var err error
-		if path, isFile := strings.CutPrefix(arg, "@"); !isFile {
-			err = add(fixed, arg)
-		} else if path, err = filepath.Abs(path); err == nil && canReread(path) {
-			files = append(files, path)
-		} else if err == nil {
-			err = addFile(fixed, path)
+		h := http.Header{}
+		path, isFile := strings.CutPrefix(arg, "@")
+		if !isFile {
+			err = add(h, arg)
+		} else if path, err = filepath.Abs(path); err == nil {
+			err = addFile(h, path)
 		}
 		if err != nil {
-			return nil, false, err
+			return nil, err
+		}
+		if isFile && canReread(path) {
+			settled = append(settled, "@"+path)
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(h)) {
+			for _, value := range h[name] {
+				settled = append(settled, name+": "+value)
+			}
 		}
 	}
-	load = func() (http.Header, error) {
-		h := fixed.Clone()
-		for _, path := range files {
-			if err := addFile(h, path); err != nil {
+	return settled, nil
+}
+
+// Loader takes what Settle returned. Only files make headers renewable.
+func Loader(settled []string) (load func() (http.Header, error), renewable bool) {
+	return func() (http.Header, error) {
+		h := http.Header{}
+		for _, arg := range settled {
+			read := add
+			if arg[0] == '@' {
+				read, arg = addFile, arg[1:]
+			}
+			if err := read(h, arg); err != nil {
 				return nil, err
 			}
 		}
 		return h, nil
-	}
-	_, err = load()
-	return load, len(files) > 0, err
+	}, slices.ContainsFunc(settled, func(arg string) bool { return arg[0] == '@' })
 }
 
 // canReread is false of a descriptor's name, which means another file once the

@@ -23,9 +23,10 @@ func TestHeaderFilesAsPeopleSaveThem(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		load, _, err := Loader([]string{"given: 1", "@" + path})
+		settled, err := Settle([]string{"given: 1", "@" + path})
 		got := fmt.Sprint(err)
 		if err == nil {
+			load, _ := Loader(settled)
 			header, _ := load()
 			got = fmt.Sprint(header)
 		}

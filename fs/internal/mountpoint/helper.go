@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,14 +16,17 @@ var optionEscaper = strings.NewReplacer(`\`, `\\`, `,`, `\,`)
 
 // attachByHelper has the setuid helper mount, and receives the connection from
 // it over a socket.
-func attachByHelper(path, source, options string) (int, error) {
+func attachByHelper(path string, o Options) (int, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
 	}
 	defer unix.Close(pair[0])
 	theirs := os.NewFile(uintptr(pair[1]), "socket")
-	options = fmt.Sprintf("ro,nosuid,nodev,subtype=%s,fsname=%s,%s", subtype, optionEscaper.Replace(source), options)
+	options := fmt.Sprintf("ro,nosuid,nodev,subtype=%s,fsname=%s,%s", subtype, optionEscaper.Replace(o.Source), o.forFUSE())
+	if o.NoExec {
+		options += ",noexec"
+	}
 	if err := errors.Join(runHelper(theirs, "-o", options, "--", path), theirs.Close()); err != nil {
 		return -1, err
 	}
@@ -38,6 +42,21 @@ func attachByHelper(path, source, options string) (int, error) {
 		}
 	}
 	return -1, errors.New("fusermount3 handed over no connection")
+}
+
+var allowsOther = regexp.MustCompile(`(?m)^\s*user_allow_other\s*(#.*)?$`)
+
+// CheckAllowOther fails before a long scan where fusermount3 would after it.
+func CheckAllowOther() error {
+	var held [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]) != nil || held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0 || os.Getuid() == 0 {
+		return nil
+	}
+	const path = "/etc/fuse.conf"
+	if text, err := os.ReadFile(path); err == nil && !allowsOther.Match(text) || errors.Is(err, os.ErrNotExist) {
+		return errors.New("--allow-other needs root, or the line user_allow_other in " + path + "; ask an administrator to add it")
+	}
+	return nil
 }
 
 func runHelper(socket *os.File, args ...string) error {

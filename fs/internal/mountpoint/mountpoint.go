@@ -42,7 +42,7 @@ func mountAt(point string) (*mountinfo.Info, error) {
 }
 
 // Check returns the canonical path of a directory that can be mounted on, or
-// says why it cannot.
+// says why it cannot. One of our mounts whose daemon is dead counts as free.
 func Check(point string) (string, error) {
 	path, err := canonical(point)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -55,8 +55,10 @@ func Check(point string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
+	case mount != nil && mount.FSType == fsType && isDead(path):
+		return path, nil
 	case mount != nil && mount.FSType == fsType:
-		return "", fmt.Errorf("%s is already mounted, though its daemon may have been killed; run shardfs unmount on it first, or choose another directory", point)
+		return "", &MountedError{point, mount.Source}
 	case mount != nil:
 		return "", fmt.Errorf("%s is already mounted (%s); choose another directory, such as one inside it", point, mount.FSType)
 	}
@@ -68,6 +70,13 @@ func Check(point string) (string, error) {
 		return "", err
 	}
 	return path, unix.Close(fd)
+}
+
+// A MountedError says that one of our mounts is in the way.
+type MountedError struct{ Point, Source string }
+
+func (e *MountedError) Error() string {
+	return e.Point + " is already mounted; run shardfs unmount on it first, or choose another directory"
 }
 
 func openDevice() (int, error) {
@@ -83,16 +92,27 @@ func openDevice() (int, error) {
 	}
 }
 
-// A Mount is a FUSE connection attached to a directory.
+// A Mount is where a connection was attached.
 type Mount struct {
-	FD    int // the connection, which the caller owns
-	Point string
-	id    int
+	Point      string
+	ID, Device int
 }
 
-// Attach mounts a new read-only FUSE connection. source is what df shows for it,
-// and maxRead is the largest read that the kernel may ask for.
-func Attach(point, source string, maxRead int) (*Mount, error) {
+// Options are those of a mount. Every one is read-only, nosuid and nodev.
+type Options struct {
+	Source     string // what df shows
+	MaxRead    int    // the largest read that the kernel may ask for
+	AllowOther bool
+	NoExec     bool
+}
+
+// Attach mounts a new FUSE connection, in place of one that is dead.
+func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
+	if path, err := Check(point); err == nil && IsShardfs(path) {
+		if err := detach(path, true); err != nil {
+			return nil, Mount{}, fmt.Errorf("cannot clear the dead mount on %s: %w", point, err)
+		}
+	}
 	// Two mounts that start together must not both find the directory free.
 	if dir, err := os.Open(point); err == nil {
 		defer dir.Close()
@@ -106,44 +126,81 @@ func Attach(point, source string, maxRead int) (*Mount, error) {
 	}
 	path, err := Check(point)
 	if err != nil {
-		return nil, err
+		return nil, Mount{}, err
 	}
-	options := fmt.Sprintf("default_permissions,max_read=%d", maxRead)
-	fd, err := attachDirectly(path, source, options)
+	fd, err := attachDirectly(path, o)
 	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) {
-		fd, err = attachByHelper(path, source, options)
+		fd, err = attachByHelper(path, o)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot mount on %s: %w", point, err)
+		return nil, Mount{}, fmt.Errorf("cannot mount on %s: %w", point, err)
 	}
-	m := &Mount{FD: fd, Point: path}
+	m := Mount{Point: path}
 	if info, _ := mountAt(path); info != nil {
-		m.id = info.ID
+		m.ID, m.Device = info.ID, info.Minor
 	}
-	return m, nil
+	return os.NewFile(uintptr(fd), device), m, nil
 }
 
-func attachDirectly(path, source, options string) (int, error) {
+// forFUSE returns the options that are FUSE's own. The kernel checks permissions.
+func (o Options) forFUSE() string {
+	options := fmt.Sprintf("default_permissions,max_read=%d", o.MaxRead)
+	if o.AllowOther {
+		options += ",allow_other"
+	}
+	return options
+}
+
+func attachDirectly(path string, o Options) (int, error) {
 	fd, err := openDevice()
 	if err != nil {
 		return -1, err
 	}
-	options = fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d,%s", fd, unix.S_IFDIR, os.Getuid(), os.Getgid(), options)
-	if err := unix.Mount(source, path, fsType, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+	flags := uintptr(unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV)
+	if o.NoExec {
+		flags |= unix.MS_NOEXEC
+	}
+	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d,%s", fd, unix.S_IFDIR, os.Getuid(), os.Getgid(), o.forFUSE())
+	if err := unix.Mount(o.Source, path, fsType, flags, options); err != nil {
 		_ = unix.Close(fd)
 		return -1, err
 	}
 	return fd, nil
 }
 
+// Stands reports whether the mount is still the one at its point.
+func (m Mount) Stands() bool {
+	info, _ := mountAt(m.Point)
+	return info != nil && info.ID == m.ID && info.Minor == m.Device
+}
+
 // Detach takes the mount out of the tree at once, even if it is busy. It leaves
 // alone whatever else has been mounted there since.
-func (m *Mount) Detach() error {
-	info, err := mountAt(m.Point)
-	if err != nil || info == nil || info.ID != m.id {
-		return err
+func (m Mount) Detach() error {
+	if !m.Stands() {
+		return nil
 	}
 	return detach(m.Point, true)
+}
+
+// Cut closes the mount's connection, and ends it even if a dying process has it too.
+func (m Mount) Cut(connection *os.File) {
+	if m.Stands() {
+		_ = Abort(m.Point) // where that is not allowed, the close nearly always does it
+	}
+	connection.Close()
+}
+
+// A Listed is one of our mounts in the mount table.
+type Listed struct{ Point, Source string }
+
+// List returns the mounts that this process can see, of any user.
+func List() (all []Listed, err error) {
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType))
+	for _, m := range mounts {
+		all = append(all, Listed{m.Mountpoint, m.Source})
+	}
+	return all, err
 }
 
 // Find returns the canonical path of the shardfs mount at point.
@@ -168,39 +225,62 @@ func Find(point string) (string, error) {
 	return path, nil
 }
 
-// Unmount removes the mount at a path from Find, unless it is busy.
-func Unmount(path string) error {
-	err := detach(path, false)
+// Unmount removes the mount at a path from Find. Unless it is lazy, it refuses one that
+// is busy and alive. It reports whether open files still keep the mount.
+func Unmount(path string, lazy bool) (lingers bool, err error) {
+	err = detach(path, false)
 	// The daemon lists its own directories for a moment after the last reader.
 	for pause := 10 * time.Millisecond; errors.Is(err, unix.EBUSY) && pause < time.Second/2; pause *= 2 {
 		time.Sleep(pause)
 		err = detach(path, false)
 	}
-	if errors.Is(err, unix.EBUSY) {
-		return fmt.Errorf("%s is busy; close its files, leave its directories and try again", path)
+	if lingers = errors.Is(err, unix.EBUSY); lingers && !lazy && !isDead(path) {
+		return false, fmt.Errorf("%s is busy: %s; end those, or detach it with --lazy", path, describeHolders(path))
+	} else if lingers {
+		err = detach(path, true)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot unmount %s: %w", path, err)
+		return false, fmt.Errorf("cannot unmount %s: %w", path, err)
+	}
+	return lingers, nil
+}
+
+// Abort cuts the connection of the mount at a path from Find, which ends every
+// request that waits on it. The mount stays.
+func Abort(path string) error {
+	info, err := mountAt(path)
+	if err != nil || info == nil {
+		return err
+	}
+	// A forced unmount cuts the connection first, and then finds the mount busy.
+	if fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
+		defer unix.Close(fd)
+	}
+	if err = unix.Unmount(path, unix.MNT_FORCE); errors.Is(err, unix.EPERM) {
+		err = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", info.Minor), []byte("1"), 0)
+	}
+	if err != nil && !errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("cannot cut the connection of %s: %w; run this as root", path, err)
 	}
 	return nil
 }
 
-// Abort cuts the connection of the mount at a path from Find, which ends every
-// request that waits on it. It reports whether that has removed the mount too.
-func Abort(path string) (gone bool, err error) {
-	info, err := mountAt(path)
-	if err != nil || info == nil {
-		return err == nil, err
+// Patience is how long a daemon may take over a question about itself.
+const Patience = 5 * time.Second
+
+// IsCut reports whether an error says that a mount's connection has ended.
+func IsCut(err error) bool { return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) }
+
+// isDead also cuts a connection that only the last thread of a killed daemon holds.
+func isDead(path string) bool {
+	answer := make(chan error, 1)
+	go func() { answer <- unix.Statfs(path, new(unix.Statfs_t)) }()
+	select {
+	case err := <-answer:
+		return IsCut(err)
+	case <-time.After(Patience):
+		return aDaemonIsStuck() && Abort(path) == nil
 	}
-	if err = unix.Unmount(path, unix.MNT_FORCE); errors.Is(err, unix.EPERM) {
-		err = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", info.Minor), []byte("1"), 0)
-	} else if err == nil {
-		return true, nil
-	}
-	if err != nil && !errors.Is(err, unix.EBUSY) {
-		return false, fmt.Errorf("cannot cut the connection of %s: %w; run this as root", path, err)
-	}
-	return false, nil
 }
 
 // IsShardfs reports whether a directory is the root of a shardfs mount.

@@ -7,11 +7,8 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/zeebo/xxh3"
 
 	"shardfs/fs/internal/epochs"
 	"shardfs/index"
@@ -20,28 +17,8 @@ import (
 //go:embed epochs.txt
 var epochsREADME []byte
 
-// A madeNode is what a lookup below epochs/ has made: a seed's directory, an
-// epoch's, or a plan. There is no end of those, so it lasts only until it is forgotten.
-type madeNode struct {
-	entry
-	numbers []uint64 // the seed, and the epoch
-	file    *epochs.File
-	lookups uint64
-}
-
-type madeNodes struct {
-	mu    sync.Mutex
-	nodes map[index.Node]*madeNode
-}
-
-// firstMade is above the nodes of the index. A made node's number is a hash of
-// its path, so that it is the same on every mount.
-const firstMade index.Node = 1 << 60
-
 // IsData reports whether a node is a member or a shard, if it is a file.
 func IsData(n index.Node) bool { return index.MinNode <= n && n < firstMade }
-
-var errForgotten = errors.New("a plan was used after it was forgotten")
 
 func (t *Tree) addEpochs() {
 	t.epochsDir = t.add(&ownNode{})
@@ -56,48 +33,7 @@ func (t *Tree) addEpochs() {
 	}
 	t.numberedDir = t.add(&ownNode{})
 	byShard.children[name], t.above[t.numberedDir] = t.numberedDir, entry{t.own[Root].children[ByShard], name}
-	t.made.nodes = map[index.Node]*madeNode{}
-}
-
-func (m *madeNodes) get(n index.Node) (*madeNode, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.nodes[n] == nil {
-		return nil, errForgotten
-	}
-	return m.nodes[n], nil
-}
-
-// hold counts a lookup of a name. If that has no node yet it adds made, unless that is nil.
-func (m *madeNodes) hold(at entry, made *madeNode) (index.Node, bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	n := firstMade | index.Node(xxh3.HashStringSeed(at.name, uint64(at.dir)))%firstMade
-	for m.nodes[n] != nil && m.nodes[n].entry != at {
-		n = firstMade | (n+1)%firstMade
-	}
-	if m.nodes[n] == nil {
-		if made == nil {
-			return 0, false
-		}
-		made.entry, m.nodes[n] = at, made
-	}
-	m.nodes[n].lookups++
-	return n, true
-}
-
-// Forget undoes some lookups of a node.
-func (t *Tree) Forget(n index.Node, lookups uint64) {
-	if n < firstMade {
-		return
-	}
-	t.made.mu.Lock()
-	defer t.made.mu.Unlock()
-	if made := t.made.nodes[n]; made != nil {
-		if made.lookups -= min(lookups, made.lookups); made.lookups == 0 {
-			delete(t.made.nodes, n)
-		}
-	}
+	t.made.open(t.cfg.Kept)
 }
 
 // lookupMade is Lookup in epochs/ or a directory below it.
@@ -105,35 +41,60 @@ func (t *Tree) lookupMade(dir index.Node, name string) (Attr, error) {
 	if n, ok := t.made.hold(entry{dir, name}, nil); ok {
 		return t.statMade(n)
 	}
-	made, name := &madeNode{}, strings.Clone(name) // the caller may reuse its bytes
+	made := &madeNode{}
 	if dir != t.epochsDir {
 		parent, err := t.made.get(dir)
 		if err != nil {
 			return Attr{}, err
 		}
-		made.numbers = parent.numbers
+		made.Depth, made.Seed, made.Epoch = parent.Depth, parent.Seed, parent.Epoch
 	}
-	if len(made.numbers) == 2 {
-		var err error
-		if made.file, err = t.cfg.Epochs.Open(made.numbers[0], made.numbers[1], name, t.appendPath); errors.Is(err, epochs.ErrNoPlan) {
+	number, isNumber := epochs.Number(name)
+	switch made.Depth++; {
+	case len(name) > maxMadeName:
+		return Attr{}, nil
+	case made.Depth == planDepth:
+		if _, err := t.planOf(made, name); errors.Is(err, epochs.ErrNoPlan) {
 			return Attr{}, nil
 		} else if err != nil {
 			return Attr{}, err
 		}
-	} else if number, ok := epochs.Number(name); ok {
-		made.numbers = append(made.numbers[:len(made.numbers):len(made.numbers)], number)
-	} else {
+	case !isNumber:
 		return Attr{}, nil
+	case made.Depth == 1:
+		made.Seed = number
+	default:
+		made.Epoch = number
 	}
 	n, _ := t.made.hold(entry{dir, name}, made)
 	return t.statMade(n)
 }
 
-func (t *Tree) statMade(n index.Node) (Attr, error) {
+func (t *Tree) planOf(made *madeNode, name string) (*epochs.File, error) {
+	if file := made.file.Load(); file != nil {
+		return file, nil
+	}
+	file, err := t.cfg.Epochs.Open(made.Seed, made.Epoch, strings.Clone(name), t.appendPath) // the caller may reuse its bytes
+	if err == nil {
+		made.file.Store(file)
+	}
+	return file, err
+}
+
+// plan returns nil for a directory.
+func (t *Tree) plan(n index.Node) (*epochs.File, error) {
 	made, err := t.made.get(n)
+	if err != nil || made.Depth < planDepth {
+		return nil, err
+	}
+	return t.planOf(made, made.entry().name)
+}
+
+func (t *Tree) statMade(n index.Node) (Attr, error) {
+	file, err := t.plan(n)
 	a := Attr{Attr: index.Attr{Node: n, Mode: fs.ModeDir | 0o555, ModTime: t.modTime}, Links: 1}
-	if err == nil && made.file != nil {
-		a.Mode, a.Size = 0o444, made.file.Size()
+	if err == nil && file != nil {
+		a.Mode, a.Size = 0o444, file.Size()
 	}
 	return a, err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"shardfs/fs/internal/epochs"
+	"shardfs/fs/internal/keep"
 	"shardfs/index"
 )
 
@@ -35,7 +36,7 @@ type Attr struct {
 	Links uint32
 
 	// Live is set on a file whose content differs from one open to the next.
-	// Its size means nothing: take a Snapshot.
+	// Its size means nothing: call Live.
 	Live bool
 }
 
@@ -50,6 +51,7 @@ type Config struct {
 	Read, TryRead, ReadCached index.ReadFunc
 
 	Epochs  *epochs.Epochs // nil if there are to be no plans
+	Kept    *keep.Store    // for the nodes of plans
 	Classes bool           // there is a view of them
 	Only    string         // the view to show at the root, or "" for all
 	Stats   func() []byte  // the content of stats.json
@@ -84,7 +86,7 @@ type ownNode struct {
 	names    []string
 	children map[string]index.Node
 	content  func() ([]byte, error)
-	live     func() []byte
+	live     bool
 }
 
 // New returns the tree of a dataset.
@@ -101,7 +103,7 @@ func New(cfg Config) (*Tree, error) {
 	}
 	sizes, stem := sizesJSON(counts), func(s index.Shard) string { return s.Stem }
 	t.link(Root, "sizes.json", t.add(&ownNode{content: func() ([]byte, error) { return sizes, nil }}))
-	t.link(Root, "stats.json", t.add(&ownNode{live: cfg.Stats}))
+	t.link(Root, "stats.json", t.add(&ownNode{live: true}))
 	t.link(Root, Samples, t.addPaths(stem, index.SamplesRoot))
 	t.link(Root, Files, index.FilesRoot())
 	t.link(Root, ByShard, t.addPaths(stem, index.ShardRoot))
@@ -186,7 +188,7 @@ func (t *Tree) Stat(n index.Node) (Attr, error) {
 		a.Node = n
 		return t.withLinks(a), err
 	}
-	a := Attr{Attr: index.Attr{Node: n, Mode: 0o444, ModTime: t.modTime}, Links: 1, Live: own.live != nil}
+	a := Attr{Attr: index.Attr{Node: n, Mode: 0o444, ModTime: t.modTime}, Links: 1, Live: own.live}
 	if own.content != nil {
 		content, err := own.content()
 		a.Size = int64(len(content))
@@ -241,7 +243,7 @@ func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error
 		if err != nil {
 			return 0, "", err
 		}
-		return made.dir, made.name, nil
+		return made.Dir, made.entry().name, nil
 	}
 	e, known := t.above[dir]
 	if !known && dir != Root {
@@ -293,11 +295,11 @@ func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
 
 func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error) {
 	if n >= firstMade {
-		made, err := t.made.get(n)
+		file, err := t.plan(n)
 		if err != nil {
 			return 0, err
 		}
-		return made.file.Read(p, off)
+		return file.Read(p, off)
 	}
 	if _, own := t.resolve(n); own != nil {
 		content, err := own.content()
@@ -306,8 +308,11 @@ func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int
 	return t.cfg.Index.Read(n, p, off, read)
 }
 
-// Snapshot returns the content of a live file as of now.
-func (t *Tree) Snapshot(n index.Node) []byte { return t.own[n].live() }
+// Live returns the live file, and its JSON as of now.
+func (t *Tree) Live() (Attr, []byte) {
+	a, _ := t.Stat(t.own[Root].children["stats.json"]) // an own node without content cannot fail
+	return a, t.cfg.Stats()
+}
 
 // Total sums the summaries of all shards.
 func (t *Tree) Total() index.Summary { return t.cfg.Index.Total() }

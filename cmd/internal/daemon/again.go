@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"shardfs/cmd/internal/console"
+)
+
+// Every user can read a process's arguments, but not its environment. So an argument with
+// a secret goes there, under argVariable and its number.
+const argVariable = "_SHARDFS_ARG_"
+
+// RestoreArgs puts back the arguments that the process which started this one has hidden.
+func RestoreArgs() {
+	for i := range os.Args {
+		if arg, hidden := os.LookupEnv(argVariable + strconv.Itoa(i)); hidden {
+			os.Args[i] = arg
+			_ = os.Unsetenv(argVariable + strconv.Itoa(i)) // it cannot fail
+		}
+	}
+}
+
+// again returns this command line, with the same standard output and error.
+func again(program string) *exec.Cmd {
+	cmd := exec.CommandContext(context.Background(), program)
+	cmd.Args, cmd.Env, cmd.Stdout, cmd.Stderr = slices.Clone(os.Args), os.Environ(), os.Stdout, os.Stderr
+	for i := 1; i < len(os.Args); i++ {
+		arg, before := os.Args[i], os.Args[i-1]
+		shown := console.WithoutSecrets(arg)
+		if before == "-H" || before == "--header" || strings.HasPrefix(arg, "--header=") || strings.HasPrefix(arg, "-H") && arg != "-H" {
+			shown = "(hidden)"
+		}
+		if shown != arg {
+			cmd.Args[i], cmd.Env = shown, append(cmd.Env, argVariable+strconv.Itoa(i)+"="+arg)
+		}
+	}
+	return cmd
+}
+
+// startLinked returns our end of a socket, and tells the child its own in a variable.
+func startLinked(cmd *exec.Cmd, variable string, kind int) (int, error) {
+	// The child's end is inherited under its own number, as ExtraFiles would
+	// replace a descriptor that the user may have named, as in @/dev/fd/3.
+	pair, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
+	if err != nil {
+		return -1, err
+	}
+	unix.CloseOnExec(pair[0])
+	cmd.Env = append(cmd.Env, variable+"="+strconv.Itoa(pair[1]))
+	if err := errors.Join(cmd.Start(), unix.Close(pair[1])); err != nil {
+		_ = unix.Close(pair[0])
+		return -1, err
+	}
+	return pair[0], nil
+}

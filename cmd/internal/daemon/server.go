@@ -1,0 +1,75 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+
+	"shardfs/fs"
+)
+
+// serverVariable holds a server's descriptor of its link.
+const serverVariable = "_SHARDFS_SUPERVISOR_FD"
+
+// A Server is this process, if a supervisor has started it.
+type Server struct {
+	link link
+
+	// Restarts is 0 in the first, which has none of the files.
+	Restarts int
+	Files
+}
+
+// Files are what a supervisor keeps for its next server.
+type Files struct {
+	Metrics *os.File // a listening socket, or nil
+	Mount   fs.Handover
+}
+
+func (f Files) list() []*os.File { return append([]*os.File{f.Metrics}, f.Mount...) }
+
+func filesOf(list []*os.File) Files {
+	if len(list) == 0 {
+		return Files{}
+	}
+	return Files{list[0], list[1:]}
+}
+
+// AsServer returns nil unless this process was started by Supervise.
+func AsServer() (*Server, error) {
+	fd, err := strconv.Atoi(os.Getenv(serverVariable))
+	if err != nil {
+		return nil, nil
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte("shardfs"), 0) // else ps shows "exe"
+	s := &Server{}
+	if s.link, err = openLink(fd); err != nil {
+		return nil, err
+	}
+	m, files, err := s.link.receive()
+	s.Restarts, s.Files = m.Restarts, filesOf(files)
+	return s, errors.Join(err, os.Unsetenv(serverVariable))
+}
+
+// Watch returns a context that ends when the supervisor wants the server to, and a
+// channel that is closed if the supervisor has died.
+func (s *Server) Watch(ctx context.Context) (_ context.Context, orphaned <-chan struct{}) {
+	ctx, cancel := context.WithCancel(ctx)
+	gone := make(chan struct{})
+	go func() {
+		for m, _, err := s.link.receive(); err == nil; m, _, err = s.link.receive() {
+			if m.Stop {
+				cancel()
+			}
+		}
+		close(gone)
+	}()
+	context.AfterFunc(ctx, cancel)
+	return ctx, gone
+}
+
+// Ready tells the supervisor that the mount is usable, and where the log is, if in a file.
+func (s *Server) Ready(point, logPath string, files Files) error {
+	return s.link.send(message{Point: []byte(point), LogPath: []byte(logPath)}, files.list()...)
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"shardfs/cmd/internal/daemon"
+	"shardfs/cmd/internal/metrics"
+	"shardfs/fs"
+)
+
+// A mount is two processes with one command line. The supervisor only holds what a new
+// server would need. Unless it is in the foreground, a third starts it and returns.
+
+func (c *mountCommand) run(ctx context.Context, args []string) error {
+	server, err := daemon.AsServer()
+	switch child := daemon.Self(); {
+	case err != nil:
+		return err
+	case server != nil:
+		c.cfg.Shards, c.cfg.MountPoint = args[:len(args)-1], args[len(args)-1]
+		return c.serve(ctx, server)
+	case child != nil:
+		return c.superviseDetached(ctx, child)
+	case !c.foreground:
+		return daemon.Spawn(ctx)
+	}
+	return daemon.Supervise(ctx, c.log, func(point, _ string) error {
+		c.log.Info("mounted on " + point)
+		if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
+			c.log.Warn(fmt.Sprintf("cannot tell systemd that the mount is ready: %v", err))
+		}
+		return nil
+	})
+}
+
+func (c *mountCommand) superviseDetached(ctx context.Context, child *daemon.Child) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A mount that nobody waits for any more is given up.
+	stay := context.AfterFunc(child.WhileAwaited(ctx), cancel)
+	return daemon.Supervise(ctx, c.log, func(point, logPath string) error {
+		if err := c.logTo(logPath); err != nil {
+			return err
+		}
+		c.log.Info("mounted on " + point)
+		stay()
+		return child.Ready()
+	})
+}
+
+func (c *mountCommand) logTo(path string) error {
+	c.console.Stamp(func() { daemon.TrimLog(path) })
+	return daemon.LetGo(path)
+}
+
+// lingerTime is how long files that are still open are served after a signal.
+const lingerTime = time.Second
+
+func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
+	ctx, orphaned := server.Watch(ctx)
+	mount, err := c.start(ctx, server, orphaned)
+	if errors.Is(err, fs.ErrUnmounted) || errors.Is(err, fs.ErrAlreadyMounted) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	stopMetrics, err := c.announce(mount, server)
+	if errors.Is(err, fs.ErrUnmounted) {
+		return nil
+	}
+	if err != nil && server.Restarts == 0 {
+		_ = mount.Detach() // the first error is the one to report
+	}
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
+	daemon.Tune(c.cfg.Cache.Memory+mount.Overhead(), mount.Memory())
+	for stay := true; stay; {
+		select {
+		case <-mount.Done():
+			return nil
+		case <-orphaned:
+			if orphaned, stay = nil, !c.foreground; stay {
+				c.log.Warn("the supervisor has died, so a crash would now end the mount; mount again when that is convenient")
+			}
+		case <-ctx.Done():
+			stay = false
+		}
+	}
+	if err := mount.Detach(); err != nil {
+		return fmt.Errorf("cannot unmount %s: %w", mount.Point(), err)
+	}
+	select {
+	case <-mount.Done():
+	case <-time.After(lingerTime):
+	}
+	return nil
+}
+
+func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphaned <-chan struct{}) (_ *fs.Mount, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-orphaned:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	c.cfg.Log, c.cfg.LogFile, c.cfg.Supervisor = c.log, !c.foreground, os.Getppid()
+	if server.Restarts > 0 {
+		if !c.foreground {
+			c.console.Stamp(func() {})
+		}
+		return fs.Resume(ctx, c.cfg, server.Mount, server.Restarts)
+	}
+	if c.metricsAddress != "" {
+		if server.Metrics, err = metrics.Listen(ctx, c.metricsAddress); err != nil {
+			return nil, err
+		}
+	}
+	c.cfg.Progress = c.console.Progress("indexing")
+	defer c.console.EndProgress()
+	defer daemon.BoundScan(c.cfg.Cache.Memory)()
+	return fs.Start(ctx, c.cfg)
+}
+
+// announce hands the supervisor what the next server would need.
+func (c *mountCommand) announce(mount *fs.Mount, server *daemon.Server) (stopMetrics func(), err error) {
+	handover, err := mount.Handover()
+	if stopMetrics = func() {}; err == nil && server.Metrics != nil {
+		stopMetrics, err = metrics.Serve(server.Metrics, mount.Activity)
+	}
+	if err != nil {
+		return nil, err
+	}
+	logPath := mount.LogPath()
+	switch {
+	case c.foreground:
+	case server.Restarts > 0: // it has the supervisor's streams
+		c.console.Stamp(func() { daemon.TrimLog(logPath) })
+	default:
+		if logPath != "" {
+			if err := daemon.NewLog(logPath); err != nil {
+				c.log.Warn(fmt.Sprintf("cannot keep a log (%v); name another --cache-dir, or use --foreground", err))
+				logPath = ""
+			}
+		}
+		err = c.logTo(logPath)
+	}
+	if err == nil {
+		err = server.Ready(mount.Point(), logPath, daemon.Files{Metrics: server.Metrics, Mount: handover})
+	}
+	return stopMetrics, err
+}

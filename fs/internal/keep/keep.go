@@ -1,0 +1,112 @@
+// Package keep holds small records in a file in memory that outlives the process, for
+// the server that takes its place. Each change is one write within a page, so a kill
+// leaves a record as it was or as it is to be.
+package keep
+
+import (
+	"encoding/binary"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Kind says whose a record is.
+type Kind uint8
+
+// The kinds. 0 marks a free slot.
+const (
+	Node Kind = 1 + iota
+	Epoch
+)
+
+const slotSize = 128
+
+// A Store is safe for concurrent use. One that is nil keeps nothing.
+type Store struct {
+	file *os.File
+
+	mu    sync.Mutex
+	free  []Slot
+	slots Slot
+	found map[Slot][]byte // what was there when it was opened, and is yet to be taken
+}
+
+// A Slot is the place of a record, from 1.
+type Slot int64
+
+// NewFile returns an empty file in memory.
+func NewFile(name string) (*os.File, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// ReadFile returns all of a file whose offset other processes share.
+func ReadFile(file *os.File) ([]byte, error) { return io.ReadAll(io.NewSectionReader(file, 0, 1<<62)) }
+
+// Open takes an empty file, or that of an earlier store.
+func Open(file *os.File) (*Store, error) {
+	data, err := ReadFile(file)
+	s := &Store{file: file, found: map[Slot][]byte{}}
+	for ; len(data) >= slotSize; data = data[slotSize:] {
+		if s.slots++; data[0] == 0 {
+			s.free = append(s.free, s.slots)
+		} else {
+			s.found[s.slots] = data[:slotSize]
+		}
+	}
+	return s, err
+}
+
+// Take returns, once, the records of a kind that an earlier store has left.
+func Take[T any](s *Store, kind Kind) map[Slot]T {
+	records := map[Slot]T{}
+	if s == nil {
+		return records
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for slot, data := range s.found {
+		if record := new(T); Kind(data[0]) == kind {
+			_, _ = binary.Decode(data[1:], binary.NativeEndian, record) // Put has encoded it
+			records[slot] = *record
+			delete(s.found, slot)
+		}
+	}
+	return records
+}
+
+// Put writes a record of fixed size over the one in a slot, or if that is 0 into a new one.
+func (s *Store) Put(slot Slot, kind Kind, record any) Slot {
+	if s == nil {
+		return 0
+	}
+	data := [slotSize]byte{byte(kind)}
+	if _, err := binary.Encode(data[1:], binary.NativeEndian, record); err != nil {
+		panic(err) // its type is wrong
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := len(s.free) - 1; slot == 0 && n >= 0 {
+		slot, s.free = s.free[n], s.free[:n]
+	} else if slot == 0 {
+		s.slots++
+		slot = s.slots
+	}
+	_, _ = s.file.WriteAt(data[:], int64(slot-1)*slotSize) // without memory for it, a later server lacks it
+	return slot
+}
+
+// Drop frees a slot that Put has returned.
+func (s *Store) Drop(slot Slot) {
+	if s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		_, _ = s.file.WriteAt([]byte{0}, int64(slot-1)*slotSize) // its page is there
+		s.free = append(s.free, slot)
+	}
+}
