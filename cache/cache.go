@@ -280,11 +280,11 @@ func (c *Cache) Pins() []Pin {
 // Remote reports whether file i is fetched across a network into the tiers.
 func (c *Cache) Remote(i int) bool { return c.shards.far[i] && c.pathName == Blocks }
 
-// Seeks reports whether any part of shard i can be read without all that is before it.
+// Seeks reports whether any part of shard i can be read without much that is before it.
 // It counts shards as Arrange did.
 func (c *Cache) Seeks(i int) bool {
 	d, compressed := c.shards.sources[c.places[i].content.source].(*decoded)
-	return !compressed || d.Map.Seeks()
+	return !compressed || d.Map.Seeks() || d.Size() <= pieceSize
 }
 
 // Fit returns the bytes that a shuffle of all shards reads, and how many of them the

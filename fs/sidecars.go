@@ -107,7 +107,12 @@ func (s *sidecars) sizesIn(dir cache.Location) sidecar[map[string]int64] {
 		return parseSizes(text)
 	}
 	return load(s, s.sizes, dir.Join(shardset.SizesName),
-		func(path string) (map[string]int64, error) { return parse(textfile.Read(path)) },
+		func(path string) (map[string]int64, error) {
+			if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+				return nil, errors.New("it is not a regular file")
+			}
+			return parse(textfile.Read(path))
+		},
 		func(content io.Reader, _ string) (map[string]int64, error) { return parse(textfile.ReadFrom(content)) })
 }
 

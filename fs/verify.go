@@ -186,7 +186,7 @@ func (v *verification) findIndexes() (found []*indexedDir, err error) {
 			damage = x.portable.Check()
 		}
 		if damage != nil {
-			v.report(index.NotAsListed, "", "index %s is damaged: %v; copy it again, or run shardfs index", x.at, damage)
+			v.report(index.NotAsListed, "", "index %s is damaged: %v; copy it again and verify once more, since shardfs index would accept the shards as they are", x.at, damage)
 		}
 		if isTop {
 			x.prefix = ""
@@ -221,7 +221,12 @@ func (v *verification) read(ctx context.Context, in *indexedDir, total int64) er
 		for _, f := range verdict.Faults {
 			v.problems(Problem{f.Kind, name, f.Member, fmt.Sprintf("shard %s: %s", s.Location, f.Text)})
 		}
-		if claim, ok := v.stated[s.Location]; ok && verdict.Scanned && claim.samples != found.Samples {
+		claim, stated := v.stated[s.Location]
+		if verdict.Joined && !verdict.Compared && !stated {
+			v.report(index.Damaged, name, "shard %s: members follow an end marker, where tar and streaming loaders stop; it has a zeroed stretch, "+
+				"or if it is archives joined end to end, run shardfs index to vouch for it", s.Location)
+		}
+		if stated && verdict.Scanned && claim.samples != found.Samples {
 			v.report(wrongSizes, name, "shard %s: it has %d samples, and %s says %d; copy the shard again, or correct that", s.Location, found.Samples, claim.by, claim.samples)
 		}
 		switch {

@@ -69,6 +69,16 @@ func IsImage(name string) bool {
 	return slices.Contains(imageExtensions, strings.ToLower(path.Ext(name)))
 }
 
+// TypesOf has one in common for the lower-case extensions of files that may be samples of
+// their own, merged by a dot in their names: jpg and v2.jpg, or v1.jpg and v2.png, but not jpg and seg.png.
+func TypesOf(extension string) []string {
+	ending := path.Ext("." + extension)
+	if len(ending) <= len(extension) && IsImage(ending) {
+		return []string{ending, "an image with a dot"}
+	}
+	return []string{ending}
+}
+
 // nameFiles gives each pick of one class a name of its own. Their rows start at first.
 func (c *classifier) nameFiles(picks []int, first uint64, slots slotSet) []string {
 	names := make([]string, len(picks))

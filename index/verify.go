@@ -37,6 +37,7 @@ type Verdict struct {
 	Found    Summary
 	Indexed  bool // the portable index has it
 	Compared bool // with the checksums there
+	Joined   bool // members follow an end marker
 }
 
 // Verify reads cfg.Shards whole, and compares them with cfg.Portable if that is set.
@@ -119,7 +120,7 @@ func (v *verifier) run(ctx context.Context) shardInfo {
 		v.add(NoEndMarker, "", "it has no proper end marker, so it may be cut; copy or pack the shard again")
 	}
 	if v.Scanned = !damaged; v.Scanned {
-		v.Found = info.summary()
+		v.Found, v.Joined = info.summary(), info.notes[noteJoined].count > 0
 	}
 	if v.Indexed {
 		v.compare(ctx, &info)

@@ -33,7 +33,10 @@ func TestDoctorFindsEachFaultAndNoOther(t *testing.T) {
 	t.Parallel()
 	needProgram(t, "zstd")
 	for want, spoil := range map[string]func(shard int, pairs []string) []string{
-		"": func(_ int, pairs []string) []string { return pairs },
+		"": func(_ int, pairs []string) []string {
+			pairs[2] = strings.Replace(pairs[2], "jpg", "png", 1)
+			return pairs
+		},
 		`lacking-member: 4 of 400 samples lack the .jpg that the rest have (first: "0-99.cls" in 0.tar)`: func(_ int, pairs []string) []string { return pairs[:398] },
 		`dots-in-keys: 4 of 400 samples hold several files of one type`: func(_ int, pairs []string) []string {
 			return append(pairs, strings.Replace(pairs[398], ".", ".v2.", 1), "")
@@ -67,10 +70,10 @@ func TestDoctorFindsEachFaultAndNoOther(t *testing.T) {
 			continue
 		}
 		screen := succeed(t, shardfs, "doctor", "--workers=4", dir).stdout
-		mentions(t, screen, "4 shards, 400 samples, 800 files", "sample size (median 4.9 KiB)", "####", "400 .jpg (1.9 MiB)", "4, with 100 samples each", "No findings.")
+		mentions(t, screen, "4 shards, 400 samples, 800 files", "sample size (median 4.9 KiB)", "####", "396 .jpg (1.9 MiB)", "4, with 100 samples each", "No findings.")
 		atMost(t, "lines", int64(strings.Count(screen, "\n")), 24)
 		kinds := ""
-		for _, f := range diagnose(t, "--workers=2", "--world=3", compress(t, dir, "zstd")).Findings {
+		for _, f := range diagnose(t, "--workers=2", "--world=3", compress(t, generate(t, synthetic.Spec{Files: 100, Size: 30_000, Shards: 1, Classes: 1}), "zstd")).Findings {
 			kinds += " " + f.Kind
 		}
 		equal(t, "kinds", kinds, " too-few-shards no-seeking no-portable-index")

@@ -141,6 +141,9 @@ func TestDotsInNames(t *testing.T) {
 	equal(t, "webdataset's samples", succeed(t, needPython(t, "webdataset"), "-c",
 		"import sys, webdataset; print(len(list(webdataset.WebDataset(sys.argv[1], shardshuffle=False))))", dir+"/shard-000000.tar").stdout, "3\n")
 
+	dir, _ = packed(t, "--key-dot=last", "--no-shuffle", treeOf(t, "a.jpg", "a.jpg.json", "b.v1.jpg", "b.v1.jpg.json"))
+	equal(t, "captions", membersOf(t, dir), "a.jpg a.jpg.json b_v1.jpg b_v1.jpg.json")
+	wantRefusal(t, run(t, shardfs, "pack", treeOf(t, "a.v1.jpg", "a.v2.png"), t.TempDir()), 1, "--key-dot last")
 	_, warnings = packed(t, treeOf(t, "a.jpg", "a.seg.png", "b.jpg", "b.seg.png"))
 	equal(t, "warnings of dots that are meant", warnings, "")
 	_, warnings = packed(t, treeOf(t, "a.jpg", "b.jpg", "2024.01.05.jpg"))
@@ -157,7 +160,7 @@ func TestPackRefusesWhatItWouldGetWrong(t *testing.T) {
 		`ln -s .. a/up`:               "is a link to a directory above it",
 		`ln -s "$2" a/out`:            "lies in the source",
 		`rm a/1.jpg`:                  "holds no samples",
-		`touch "$2/keep.tar"`:         "not numbered as one",
+		`touch "$2/backup-2024.tar"`:  "not numbered as one",
 		`ln -s /proc/version a/2.txt`: "a/2.txt changed while it was being packed",
 	} {
 		source, out := treeOf(t, "a/1.jpg"), t.TempDir()
@@ -167,11 +170,11 @@ func TestPackRefusesWhatItWouldGetWrong(t *testing.T) {
 			t.Errorf("%s: exit %d, with %v", script, r.code, list(t, out))
 		}
 	}
-	source := treeOf(t, "a/1.jpg", "c/1.jpg", "notes.txt", "b/.keep")
+	source := treeOf(t, "a/1.jpg", "c/1.jpg", "c/2.jpg", "c/3.jpg", "c/Thumbs.db", "notes.txt", "b/.keep")
 	wantRefusal(t, run(t, shardfs, "pack", source, source+"/new/out"), 1, "lies in the source")
 	dir, warnings := packed(t, "--label=dir", "--drop-unlabelled", source)
 	equal(t, "labels beside an empty class", shell(t, `tar xOf "$1"/*.tar a/1.cls; tar xOf "$1"/*.tar c/1.cls`, dir), "02")
-	mentions(t, warnings, "notes.txt) left out", "1 class has no samples")
+	mentions(t, warnings, "notes.txt) left out", "1 class has no samples", "1 sample has no image")
 }
 
 func TestPackReplacesAnotherDatasetOnlyWithForce(t *testing.T) {
@@ -191,6 +194,21 @@ func TestPackReplacesAnotherDatasetOnlyWithForce(t *testing.T) {
 	equal(t, "the files", state(), before)
 	succeed(t, shardfs, "pack", "--force", "--compress=gzip", source, dir)
 	equal(t, "files", fmt.Sprint(slices.Sorted(slices.Values(list(t, dir)))), "[README.md shard-000000.tar.gz shardfs.index sizes.json]")
+}
+
+func TestPackLosesNoFileOfTheUsers(t *testing.T) {
+	t.Parallel()
+	source := treeOf(t, "a.jpg", "b.jpg")
+	dir, _ := packed(t, source)
+	wantRefusal(t, run(t, shardfs, "pack", "--force", "--max-count=1", mount(t, dir).path("files"), dir), 1, "is on a FUSE mount")
+
+	whole := shell(t, `cd "$1"; echo mine >classes.json; sha256sum *; echo '{' >sizes.json; truncate -s 100 shardfs.index`, dir)
+	succeed(t, shardfs, "pack", source, dir)
+	equal(t, "the files after a repair", shell(t, `cd "$1"; sha256sum *`, dir), whole)
+
+	home := treeOf(t, "real/code/x", "real/in/1.jpg", "real/in/2.jpg", "in/1.jpg", "out/shard-000000.tar")
+	equal(t, "paths through a link", shell(t, `cd "$2"; ln -s real/code link; "$1" pack link/../in link/../out >/dev/null; cat out/*; tar xOf real/out/*.tar 1.jpg 2.jpg | wc -c`, shardfs, home),
+		"out/shard-000000.tar26")
 }
 
 // wantUnfinished checks what a pack has left, and returns how many shards have their names.
@@ -240,7 +258,8 @@ func TestTheSameCommandFinishesAPackThatWasStopped(t *testing.T) {
 	wantRefusal(t, run(t, shardfs, "pack", treeOf(t, "a.x"), dir), 1, "holds another dataset")
 
 	writeFile(t, filepath.Join(source, names[0]), make([]byte, 20_000))
-	mentions(t, succeed(t, shardfs, append(args, dir)...).stdout, fmt.Sprintf(`"kept":%d}`, kept-1))
+	writeFile(t, dir+"/shard-000001.tar", flipped(readFile(t, dir+"/shard-000001.tar"), 600))
+	mentions(t, succeed(t, shardfs, append(args, dir)...).stdout, fmt.Sprintf(`"kept":%d}`, kept-2))
 	succeed(t, shardfs, append(args, whole, "--force")...)
 	shell(t, `diff -r "$1" "$2"`, whole, dir)
 }

@@ -65,6 +65,8 @@ func TestVerifyReportsEveryProblem(t *testing.T) {
 	check(t, os.Remove(dir+"/shardfs.index"))
 	check(t, os.Remove(dir+"/sizes.json"))
 	equal(t, "without sidecars", problemsOf(t, dir), "1.tar damaged, 2.tar no-end-marker, 3.tar gap, 4.tar damaged, 4.tar damaged, 8.tar gap")
+	clear(whole[1024:2048])
+	equal(t, "a zeroed member", problemsOf(t, writeFile(t, t.TempDir()+"/0.tar", whole)), "0.tar damaged")
 	mentions(t, succeed(t, shardfs, "verify", dir+"/5.tar").stdout, "problems: 0", "1 of 1 shards were not compared")
 }
 

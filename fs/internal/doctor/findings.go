@@ -14,8 +14,7 @@ type Finding struct {
 	Remedy   string `json:"remedy"`
 }
 
-// repack is the remedy for most, and a mount's files/ is a source for it.
-const repack = "repack with shardfs pack"
+const repack = "mount it and run shardfs pack MOUNT/files NEWDIR"
 
 func (r *Report) add(kind, remedy, format string, args ...any) {
 	r.Findings = append(r.Findings, Finding{kind, fmt.Sprintf(format, args...), remedy})
@@ -32,9 +31,9 @@ func (r *Report) find(s *survey) {
 		r.addCases("lacking-member", e.lacking, "lack the ."+e.Name+" that the rest have", "add the files, or have the loader do without them")
 	}
 	r.addCases("dots-in-keys", s.merged, "hold several files of one type, since a key ends at the first dot",
-		"if those are samples of their own, mount with --key-dot last, or "+repack+" --key-dot last")
+		"if those are samples of their own, mount with --key-dot last; for streaming loaders, "+repack+" --key-dot last")
 	r.addCases("dots-in-keys", s.oddDots, "have a rare extension with a dot in it",
-		"if that dot is part of the name, mount with --key-dot last, or "+repack+" --key-dot last")
+		"if that dot is part of the name, mount with --key-dot last; for streaming loaders, "+repack+" --key-dot last")
 	r.addCases("dots-in-keys", s.keyDots, "have a dot in their key, where streaming loaders would end it", "for those, "+repack+" --key-dot last")
 	for _, o := range s.Index.Oddities() {
 		if o.IsRepeat {
@@ -49,15 +48,15 @@ func (r *Report) find(s *survey) {
 	}
 	r.findSorting(s)
 	r.findUnevenness(s)
-	if readers := max(r.Settings.Workers, 1) * r.Settings.World; int64(r.Shards) < readers {
+	if readers := max(r.Settings.Workers, 1) * r.Settings.World; int64(r.Shards) < readers && r.Samples > 0 {
 		r.add("too-few-shards", fmt.Sprintf("a mount is not affected; for a streaming loader, %s --max-count %d", repack, max(r.Samples/(4*readers), 1)),
-			"%d workers on %d ranks take %d shards to stream from, and there are %d", r.Settings.Workers, r.Settings.World, readers, r.Shards)
+			"the job has %d readers, and streaming takes a shard for each, of which there are only %d", readers, r.Shards)
 	}
 	if n := len(s.Sequential); n > 0 {
 		r.add("no-seeking", "keep them within --cache-size, or "+repack+" --compress zstd",
 			"%d of %d shards are compressed so that a read decodes from their start (first: %s)", n, r.Shards, s.Sequential[0])
 	}
-	if n := r.Shards - s.Index.Borrowed(); n > 0 {
+	if n := r.Shards - s.Index.Borrowed(); n > 0 && s.Splits == "" { // each split may have its own
 		r.add("no-portable-index", "run shardfs index, and keep shardfs.index beside the shards",
 			"%d of %d shards are in no portable index, so each machine scans them, and their members have no checksums", n, r.Shards)
 	}
@@ -75,7 +74,7 @@ func (r *Report) findSorting(s *survey) {
 	}
 	share := float64(s.alike) / pairs
 	if excess := share - chance; excess > 0.05*(1-chance) && excess > 3*math.Sqrt(chance*(1-chance)/pairs) && s.alike > 3 {
-		r.add("sorted-by-class", "shuffle fully or by an epoch plan; for a streaming loader, "+repack+", which shuffles",
+		r.add("sorted-by-class", "shuffle fully or by an epoch plan; for a streaming loader, "+repack+", or if the labels are in no member, shardfs pack --label dir MOUNT/classes NEWDIR",
 			"the shards are sorted by class: %.0f%% of neighbouring samples share theirs, where a shuffle gives %.2g%%", 100*share, 100*chance)
 	}
 }
@@ -94,7 +93,7 @@ func (r *Report) findUnevenness(s *survey) {
 	most, fewest := slices.MaxFunc(shards, bySamples), slices.MinFunc(shards, bySamples)
 	mean := float64(r.Samples) / float64(r.Shards)
 	if samples(most)-samples(fewest) > 1 && (mean < 0.8*float64(samples(most)) || 2*samples(slices.MinFunc(shards[:r.Shards-1], bySamples)) < samples(most)) {
-		r.add("uneven-shards", fmt.Sprintf("streaming ranks would take unequal steps; use epoch plans, or %s --max-count %d", repack, int64(mean)+1),
+		r.add("uneven-shards", fmt.Sprintf("streaming ranks would take unequal steps; use epoch plans, or %s --max-count %d --max-size 1T", repack, int64(mean)+1),
 			"the shards are uneven: %s has %d samples and %s has %d", s.Shards[fewest].Name, samples(fewest), s.Shards[most].Name, samples(most))
 	}
 }

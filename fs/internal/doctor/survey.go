@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -119,10 +118,20 @@ func (s *survey) count(sample *index.Sample) {
 	s.sampleBytes.add(size)
 }
 
+// standsFor lets one type of image take the place of another, unless samples have both.
+func (s *survey) standsFor(extension string, e *extension) bool {
+	isImage := func(extension string) bool { return !strings.Contains(extension, ".") && index.IsImage("."+extension) }
+	if strings.EqualFold(extension, e.Name) || !isImage(e.Name) || !isImage(extension) {
+		return strings.EqualFold(extension, e.Name)
+	}
+	other := s.extensions[strings.ToLower(extension)]
+	return other != nil && other.Files+e.Files <= s.sampleBytes.count
+}
+
 // compare looks at a sample beside what is usual.
 func (s *survey) compare(sample *index.Sample) {
 	for _, e := range s.usual {
-		if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return strings.EqualFold(m.Extension, e.Name) }) {
+		if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return s.standsFor(m.Extension, e) }) {
 			e.lacking.add(s.describe(sample))
 		}
 	}
@@ -138,11 +147,13 @@ func (s *survey) compare(sample *index.Sample) {
 	endings, odd := map[string]string{}, ""
 	for _, m := range sample.Members {
 		name := strings.ToLower(m.Extension)
-		if other := endings[path.Ext("."+name)]; other != "" {
-			s.merged.add(func() string { return fmt.Sprintf("%q and %q in %s", other, m.Name, s.Shards[sample.Shard].Name) })
-			return
+		for _, kind := range index.TypesOf(name) {
+			if other := endings[kind]; other != "" {
+				s.merged.add(func() string { return fmt.Sprintf("%q and %q in %s", other, m.Name, s.Shards[sample.Shard].Name) })
+				return
+			}
+			endings[kind] = m.Name
 		}
-		endings[path.Ext("."+name)] = m.Name
 		if e := s.extensions[name]; strings.Contains(name, ".") && (e == nil || 2*e.Files <= s.sampleBytes.count) {
 			odd = m.Name
 		}

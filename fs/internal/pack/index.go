@@ -44,6 +44,9 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 			if err := w.write(ctx, s, f); err != nil {
 				return err
 			}
+			if err := out.record(f); err != nil {
+				return err
+			}
 			group.Go(func() error {
 				err := f.commit()
 				if err == nil {

@@ -3,6 +3,7 @@ package pack
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 		}
 		return class
 	}
-	var outside, several, empty, hidden tally
+	var outside, several, imageless, empty, hidden, unlisted tally
 	filled := map[string]bool{}
 	for _, g := range samples {
 		if classOf(g) == "" {
@@ -43,6 +44,9 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 					several.add(src.show(f.path))
 				}
 			}
+		}
+		if images == 0 {
+			imageless.add(src.show(g.files[0].path))
 		}
 	}
 	if len(filled) == 0 {
@@ -63,6 +67,14 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 			names = append(names, dir)
 		}
 	}
+	if src.listed {
+		entries, _ := os.ReadDir(src.show(top)) // they serve only a warning
+		for _, e := range entries {
+			if !filled[e.Name()] && isDir(src.show(top+e.Name())) {
+				unlisted.add(src.show(top + e.Name()))
+			}
+		}
+	}
 	numbers := map[string]int32{}
 	for number, i := range index.SortedAsPython(names) {
 		numbers[names[i]], set.classes = int32(number), append(set.classes, names[i])
@@ -76,6 +88,11 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 	outside.warn(cfg.Log, "sample in no class's directory", "samples in no class's directory", " left out")
 	empty.warn(cfg.Log, "class has no samples", "classes have no samples", "; each has its number all the same")
 	hidden.warn(cfg.Log, "hidden directory is no class", "hidden directories are no classes", "; ImageFolder would count one, and give the others other numbers")
+	unlisted.warn(cfg.Log, "directory beside the classes has no listed file", "directories beside the classes have no listed file",
+		"; ImageFolder would count one, so compare "+classesName+" with that of the other splits")
+	if 2*imageless.count < set.samples {
+		imageless.warn(cfg.Log, "sample has no image", "samples have no image", "; ImageFolder would pass over such files, but they are packed and labelled")
+	}
 	several.warn(cfg.Log, "sample has several images", "samples have several images", "; ImageFolder would take each for a sample, and classes/ shows only one")
 	if !slices.ContainsFunc(names, func(name string) bool { return index.SplitOf(name) == "" }) {
 		cfg.Log.Warn(fmt.Sprintf("the classes are %s, which look like splits; pack each of those on its own", strings.Join(set.classes, ", ")))

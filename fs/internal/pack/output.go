@@ -3,8 +3,8 @@ package pack
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -42,7 +42,7 @@ func openOutput(name string) (*output, error) {
 
 func (o *output) close() { o.dir.Close() }
 
-func (o *output) path(name string) string { return filepath.Join(o.name, name) }
+func (o *output) path(name string) string { return below(o.name, name) }
 
 func (o *output) draftPath(name string) string { return o.path("." + name + tempSuffix) }
 
@@ -98,6 +98,7 @@ type draft struct {
 	file *os.File
 
 	size, flushed int64
+	sum           uint32
 	grown         *growth // if set, is told the size
 }
 
@@ -117,6 +118,7 @@ func (d *draft) Write(p []byte) (int, error) {
 	if err != nil {
 		return n, d.out.unwritable(d.name, err)
 	}
+	d.sum = crc32.Update(d.sum, castagnoli, p)
 	if d.size += int64(n); d.grown != nil {
 		d.grown.reach(d.size)
 	}

@@ -122,14 +122,15 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 		return Report{}, err
 	}
 	defer out.close()
-	w := newWriter(src, cfg)
-	finished, err := out.prepare(ctx, shards, w, cfg)
+	w, sidecars := newWriter(src, cfg), sidecarsOf(set, shards)
+	finished, err := out.prepare(ctx, shards, sidecars, w, cfg)
 	if err != nil {
 		return Report{}, err
 	}
 	if !finished {
-		if err = writeAndIndex(ctx, out, shards, w); err == nil {
-			err = writeSidecars(out, set, shards)
+		err = writeAndIndex(ctx, out, shards, w)
+		for i := 0; i < len(sidecars) && err == nil; i++ {
+			err = out.writeFile(sidecars[i].name, sidecars[i].data)
 		}
 		if err == nil {
 			err = out.finish()
@@ -156,19 +157,24 @@ func (r *Report) add(s *shard) {
 	}
 }
 
-func writeSidecars(out *output, set *sampleSet, shards []*shard) (err error) {
-	if set.classes != nil {
-		list := jsontext.AppendJoined([]byte("[\n  "), set.classes, ",\n  ", jsontext.AppendString)
-		err = out.writeFile(classesName, append(list, "\n]\n"...))
-	}
-	if set.renamed != nil && err == nil {
-		err = out.writeFile(renamedName, jsontext.Object(set.renamed, func(f *file) (string, []byte) { return f.path, jsontext.AppendString(nil, f.name) }))
-	}
-	if err != nil {
-		return err
-	}
-	return out.writeFile(shardset.SizesName, jsontext.Object(shards, func(s *shard) (string, []byte) { return s.name, fmt.Append(nil, s.samples) }))
+type sidecar struct {
+	name string
+	data []byte
 }
+
+// sidecarsOf returns sizes.json last.
+func sidecarsOf(set *sampleSet, shards []*shard) (all []sidecar) {
+	if set.classes != nil {
+		all = append(all, sidecar{classesName, append(jsontext.AppendJoined([]byte("[\n  "), set.classes, ",\n  ", jsontext.AppendString), "\n]\n"...)})
+	}
+	if set.renamed != nil {
+		all = append(all, sidecar{renamedName, jsontext.Object(set.renamed, func(f *file) (string, []byte) { return f.path, jsontext.AppendString(nil, f.name) })})
+	}
+	return append(all, sidecar{shardset.SizesName, jsontext.Object(shards, func(s *shard) (string, []byte) { return s.name, fmt.Append(nil, s.samples) })})
+}
+
+// below joins paths without cleaning them, which would send a ".." after a link elsewhere.
+func below(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
 // A tally counts things of one kind for a message, and keeps the first.
 type tally struct {

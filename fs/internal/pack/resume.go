@@ -2,98 +2,136 @@ package pack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/shardset"
+	"shardfs/index"
 )
-
-// A journal marks a directory as unfinished. It has every shard's recipe, and any
-// shard of its that has its name was made from that recipe.
-type journal struct {
-	Job     string            `json:"job"` // the source, and how the shards' names start
-	Recipes map[string]string `json:"recipes"`
-}
-
-// Names are quoted so that they outlast JSON.
-func quote(name string) string { return fmt.Sprintf("%+q", name) }
-
-func newJournal(shards []*shard, cfg Config) journal {
-	source, _ := filepath.Abs(strings.TrimPrefix(cfg.Source, "@")) // it has been opened
-	j := journal{Job: quote(source) + " as " + quote(cfg.Name), Recipes: map[string]string{}}
-	for _, s := range shards {
-		j.Recipes[quote(s.name)] = s.recipe
-	}
-	return j
-}
-
-func (o *output) readJournal() (j journal) {
-	if data, err := os.ReadFile(o.path(shardset.UnfinishedName)); err == nil && json.Unmarshal(data, &j) != nil {
-		return journal{} // its shards then count as another dataset's
-	}
-	return j
-}
 
 var (
-	sidecars = []string{shardset.SizesName, shardset.IndexName, classesName, renamedName}
 	leftOver = regexp.MustCompile(`^\..*` + regexp.QuoteMeta(tempSuffix) + `$|^` + regexp.QuoteMeta(shardset.IndexName) + `\.\w{8}\.tmp$`)
-	numbered = regexp.MustCompile(`\d(\.[a-zA-Z][a-zA-Z0-9]*)*$`)
+
+	// numbered is how writers of shards name them. A backup has a date or a version.
+	numbered = regexp.MustCompile(`(^|[-_.])0\d{2,}(-of-\d+)?(\.[a-zA-Z][a-zA-Z0-9]*)*$`)
 )
+
+// A content is the names in the output directory, each kind in order.
+type content struct{ all, shards, sidecars []string }
+
+func (c content) has(name string) bool {
+	_, found := slices.BinarySearch(c.all, name)
+	return found
+}
+
+// list takes for sidecars only the files that would be written, or that an earlier run has.
+func (o *output) list(ours ...journal) (c content, err error) {
+	if c.all, err = o.dir.Readdirnames(0); err != nil {
+		return c, fmt.Errorf("cannot list %s: %w", o.name, cause(err))
+	}
+	slices.Sort(c.all)
+	for _, name := range c.all {
+		if name[0] != '.' && shardset.IsShardName(name) && !isDir(o.path(name)) {
+			c.shards = append(c.shards, name)
+		} else if name == shardset.IndexName || slices.ContainsFunc(ours, func(j journal) bool { return j.Recipes[quote(name)] != "" }) {
+			c.sidecars = append(c.sidecars, name)
+		}
+	}
+	return c, nil
+}
 
 // prepare marks the shards that can be kept, and removes the rest of what is there.
 // It reports whether there is nothing left to do.
-func (o *output) prepare(ctx context.Context, shards []*shard, w *writer, cfg Config) (finished bool, err error) {
-	all, err := o.dir.Readdirnames(0)
+func (o *output) prepare(ctx context.Context, shards []*shard, sidecars []sidecar, w *writer, cfg Config) (finished bool, err error) {
+	old, next := o.readJournal(), newJournal(shards, sidecars, cfg)
+	there, err := o.list(old, next)
 	if err != nil {
-		return false, fmt.Errorf("cannot list %s: %w", o.name, cause(err))
-	}
-	slices.Sort(all)
-	has := func(name string) bool { _, found := slices.BinarySearch(all, name); return found }
-	present := slices.DeleteFunc(slices.Clone(all), func(name string) bool {
-		return !slices.Contains(sidecars, name) && (name[0] == '.' || !shardset.IsShardName(name) || isDir(o.path(name)))
-	})
-	if err := o.checkReplaceable(present, w.src); err != nil {
 		return false, err
 	}
-	old, next := o.readJournal(), newJournal(shards, cfg)
-	isOthers := func(name string) bool { return !slices.Contains(sidecars, name) && old.Recipes[quote(name)] == "" }
-	resuming, same := old.Job == next.Job && !slices.ContainsFunc(present, isOthers), false
-	if !resuming && !cfg.Force && len(present) > 0 {
-		if same, err = o.holds(ctx, shards, present, w); err != nil {
-			return false, err
-		} else if !same {
-			return false, fmt.Errorf("%s holds another dataset (%s); give each its own directory, or replace that one with --force", o.name, someOf(present))
+	o.warnOfShardsBelow(there, cfg.Log)
+	present := slices.Concat(there.shards, there.sidecars)
+	isOthers := func(name string) bool { return name != shardset.IndexName && old.Recipes[quote(name)] == "" }
+	switch resuming := old.Job == next.Job && !slices.ContainsFunc(present, isOthers); {
+	case resuming:
+		for _, s := range shards {
+			if s.kept = ctx.Err() == nil && old.vouchesFor(s, o); s.kept {
+				next.Sums[quote(s.name)] = old.Sums[quote(s.name)]
+			}
 		}
+		err = ctx.Err()
+	case len(present) == 0:
+	case cfg.Force:
+		if err = o.checkReplaceable(there.shards, old, w.src); err == nil && len(there.shards) > 0 {
+			present = append(present, slices.DeleteFunc([]string{classesName, renamedName}, func(name string) bool { return !there.has(name) || slices.Contains(present, name) })...)
+		}
+		if err == nil {
+			err = o.checkNotSource(present, w.src)
+		}
+		if err == nil {
+			cfg.Log.Info(fmt.Sprintf("replacing %s in %s", someOf(present), o.name))
+		}
+	default:
+		if finished, err = o.adopt(ctx, shards, sidecars, there, w); finished {
+			return true, nil
+		} else if errors.Is(err, errDiffers) {
+			err = cmp.Or(o.checkReplaceable(there.shards, old, w.src),
+				fmt.Errorf("%s holds another dataset (%s); give each its own directory, or replace that one with --force", o.name, someOf(present)))
+		}
+	}
+	if err == nil {
+		err = o.remove(slices.DeleteFunc(there.all, func(name string) bool { return !leftOver.MatchString(name) })...)
+	}
+	if err != nil {
+		return false, err
 	}
 	kept := map[string]bool{}
 	for _, s := range shards {
-		s.kept = same || resuming && has(s.name) && old.Recipes[quote(s.name)] == s.recipe
 		kept[s.name] = s.kept
 	}
-	if same && has(shardset.SizesName) && has(shardset.IndexName) && !has(shardset.UnfinishedName) {
-		return true, nil
+	return false, o.begin(next, slices.DeleteFunc(present, func(name string) bool { return kept[name] }))
+}
+
+// adopt keeps shards that are the very ones that would be written, as when a run was stopped
+// just as it ended. Their index and sizes.json can be made again, but no other file may differ.
+func (o *output) adopt(ctx context.Context, shards []*shard, sidecars []sidecar, there content, w *writer) (finished bool, err error) {
+	finished = !there.has(shardset.UnfinishedName)
+	for _, s := range sidecars {
+		data, err := os.ReadFile(o.path(s.name))
+		if same := bytes.Equal(data, s.data); err == nil && !same && s.name != shardset.SizesName {
+			return false, errDiffers
+		} else if !same {
+			finished = false
+		}
 	}
-	if err := o.remove(slices.DeleteFunc(all, func(name string) bool { return !leftOver.MatchString(name) })...); err != nil {
+	if err := o.compare(ctx, shards, there.shards, w); err != nil {
 		return false, err
 	}
-	return false, o.begin(next, slices.DeleteFunc(present, func(name string) bool { return kept[name] }))
+	for _, s := range shards {
+		s.kept = true
+	}
+	portable, err := index.OpenPortable(o.path(shardset.IndexName))
+	if err != nil {
+		return false, nil
+	}
+	defer portable.Close()
+	return finished && portable.Check() == nil && slices.Equal(portable.Names(), there.shards), nil
 }
 
 // begin removes some files under a journal that vouches for none of them.
 func (o *output) begin(j journal, doomed []string) error {
 	if len(doomed) > 0 {
-		interim := journal{j.Job, maps.Clone(j.Recipes)}
+		interim := journal{j.Job, maps.Clone(j.Recipes), j.Sums}
 		for _, name := range doomed {
 			interim.Recipes[quote(name)] = "to be removed"
 		}
@@ -111,28 +149,47 @@ func someOf(names []string) string {
 	if len(names) == 1 {
 		return names[0]
 	}
-	return fmt.Sprintf("%d files, from %s to %s", len(names), names[0], names[len(names)-1])
+	return fmt.Sprintf("%d files, from %s to %s", len(names), slices.Min(names), slices.Max(names))
 }
 
-func (o *output) writeJournal(j journal) error {
-	data, err := json.Marshal(j)
-	if err == nil {
-		err = o.writeFile(shardset.UnfinishedName, data)
+func (o *output) warnOfShardsBelow(there content, log *slog.Logger) {
+	var found tally
+	for _, name := range there.all {
+		if name[0] == '.' || !isDir(o.path(name)) {
+			continue
+		}
+		if dir, err := os.Open(o.path(name)); err == nil {
+			if names, _ := dir.Readdirnames(1000); slices.ContainsFunc(names, shardset.IsShardName) { // a look is enough
+				found.add(o.path(name))
+			}
+			dir.Close()
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return o.sync()
+	found.warn(log, "directory below the new shards holds others", "directories below the new shards hold others", "; a mount of "+o.name+" would take them all")
 }
 
-// checkReplaceable keeps --force from removing what is no packed dataset, or is the source.
-func (o *output) checkReplaceable(present []string, src *source) error {
-	stamps := map[uint64]bool{}
-	for _, name := range present {
-		if !slices.Contains(sidecars, name) && !numbered.MatchString(name) {
+// checkReplaceable keeps --force from removing an archive that is no shard of a dataset, or
+// that the source may be served from.
+func (o *output) checkReplaceable(shards []string, old journal, src *source) error {
+	var listed map[string]any
+	if data, err := os.ReadFile(o.path(shardset.SizesName)); err == nil {
+		_ = json.Unmarshal(data, &listed) // else it lists none
+	}
+	for _, name := range shards {
+		if listed[name] == nil && old.Recipes[quote(name)] == "" && !numbered.MatchString(name) {
 			return fmt.Errorf("%s would be mounted along with the shards, and is not numbered as one; move it, or name another directory", o.path(name))
 		}
-		if st := new(unix.Stat_t); unix.Lstat(o.path(name), st) == nil {
+	}
+	if path := src.onFUSE(); path != "" && len(shards) > 0 {
+		return fmt.Errorf("%s is on a FUSE mount, which may be of the very shards that --force would remove from %s; pack into a new directory", path, o.name)
+	}
+	return nil
+}
+
+func (o *output) checkNotSource(doomed []string, src *source) error {
+	stamps := map[uint64]bool{}
+	for _, name := range doomed {
+		if st := new(unix.Stat_t); unix.Stat(o.path(name), st) == nil {
 			stamps[stampOf(st)] = true
 		}
 	}
@@ -144,29 +201,26 @@ func (o *output) checkReplaceable(present []string, src *source) error {
 
 var errDiffers = errors.New("the bytes differ")
 
-// holds reports whether the shards that are present are the very ones that would be
-// written, as when a run was stopped just as it ended.
-func (o *output) holds(ctx context.Context, shards []*shard, present []string, w *writer) (bool, error) {
-	names := slices.DeleteFunc(slices.Clone(present), func(name string) bool { return slices.Contains(sidecars, name) })
+func (o *output) compare(ctx context.Context, shards []*shard, names []string, w *writer) error {
 	if !slices.EqualFunc(shards, names, func(s *shard, name string) bool { return s.name == name }) {
-		return false, nil
+		return errDiffers
 	}
 	w.expect(shards)
 	for _, s := range shards {
 		f, err := os.Open(o.path(s.name))
 		if err != nil {
-			return false, nil
+			return errDiffers
 		}
 		err = w.write(ctx, s, &comparer{with: f})
-		more, _ := f.Read(make([]byte, 1))
+		if more, _ := f.Read(make([]byte, 1)); err == nil && more > 0 {
+			err = errDiffers
+		}
 		s.stored, _ = f.Seek(0, io.SeekCurrent) // only the report has it
-		if f.Close(); errors.Is(err, errDiffers) || err == nil && more > 0 {
-			return false, nil
-		} else if err != nil {
-			return false, err
+		if f.Close(); err != nil {
+			return err
 		}
 	}
-	return true, nil
+	return nil
 }
 
 type comparer struct {

@@ -74,11 +74,20 @@ func gather(src *source, cfg Config) (*sampleSet, error) {
 	return set, nil
 }
 
-// renameDotted turns all but the last dot of each name into _. Where that would
-// join two samples, the renamed one gets a number.
+// renameDotted turns all but the last dot of each name into _, except that a.jpg.json stays
+// with a.jpg. Where that would join two samples, the renamed one gets a number.
 func renameDotted(files []file) {
-	renamed, taken := map[string]string{}, map[string]bool{}
-	lastKey := func(f file) string { return strings.TrimSuffix(f.path, path.Ext(f.path)) }
+	renamed, taken, paths := map[string]string{}, map[string]bool{}, make(map[string]bool, len(files))
+	for _, f := range files {
+		paths[f.path] = true
+	}
+	lastKey := func(f file) string {
+		key := strings.TrimSuffix(f.path, path.Ext(f.path))
+		for paths[key] && path.Ext(key) != "" {
+			key = strings.TrimSuffix(key, path.Ext(key))
+		}
+		return key
+	}
 	for _, f := range files {
 		if index.InSample(f.path) && keyOf(f.path) != lastKey(f) {
 			renamed[lastKey(f)] = ""
@@ -101,7 +110,7 @@ func renameDotted(files []file) {
 	}
 	for i, f := range files {
 		if key := renamed[lastKey(f)]; key != "" && index.InSample(f.path) {
-			files[i].name = key + path.Ext(f.path)
+			files[i].name = key + f.path[len(lastKey(f)):]
 		}
 	}
 }
@@ -157,11 +166,13 @@ func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
 			if other := extensions[extension]; other != "" {
 				return fmt.Errorf("%s and %s are one sample and differ only in letter case, which webdataset cannot read; rename one", src.show(other), src.show(f.path))
 			}
-			ending := path.Ext("." + extension)
-			if other := endings[ending]; other != "" && twins == "" {
-				twins = fmt.Sprintf("%q and %q have the key %q", other, f.path, keyOf(f.name))
+			for _, kind := range index.TypesOf(extension) {
+				if other := endings[kind]; other != "" && twins == "" {
+					twins = fmt.Sprintf("%q and %q have the key %q", other, f.path, keyOf(f.name))
+				}
+				endings[kind] = f.path
 			}
-			if extensions[extension], endings[ending] = f.path, f.path; strings.Contains(extension, ".") {
+			if extensions[extension] = f.path; strings.Contains(extension, ".") {
 				dotted[extension]++
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -30,6 +31,8 @@ type source struct {
 	files   []file
 	hidden  int
 	topDirs []string // of a tree, the hidden ones too
+
+	devices sync.Map // to the path of a file on each
 }
 
 // A file is all that is held in memory for one.
@@ -68,7 +71,8 @@ func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 	w := &walker{source: s, ctx: ctx}
 	if s.listed {
 		w.takeList(names)
-	} else if err = w.avoid(cfg.OutDir); err == nil {
+	} else {
+		w.avoid(cfg.OutDir)
 		err = w.walk("", nil)
 	}
 	if err == nil {
@@ -94,7 +98,7 @@ func isDir(path string) bool {
 func (s *source) close() { s.dir.Close() }
 
 // show returns a path as messages give it.
-func (s *source) show(path string) string { return filepath.Join(s.root, path) }
+func (s *source) show(path string) string { return below(s.root, path) }
 
 func (s *source) unreadable(path string, err error) error {
 	return fmt.Errorf("cannot read %s: %w; repair or remove it", s.show(path), cause(err))
@@ -129,13 +133,19 @@ func (w *walker) takeList(paths []string) {
 	}
 }
 
-func (w *walker) avoid(outDir string) (err error) {
+func (w *walker) avoid(outDir string) {
 	w.outPath = outDir
-	dir, err := filepath.Abs(outDir)
-	for ; err == nil && w.out == nil; dir = filepath.Dir(dir) {
-		w.out, _ = os.Stat(dir) // the root ends this
+	for dir := outDir; w.out == nil && dir != "."; {
+		w.out, _ = os.Stat(dir) // that of one above will do
+		if dir = strings.TrimRight(dir, "/"); !strings.Contains(dir, "/") {
+			dir = "."
+		} else {
+			dir = dir[:strings.LastIndexByte(dir, '/')+1]
+		}
 	}
-	return err
+	if w.out == nil {
+		w.out, _ = os.Stat(".") // without it there will be no output either
+	}
 }
 
 // walk follows links, as ImageFolder does. dir is empty or ends in a slash.
@@ -223,8 +233,21 @@ func (s *source) statFile(f *file) error {
 	case st.Mode&unix.S_IFMT != unix.S_IFREG:
 		return s.unreadable(f.path, errors.New("it is not a regular file"))
 	}
+	if _, known := s.devices.Load(st.Dev); !known {
+		s.devices.Store(st.Dev, s.show(f.path))
+	}
 	f.size, f.stamp, f.executable = st.Size, stampOf(&st), st.Mode&0o100 != 0
 	return nil
+}
+
+// onFUSE returns a file that is on a FUSE mount, or "".
+func (s *source) onFUSE() string {
+	for _, path := range s.devices.Range {
+		if st := new(unix.Statfs_t); unix.Statfs(path.(string), st) == nil && st.Type == unix.FUSE_SUPER_MAGIC {
+			return path.(string)
+		}
+	}
+	return ""
 }
 
 // uninterrupted is for calls that a signal can end on FUSE and network filesystems.

@@ -56,11 +56,21 @@ func Gaps(names []string, exists func(name string) bool) (gaps []Gap) {
 	return gaps
 }
 
+// isSeries tells a numbering from years, from ids such as n01440764, and from offsets such as 0, 1000, 2000.
+func (r *run) isSeries() bool {
+	first, last := r.numbers[0], r.numbers[len(r.numbers)-1]
+	step := (last - first) / max(len(r.numbers)-1, 1)
+	if len(r.numbers) > 2 && step >= 10 && !slices.ContainsFunc(r.numbers, func(n int) bool { return (n-first)%step != 0 }) {
+		return false
+	}
+	padded, dense := len(strconv.Itoa(first)) < r.width, last-first < 2*len(r.numbers)
+	return first <= 1 || len(r.numbers) > 1 && (padded && dense || first < 1000 && (padded || dense))
+}
+
 func (r *run) gaps(exists func(string) bool) (gaps []Gap) {
 	slices.Sort(r.numbers)
 	first, last := r.numbers[0], r.numbers[len(r.numbers)-1]
-	// Numbers that start anywhere and are mostly left out are names, such as n01440764.
-	if first > 1 && r.count == 0 && (last-first >= 2*len(r.numbers) || len(r.numbers) == 1) {
+	if r.count == 0 && !r.isSeries() {
 		return nil
 	}
 	next, end := min(first, 1), last
