@@ -12,6 +12,7 @@ import (
 
 	"shardfs/cache"
 	"shardfs/fs/internal/fusefs"
+	"shardfs/fs/internal/headers"
 	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/mountpoint"
 	"shardfs/fs/internal/shardset"
@@ -38,6 +39,7 @@ type attachment struct {
 	Mount  mountpoint.Mount
 	Init   []byte // the kernel's first request
 	Resend bool
+	Covers bool // it was made anew
 }
 
 // A checkpoint is all that was found out about the dataset. With it a new server shows
@@ -46,6 +48,10 @@ type checkpoint struct {
 	// These settings may have been relative to a directory, or read from a pipe.
 	CacheDir, Label string
 	Headers         []string
+	UID, GID uint32
+
+	// SentHeaders stand in for Headers if a file of those is gone.
+	SentHeaders []string
 
 	Dir     cache.Location
 	Files   []shardset.Shard
@@ -96,6 +102,7 @@ func (m *Mount) Handover() (Handover, error) {
 		c := checkpoint{
 			Dir: d.set.Dir, Files: d.set.Shards, Pins: d.cache.Pins(), Shards: d.shards, Layouts: d.layouts, Skipped: d.skipped,
 			MapVersion: d.labels.MapVersion, Shown: m.shown, CacheDir: d.cfg.CacheDir, Label: absoluteLabel(d.cfg.Label), Headers: d.cfg.Headers,
+			SentHeaders: headers.Values(d.cfg.Headers), UID: *m.cfg.UID, GID: *m.cfg.GID,
 		}
 		var indexed *os.File
 		c.Index, indexed = d.index.Handle()
@@ -148,13 +155,19 @@ func (h Handover) Close() {
 	}
 }
 
-// Detach takes the mount out of the tree, unless that has been done.
+// HasEnded reports whether someone else has unmounted or cut the connection.
+func (h Handover) HasEnded() bool { return h[connectionFile] != nil && mountpoint.HasEnded(h[connectionFile]) }
+
+// Detach takes the mount out of the tree, unless that has been done, and any dead one that it covered.
 func (h Handover) Detach() error {
 	a, err := h.attachment()
-	if err != nil {
+	if err == nil && h[connectionFile] != nil {
+		err = a.Mount.Detach(h[connectionFile])
+	}
+	if err != nil || !a.Covers && h[connectionFile] != nil {
 		return err
 	}
-	return a.Mount.Detach()
+	return mountpoint.ClearDead(a.Mount.Point)
 }
 
 // IsDying reports whether a server has ended, or will as soon as the kernel lets go of its threads.
@@ -175,6 +188,9 @@ func Resume(ctx context.Context, cfg MountConfig, h Handover, restarts int) (*Mo
 		return nil, err
 	}
 	cfg.CacheDir, cfg.Label, cfg.Headers, cfg.MountPoint = c.CacheDir, c.Label, c.Headers, a.Mount.Point
+	if cfg.UID, cfg.GID = &c.UID, &c.GID; headers.Values(c.Headers) == nil {
+		cfg.Headers = c.SentHeaders
+	}
 	m := &Mount{cfg: cfg.withDefaults(), shown: c.Shown, attachment: a, handover: h, restarts: restarts}
 	if m.dataset, err = c.reopen(ctx, m.cfg.Config, h[indexFile]); err != nil {
 		return nil, err

@@ -60,7 +60,7 @@ type MountConfig struct {
 	// set, a mount of that source on the mount point gives ErrAlreadyMounted.
 	Source string
 
-	// LogFile says that Log is to be written to the file that Mount.LogPath names.
+	// LogFile says that standard error is going to be a log.
 	LogFile bool
 
 	// Supervisor is the process, if any, that holds the mount's Handover.
@@ -235,13 +235,13 @@ func (m *Mount) newTree() (_ *view.Tree, err error) {
 }
 
 func (m *Mount) attach() (err error) {
-	if m.restarts > 0 && !m.attachment.Mount.Stands() {
+	if m.restarts > 0 && !mountpoint.IsDead(m.Point()) {
 		return ErrUnmounted
 	}
 	m.handover[attachmentFile].Close() // it may be nil
-	m.attachment, m.handover[attachmentFile] = attachment{}, nil
+	m.attachment, m.handover[attachmentFile] = attachment{Covers: m.restarts > 0}, nil
 	m.handover[connectionFile], m.attachment.Mount, err = mountpoint.Attach(m.cfg.MountPoint, mountpoint.Options{
-		Source: cmp.Or(m.cfg.Source, m.dataset.set.Dir.String()), MaxRead: fusefs.MaxRead, AllowOther: m.cfg.AllowOther, NoExec: m.cfg.NoExec,
+		Source: cmp.Or(m.cfg.Source, m.dataset.set.Dir.String()), MaxRead: fusefs.MaxRead, AllowOther: m.cfg.AllowOther, NoExec: m.cfg.NoExec, Cover: m.restarts > 0,
 	})
 	return err
 }
@@ -307,4 +307,4 @@ func (m *Mount) Done() <-chan struct{} { return m.done }
 
 // Detach takes the mount out of the tree. Files that are still open in it keep
 // it alive, and Done open, until they are closed.
-func (m *Mount) Detach() error { return m.attachment.Mount.Detach() }
+func (m *Mount) Detach() error { return m.attachment.Mount.Detach(m.handover[connectionFile]) }

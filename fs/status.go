@@ -145,7 +145,7 @@ func (m *Mount) Activity() *Activity {
 		a.SupervisorPID, a.SurvivesCrash = m.cfg.Supervisor, m.resends.Load()
 	}
 	if m.cfg.LogFile {
-		a.Log = m.LogPath()
+		a.Log, _ = os.Readlink("/proc/self/fd/2") // it may be /dev/null, or deleted
 	}
 	a.Waiting = a.Recent.WaitShare >= noticeableWait
 	a.Verdict = verdict(a)

@@ -149,6 +149,23 @@ func TestWithoutResendTheMountIsMadeAnew(t *testing.T) {
 	}
 	equal(t, "a file, and a plan", fmt.Sprint(len(readFile(t, name)), len(m.plan("0/0/0-of-1.txt"))), "100 2")
 	mentions(t, m.log(), "the mount is made anew")
+	if os.Geteuid() == 0 {
+		var done atomic.Bool
+		var lister sync.WaitGroup
+		lister.Go(func() {
+			for !done.Load() {
+				if entries, err := os.ReadDir(m.point); err == nil && len(entries) == 0 {
+					t.Error("the mount point was empty")
+					return
+				}
+			}
+		})
+		for range 5 {
+			m.crash()
+		}
+		done.Store(true)
+		lister.Wait()
+	}
 	m.unmount()
 	equal(t, "mounted", isMounted(t, m.point), false)
 }
@@ -170,6 +187,37 @@ func TestAServerThatKeepsDyingIsGivenUpOn(t *testing.T) {
 		t.Errorf("a listing: %v", err)
 	}
 	wantRefusal(t, run(t, shardfs, "status", m.point), 1, "its daemon is dead")
+}
+
+func TestAnOldDaemonLeavesANewMountAlone(t *testing.T) {
+	m := mount(t, directoryOf(t, map[string][]byte{"0.tar": tarOf("old.x")}))
+	old := m.status()
+	check(t, unix.Kill(old.PID, unix.SIGSTOP))
+	succeed(t, "fusermount3", "-uz", m.point)
+	succeed(t, shardfs, "mount", catShard(t), m.point)
+	check(t, unix.Kill(old.PID, unix.SIGKILL))
+	eventually(t, "the old supervisor has ended", func() bool { return !slices.Contains(daemonsOf(m.point), old.SupervisorPID) })
+	equal(t, "a file", string(readFile(t, m.path("files/README"))), "README")
+}
+
+func TestANewServerHasTheCredentialsOfTheFirst(t *testing.T) {
+	t.Parallel()
+	server, m := startMinIO(t), &mounted{t: t, point: mountPoint(t)}
+	server.upload(catShard(t), "set/")
+	home := directoryOf(t, map[string][]byte{"header": []byte("Authorization: secret"),
+		"keys": fmt.Appendf(nil, "[ml]\naws_access_key_id=%s\naws_secret_access_key=%s\n", os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"))})
+	web := serve(t, directoryOf(t, map[string][]byte{"web.tar": tarOf("web.x")}))
+	web.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.Header.Get("Authorization") == "secret" {
+			serve(w, r)
+		} else {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})
+	shell(t, `cd "$1"; shift; AWS_SHARED_CREDENTIALS_FILE=keys AWS_PROFILE=ml "$@"; rm header`, home,
+		shardfs, "mount", "--cache-size=0", "--io-timeout=2s", "-H", "@header", "--endpoint-url", server.url, "s3://data/set/", web.URL+"/web.tar", m.point)
+	m.crash()
+	equal(t, "files", shell(t, `cat "$1/README" "$1/web.x"`, m.path("files")), "READMEweb.x")
 }
 
 func TestADeadMountIsClearedByMountAndByUnmount(t *testing.T) {

@@ -110,7 +110,7 @@ func TestTheMountHelper(t *testing.T) {
 	writeFile(t, home+"/fstab", fmt.Appendf(nil, "%s/my\\040data/*.tar %[1]s/mnt shardfs defaults,_netdev,nofail,noexec,x-systemd.automount,allow_other,gid=7,view=classes,main=\"z,y\" 0 0\n", home))
 	out := succeed(t, "unshare", "--mount", "sh", "-ec", `
 		cd "$2"; rm mnt/keep; ln -s "$1" sbin/mount.shardfs; mount -t overlay -o lowerdir="$2/sbin:$(realpath /sbin)" none /sbin
-		mount -a -T fstab; trap 'umount mnt || true' EXIT; mount -a -T fstab
+		mount -a -T fstab; trap 'umount mnt || true' EXIT; mount -a -T fstab 2>/dev/null
 		stat -c '%n %g' mnt/*/*; findmnt -no FSTYPE,VFS-OPTIONS mnt | cut -d , -f 1-4; umount mnt
 		mount -t shardfs -o memory=1 'my data' mnt 2>&1 || echo $?
 		mount -t shardfs -o colour=red 'my data' mnt 2>&1 | cut -d ';' -f 1

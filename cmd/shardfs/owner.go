@@ -7,7 +7,11 @@ import (
 	"math"
 	"os/user"
 	"strconv"
+
+	"shardfs/cmd/internal/daemon"
 )
+
+const nobody = 65534
 
 // An idFlag is a user or a group, by number or by name.
 type idFlag struct {
@@ -27,6 +31,9 @@ func (f idFlag) Set(text string) error {
 		}
 	}
 	id, err := strconv.ParseUint(number, 10, 32)
+	if err != nil && daemon.IsServer() {
+		id, err = nobody, nil // the name has gone since the mount began, whose numbers count
+	}
 	if err != nil || id == math.MaxUint32 {
 		return errors.New("want a number, or a name from /etc/passwd or /etc/group")
 	}

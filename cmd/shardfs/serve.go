@@ -65,9 +65,14 @@ const lingerTime = time.Second
 func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
 	ctx, orphaned := server.Watch(ctx)
 	mount, err := c.start(ctx, server, orphaned)
-	if errors.Is(err, fs.ErrUnmounted) || errors.Is(err, fs.ErrAlreadyMounted) {
+	switch {
+	case errors.Is(err, fs.ErrAlreadyMounted):
+		c.log.Warn(c.cfg.MountPoint + " is mounted already, and keeps its shards and options; to change those, unmount it first")
 		return nil
-	} else if err != nil {
+	case errors.Is(err, fs.ErrUnmounted):
+		c.log.Info("the mount has been removed")
+		return nil
+	case err != nil:
 		return err
 	}
 	stopMetrics, err := c.announce(mount, server)
@@ -110,7 +115,9 @@ func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphane
 	go func() {
 		select {
 		case <-orphaned:
-			cancel()
+			if server.Restarts == 0 {
+				cancel()
+			}
 		case <-ctx.Done():
 		}
 	}()

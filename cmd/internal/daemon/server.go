@@ -36,6 +36,9 @@ func filesOf(list []*os.File) Files {
 	return Files{list[0], list[1:]}
 }
 
+// IsServer reports, before AsServer, whether this process was started by Supervise.
+func IsServer() bool { return os.Getenv(serverVariable) != "" }
+
 // AsServer returns nil unless this process was started by Supervise.
 func AsServer() (*Server, error) {
 	fd, err := strconv.Atoi(os.Getenv(serverVariable))
@@ -55,21 +58,24 @@ func AsServer() (*Server, error) {
 // Watch returns a context that ends when the supervisor wants the server to, and a
 // channel that is closed if the supervisor has died.
 func (s *Server) Watch(ctx context.Context) (_ context.Context, orphaned <-chan struct{}) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	gone := make(chan struct{})
 	go func() {
 		for m, _, err := s.link.receive(); err == nil; m, _, err = s.link.receive() {
 			if m.Stop {
-				cancel()
+				cancel(nil)
 			}
 		}
 		close(gone)
 	}()
-	context.AfterFunc(ctx, cancel)
 	return ctx, gone
 }
 
 // Ready tells the supervisor that the mount is usable, and where the log is, if in a file.
 func (s *Server) Ready(point, logPath string, files Files) error {
-	return s.link.send(message{Point: []byte(point), LogPath: []byte(logPath)}, files.list()...)
+	err := s.link.send(message{Point: []byte(point), LogPath: []byte(logPath)}, files.list()...)
+	if s.Restarts > 0 {
+		return nil // the readers are better off with a server that has no supervisor
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -23,7 +24,7 @@ const (
 	// to get going. The pause after one of those doubles from failurePause.
 	maxDeaths    = 50
 	deathWindow  = 10 * time.Minute
-	maxFailures  = 5
+	maxFailures  = 10
 	failurePause = 250 * time.Millisecond
 
 	// stopPatience is how long a server may take to end when it is told to.
@@ -46,19 +47,20 @@ type supervisor struct {
 // mount is gone. It calls ready when the mount is first usable.
 func Supervise(ctx context.Context, log *slog.Logger, ready func(point, logPath string) error) error {
 	s := &supervisor{log: log, ready: ready}
+	settleEnvironment()
 	var deaths []time.Time
 	for restarts, failures := 0, 0; ; restarts++ {
 		end, err := s.run(ctx, restarts)
 		switch {
 		case err == nil && end.clean:
-			return nil
+			return s.detach()
 		case err != nil && restarts == 0:
 			return errors.Join(err, s.detach())
 		case s.files.Mount == nil && end.reported:
 			return ErrReported
 		case s.files.Mount == nil:
 			return errors.Join(ctx.Err(), fmt.Errorf("the daemon died before the mount was ready: %s", end.cause))
-		case ctx.Err() != nil:
+		case ctx.Err() != nil || s.files.Mount.HasEnded():
 			return s.detach()
 		case err != nil:
 			end.cause = err.Error()
@@ -198,6 +200,17 @@ func (s *supervisor) take(r report, restarts int) error {
 	}
 	defer debug.FreeOSMemory()
 	return s.ready(string(r.Point), string(r.LogPath))
+}
+
+// settleEnvironment makes the paths in it hold for a server that starts in another directory.
+func settleEnvironment() {
+	for _, name := range []string{"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_CA_BUNDLE", "AWS_WEB_IDENTITY_TOKEN_FILE", "SSL_CERT_FILE"} {
+		if path := os.Getenv(name); path != "" && !filepath.IsAbs(path) {
+			if cwd, err := unix.Getwd(); err == nil {
+				_ = os.Setenv(name, cwd+"/"+path) // neither holds a NUL
+			}
+		}
+	}
 }
 
 // startServer runs the very program that is running, even after an upgrade has replaced its file.

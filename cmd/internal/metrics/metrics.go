@@ -53,7 +53,7 @@ func Listen(ctx context.Context, text string) (*os.File, error) {
 }
 
 // maxConnections keeps scrapers from taking the descriptors that shards need.
-const maxConnections = 16
+const maxConnections = 64
 
 // Serve answers on a socket until stop is called.
 func Serve(socket *os.File, activity func() *fs.Activity) (stop func(), err error) {
@@ -64,7 +64,7 @@ func Serve(socket *os.File, activity func() *fs.Activity) (stop func(), err erro
 	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
 	registry.MustRegister(collector(activity), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
-	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: routes, ReadTimeout: 2 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it ends with an error
 	return func() { server.Close() }, nil
 }

@@ -58,13 +58,25 @@ func Settle(args []string) (settled []string, err error) {
 			settled = append(settled, "@"+path)
 			continue
 		}
-		for _, name := range slices.Sorted(maps.Keys(h)) {
-			for _, value := range h[name] {
-				settled = append(settled, name+": "+value)
-			}
-		}
+		settled = append(settled, lines(h)...)
 	}
 	return settled, nil
+}
+
+func lines(h http.Header) (all []string) {
+	for _, name := range slices.Sorted(maps.Keys(h)) {
+		for _, value := range h[name] {
+			all = append(all, name+": "+value)
+		}
+	}
+	return all
+}
+
+// Values returns the headers as they are now, or nil if a file cannot be read.
+func Values(settled []string) []string {
+	load, _ := Loader(settled)
+	h, _ := load()
+	return lines(h)
 }
 
 // Loader takes what Settle returned. Only files make headers renewable.

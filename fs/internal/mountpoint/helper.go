@@ -46,10 +46,14 @@ func attachByHelper(path string, o Options) (int, error) {
 
 var allowsOther = regexp.MustCompile(`(?m)^\s*user_allow_other\s*(#.*)?$`)
 
+func isPrivileged() bool {
+	var held [2]unix.CapUserData
+	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]) == nil && held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+}
+
 // CheckAllowOther fails before a long scan where fusermount3 would after it.
 func CheckAllowOther() error {
-	var held [2]unix.CapUserData
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]) != nil || held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0 || os.Getuid() == 0 {
+	if isPrivileged() || os.Getuid() == 0 {
 		return nil
 	}
 	const path = "/etc/fuse.conf"

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
@@ -55,7 +56,7 @@ func Check(point string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case mount != nil && mount.FSType == fsType && isDead(path):
+	case mount != nil && mount.FSType == fsType && IsDead(path):
 		return path, nil
 	case mount != nil && mount.FSType == fsType:
 		return "", &MountedError{point, mount.Source}
@@ -104,14 +105,20 @@ type Options struct {
 	MaxRead    int    // the largest read that the kernel may ask for
 	AllowOther bool
 	NoExec     bool
+
+	// Cover leaves one dead mount under the new one where that is allowed, so that running
+	// readers never see the bare directory, which would pass for an empty dataset.
+	Cover bool
 }
 
 // Attach mounts a new FUSE connection, in place of one that is dead.
 func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
-	if path, err := Check(point); err == nil && IsShardfs(path) {
-		if err := detach(path, true); err != nil {
-			return nil, Mount{}, fmt.Errorf("cannot clear the dead mount on %s: %w", point, err)
-		}
+	path, err := Check(point)
+	if err == nil {
+		err = clearDead(path, map[bool]int{true: 1}[o.Cover && isPrivileged()])
+	}
+	if err != nil {
+		return nil, Mount{}, err
 	}
 	// Two mounts that start together must not both find the directory free.
 	if dir, err := os.Open(point); err == nil {
@@ -124,8 +131,7 @@ func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
 			time.Sleep(time.Millisecond)
 		}
 	}
-	path, err := Check(point)
-	if err != nil {
+	if _, err := Check(point); err != nil {
 		return nil, Mount{}, err
 	}
 	fd, err := attachDirectly(path, o)
@@ -168,16 +174,46 @@ func attachDirectly(path string, o Options) (int, error) {
 	return fd, nil
 }
 
-// Stands reports whether the mount is still the one at its point.
-func (m Mount) Stands() bool {
+// clearDead detaches our dead mounts from a path, but for some at the bottom.
+func clearDead(path string, left int) error {
+	for {
+		mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path || m.FSType != fsType, false })
+		if err != nil || len(mounts) <= left || !IsDead(path) {
+			return err
+		}
+		if err := detach(path, true); err != nil {
+			return fmt.Errorf("cannot clear the dead mount on %s: %w", path, err)
+		}
+	}
+}
+
+// ClearDead detaches our dead mounts from a path.
+func ClearDead(path string) error { return clearDead(path, 0) }
+
+// HasEnded reports whether a connection has been unmounted or cut.
+func HasEnded(connection *os.File) bool {
+	raw, err := connection.SyscallConn()
+	polled := []unix.PollFd{{}}
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			polled[0].Fd = int32(fd)
+			_, _ = unix.Poll(polled, 0) // it does not wait
+		})
+	}
+	return err != nil || polled[0].Revents&unix.POLLERR != 0
+}
+
+// stands reports whether the mount is still the one at its point. The kernel gives its
+// numbers to another as soon as the connection has ended.
+func (m Mount) stands(connection *os.File) bool {
 	info, _ := mountAt(m.Point)
-	return info != nil && info.ID == m.ID && info.Minor == m.Device
+	return info != nil && info.ID == m.ID && info.Minor == m.Device && !HasEnded(connection)
 }
 
 // Detach takes the mount out of the tree at once, even if it is busy. It leaves
 // alone whatever else has been mounted there since.
-func (m Mount) Detach() error {
-	if !m.Stands() {
+func (m Mount) Detach(connection *os.File) error {
+	if !m.stands(connection) {
 		return nil
 	}
 	return detach(m.Point, true)
@@ -185,7 +221,7 @@ func (m Mount) Detach() error {
 
 // Cut closes the mount's connection, and ends it even if a dying process has it too.
 func (m Mount) Cut(connection *os.File) {
-	if m.Stands() {
+	if m.stands(connection) {
 		_ = Abort(m.Point) // where that is not allowed, the close nearly always does it
 	}
 	connection.Close()
@@ -198,7 +234,7 @@ type Listed struct{ Point, Source string }
 func List() (all []Listed, err error) {
 	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType))
 	for _, m := range mounts {
-		all = append(all, Listed{m.Mountpoint, m.Source})
+		all = append(slices.DeleteFunc(all, func(covered Listed) bool { return covered.Point == m.Mountpoint }), Listed{m.Mountpoint, m.Source})
 	}
 	return all, err
 }
@@ -234,7 +270,7 @@ func Unmount(path string, lazy bool) (lingers bool, err error) {
 		time.Sleep(pause)
 		err = detach(path, false)
 	}
-	if lingers = errors.Is(err, unix.EBUSY); lingers && !lazy && !isDead(path) {
+	if lingers = errors.Is(err, unix.EBUSY); lingers && !lazy && !IsDead(path) {
 		return false, fmt.Errorf("%s is busy: %s; end those, or detach it with --lazy", path, describeHolders(path))
 	} else if lingers {
 		err = detach(path, true)
@@ -242,6 +278,7 @@ func Unmount(path string, lazy bool) (lingers bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("cannot unmount %s: %w", path, err)
 	}
+	_ = ClearDead(path) // one that was covered; its supervisor tries too
 	return lingers, nil
 }
 
@@ -271,15 +308,20 @@ const Patience = 5 * time.Second
 // IsCut reports whether an error says that a mount's connection has ended.
 func IsCut(err error) bool { return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) }
 
-// isDead also cuts a connection that only the last thread of a killed daemon holds.
-func isDead(path string) bool {
-	answer := make(chan error, 1)
+// IsDead reports whether a path is one of our mounts, and its connection has ended. It cuts
+// one that only the last thread of a killed daemon holds.
+func IsDead(path string) bool {
+	if !IsShardfs(path) {
+		return false
+	}
+	answer, stuck := make(chan error, 1), stuckDaemons()
 	go func() { answer <- unix.Statfs(path, new(unix.Statfs_t)) }()
 	select {
 	case err := <-answer:
 		return IsCut(err)
 	case <-time.After(Patience):
-		return aDaemonIsStuck() && Abort(path) == nil
+		// Under a supervisor, none is stuck for this long.
+		return slices.ContainsFunc(stuckDaemons(), func(pid int) bool { return slices.Contains(stuck, pid) }) && Abort(path) == nil
 	}
 }
 

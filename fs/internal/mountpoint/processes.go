@@ -55,11 +55,12 @@ func describeHolders(point string) string {
 	return "it is in use by another user's processes or by mounts below it"
 }
 
-// aDaemonIsStuck reports whether a killed shardfs has a thread that waits in the kernel.
-func aDaemonIsStuck() bool {
-	return slices.ContainsFunc(processes(), func(pid int) bool {
+// stuckDaemons lists the killed ones that have a thread waiting in the kernel.
+func stuckDaemons() []int {
+	return slices.DeleteFunc(processes(), func(pid int) bool {
 		status := string(procFile(pid, "status"))
-		return strings.HasPrefix(status, "Name:\t"+subtype+"\n") && IsDying(pid) && (!strings.Contains(status, "\nState:\tZ") || !strings.Contains(status, "\nThreads:\t1\n"))
+		ended := strings.Contains(status, "\nState:\tZ") && strings.Contains(status, "\nThreads:\t1\n")
+		return !strings.HasPrefix(status, "Name:\t"+subtype+"\n") || !IsDying(pid) || ended
 	})
 }
 
