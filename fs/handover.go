@@ -48,7 +48,7 @@ type checkpoint struct {
 	// These settings may have been relative to a directory, or read from a pipe.
 	CacheDir, Label string
 	Headers         []string
-	UID, GID uint32
+	UID, GID        uint32
 
 	// SentHeaders stand in for Headers if a file of those is gone.
 	SentHeaders []string
@@ -156,7 +156,9 @@ func (h Handover) Close() {
 }
 
 // HasEnded reports whether someone else has unmounted or cut the connection.
-func (h Handover) HasEnded() bool { return h[connectionFile] != nil && mountpoint.HasEnded(h[connectionFile]) }
+func (h Handover) HasEnded() bool {
+	return h[connectionFile] != nil && mountpoint.HasEnded(h[connectionFile])
+}
 
 // Detach takes the mount out of the tree, unless that has been done, and any dead one that it covered.
 func (h Handover) Detach() error {

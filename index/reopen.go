@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Handle, with its file, lets another process open the very same index, whatever has
+// A Handle and its file let another process open the very same index, whatever has
 // become of the file's name since.
 type Handle struct {
 	Path, CopyPath string

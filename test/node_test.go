@@ -182,19 +182,11 @@ func TestStatusSaysWhetherReadersWait(t *testing.T) {
 	mentions(t, s.Verdict, "are waiting for storage", "epoch plan")
 	mentions(t, succeed(t, shardfs, "status").stdout, local.point, m.point, "throughput", "hit rate", "p99", "shuffled", "which is what fits of", "0 retries, 0 errors", s.Log)
 
-	scrape := func() string {
-		response, err := http.Get("http://" + address + "/metrics")
-		check(t, err)
-		defer response.Body.Close()
-		text, err := io.ReadAll(response.Body)
-		check(t, err)
-		return string(text)
-	}
-	mentions(t, scrape(), "shardfs_served_bytes_total 2e+06\n", "shardfs_read_duration_seconds_count 100\n", `shardfs_tier_reads_total{tier="source"}`, "go_goroutines")
+	mentions(t, scrape(t, address), "shardfs_served_bytes_total 2e+06\n", "shardfs_read_duration_seconds_count 100\n", `shardfs_tier_reads_total{tier="source"}`, "go_goroutines")
 	mentions(t, string(readFile(t, "/proc/net/tcp")), fmt.Sprintf("0100007F:%04X 00000000:0000 0A", must(net.LookupPort("tcp", port))))
 	refuse(t, []string{"--metrics-addr", port, dir}, "address already in use")
 	m.crash()
-	mentions(t, scrape(), "shardfs_restarts_total 1\n")
+	mentions(t, scrape(t, address), "shardfs_restarts_total 1\n")
 
 	watch := exec.Command(shardfs, "status", "--watch", "--json", m.point)
 	out, err := watch.StdoutPipe()
@@ -203,6 +195,14 @@ func TestStatusSaysWhetherReadersWait(t *testing.T) {
 		equal(t, "a line of JSON", lines.Scan() && json.Valid(lines.Bytes()), true)
 	}
 	check(t, errors.Join(watch.Process.Signal(unix.SIGINT), watch.Wait()))
+}
+
+func scrape(t *testing.T, address string) string {
+	t.Helper()
+	response, err := http.Get("http://" + address + "/metrics")
+	check(t, err)
+	defer response.Body.Close()
+	return string(must(io.ReadAll(response.Body)))
 }
 
 func must[T any](value T, err error) T {

@@ -5,8 +5,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -111,9 +109,7 @@ func TestSoak(t *testing.T) {
 		if time.Sleep(time.Second); round%5 == 0 {
 			check(t, os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0))
 		}
-		response := must(http.Get("http://" + address + "/metrics"))
-		text := must(io.ReadAll(response.Body))
-		response.Body.Close()
+		text := []byte(scrape(t, address))
 		for name := range gauges {
 			gauges[name] = append(gauges[name], must(strconv.ParseFloat(string(regexp.MustCompile(`\n` + name + ` (.*)`).FindSubmatch(text)[1]), 64)))
 		}
