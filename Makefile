@@ -17,8 +17,8 @@ install: build ## install it with its manual, completions, unit and mount helper
 uninstall: ## remove all that
 	packaging/install.sh -u $(WHERE)
 
-dist: build ## write a tar.gz and a .deb for amd64 and arm64 to dist/
-	@packaging/dist.sh dist '$(VERSION)' amd64 arm64
+dist: build ## write a tar.gz and a .deb to dist/ (ARCHS='amd64 arm64')
+	@packaging/dist.sh dist '$(VERSION)' $(or $(ARCHS),amd64 arm64)
 
 demo: build ## mount a small dataset, look at it and read a shuffled epoch
 	@test/tools.sh demo

@@ -103,7 +103,7 @@ func TestABadMountPointIsRefused(t *testing.T) {
 	} {
 		wantRefusal(t, run(t, shardfs, "mount", dir, point), 1, point, want)
 	}
-	equal(t, "daemons", len(daemonsOf(dir)), 1)
+	equal(t, "processes: a supervisor and its server", len(daemonsOf(dir)), 2)
 	equal(t, "the first mount", first.stats().Files, 3)
 	wantRefusal(t, run(t, shardfs, "unmount", dir), 1, "is not mounted")
 	wantRefusal(t, run(t, shardfs, "unmount", "/proc"), 1, "is not a shardfs mount")

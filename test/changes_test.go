@@ -28,6 +28,7 @@ func rewrite(path string, data []byte) error {
 }
 
 func TestAShardThatChangesUnderAMountGivesOldBytesOrEIO(t *testing.T) {
+	t.Parallel()
 	spec := synthetic.Spec{Files: 600, Size: 9000, Shards: 2, Classes: 3}
 	other := bytes.Repeat([]byte("new!"), (300*9728+1024)/4)
 	changes := map[string]func(path string) error{

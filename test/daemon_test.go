@@ -31,6 +31,7 @@ func TestUnmountReturnsOnceTheDaemonHasExited(t *testing.T) {
 }
 
 func TestASignalUnmountsAForegroundMount(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []os.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		point := mountPoint(t)
 		cmd := exec.CommandContext(t.Context(), shardfs, "mount", "--foreground", catShard(t), point)
@@ -136,6 +137,7 @@ func TestFlagsComeFromTheEnvironmentUnlessGiven(t *testing.T) {
 }
 
 func TestProgressShowsOnATerminalOnly(t *testing.T) {
+	t.Parallel()
 	needProgram(t, "script")
 	// Checksumming a member this large takes long enough for a bar on any machine.
 	shard := hugeShard(t, 2<<30)
@@ -145,6 +147,7 @@ func TestProgressShowsOnATerminalOnly(t *testing.T) {
 }
 
 func TestMakeInstallsAndRunsTheDemo(t *testing.T) {
+	t.Parallel()
 	needFUSE(t)
 	prefix := t.TempDir()
 	succeed(t, "make", "-C", "..", "install", "PREFIX="+prefix, "VERSION=1.2.3")

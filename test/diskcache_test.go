@@ -99,6 +99,7 @@ func TestTheDiskCacheTellsObjectsAndVersionsApart(t *testing.T) {
 }
 
 func TestADamagedDiskCacheGivesRightBytes(t *testing.T) {
+	t.Parallel()
 	t.Run("by its own checksums", func(t *testing.T) {
 		equal(t, "warnings", strings.Count(damageDiskCache(t, generate(t, largerSpec)), "in the disk cache is damaged"), 1)
 	})
@@ -147,10 +148,8 @@ func TestTheDiskCacheSurvivesKill9(t *testing.T) {
 	var held int64
 	for range 4 {
 		m := mount(t, append(args, "--preload")...)
-		pid := m.stats().PID
 		eventually(t, "more is stored", func() bool { return m.stats().DiskCacheBytes > min(held+4<<20, bytesOf(t, dir)-1) })
-		check(t, unix.Kill(pid, unix.SIGKILL))
-		eventually(t, "the daemon is dead", func() bool { return daemonsOf(m.point) == nil })
+		m.killAll()
 		m.unmount()
 		held = stored(t, cacheDir).Bytes
 	}

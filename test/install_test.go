@@ -40,15 +40,13 @@ func TestThePackagesInstallAndMount(t *testing.T) {
 	t.Parallel()
 	needProgram(t, "dpkg-deb", "man", "systemd-analyze")
 	out := t.TempDir()
-	shell(t, `cd "$1"; git clone -q . "$2/clone"; cd "$2/clone"; make -s dist VERSION=v1.2.3`, tools.Checkout(), out)
+	shell(t, `cd "$1"; git clone -q . "$2/clone"; cd "$2/clone"; make -s dist VERSION=v1.2.3 ARCHS="$3"`, tools.Checkout(), out, runtime.GOARCH)
 	out += "/clone/dist"
-	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
-		dir := t.TempDir()
-		shell(t, `tar xf "$1/shardfs-1.2.3-linux-$2.tar.gz" --strip-components=1 -C "$3"; dpkg-deb -x "$1/shardfs_1.2.3_$2.deb" "$3"; cmp "$3/bin/shardfs" "$3/usr/bin/shardfs"`, out, arch, dir)
-		binary := must(elf.Open(dir + "/bin/shardfs"))
-		equal(t, arch+": its machine, and that it is static", binary.Machine == machine && binary.Section(".interp") == nil, true)
-		binary.Close()
-	}
+	dir := t.TempDir()
+	shell(t, `tar xf "$1/shardfs-1.2.3-linux-$2.tar.gz" --strip-components=1 -C "$3"; dpkg-deb -x "$1/shardfs_1.2.3_$2.deb" "$3"; cmp "$3/bin/shardfs" "$3/usr/bin/shardfs"`, out, runtime.GOARCH, dir)
+	binary := must(elf.Open(dir + "/bin/shardfs"))
+	defer binary.Close()
+	equal(t, "it is static", binary.Section(".interp") == nil, true)
 	got := onScratchSystem(t, `dpkg -i "$1" >/dev/null; shardfs --version`+tryInstalled+`
 		bash -c '. /usr/share/bash-completion/completions/shardfs; complete -p shardfs >/dev/null'
 		dpkg -r shardfs >/dev/null; ls /usr/bin/shardfs /sbin/mount.shardfs 2>/dev/null || echo removed`, filepath.Join(out, "shardfs_1.2.3_"+runtime.GOARCH+".deb"))

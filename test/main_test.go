@@ -47,7 +47,10 @@ func buildAndRun(m *testing.M) (code int, err error) {
 	shardfs = filepath.Join(shared, "shardfs")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", shardfs, "../cmd/shardfs")
+	build := exec.Command("go", "build", "-race", "-o", shardfs, "../cmd/shardfs")
+	if !race { // as make build has it
+		build.Args[2], build.Env = "-trimpath", append(os.Environ(), "CGO_ENABLED=0")
+	}
 	if out, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building: %w: %s", err, out)
 	}

@@ -16,6 +16,7 @@ const fashionMNIST = "/usr/share/datasets/fashion-mnist"
 var fashionSplit = flag.String("fashion", "t10k", "the split of Fashion-MNIST to use: t10k or train")
 
 func TestFashionMNISTGoesThroughAStockDataLoader(t *testing.T) {
+	t.Parallel()
 	python := needPython(t, "torchvision", "webdataset")
 	if _, err := os.Stat(fashionMNIST); err != nil {
 		lacks(t, "Debian's dataset-fashion-mnist")

@@ -61,6 +61,7 @@ func writeShards(t *testing.T, rng *rand.Rand, shards [][]member) string {
 }
 
 func TestRandomDatasetsMatchTheModel(t *testing.T) {
+	t.Parallel()
 	eachMode(t, func(t *testing.T, mode mode) {
 		eachSeed(t, func(t *testing.T, rng *rand.Rand) {
 			shards := make([][]member, len(randomStems))

@@ -17,6 +17,7 @@ import (
 )
 
 func TestShellToolsSeeTheExtractedFiles(t *testing.T) {
+	t.Parallel()
 	needProgram(t, "rsync")
 	dir := generate(t, synthetic.Spec{Files: 400, Size: 10_240, Shards: 4, Classes: 5})
 	loose := t.TempDir()
@@ -95,6 +96,7 @@ func hugeShard(t *testing.T, size int64) string {
 }
 
 func TestA5GiBMember(t *testing.T) {
+	t.Parallel()
 	const size = 5 << 30
 	path := hugeShard(t, size)
 	eachMode(t, func(t *testing.T, mode mode) {
@@ -129,6 +131,7 @@ func Test64ReadersAtOnce(t *testing.T) {
 }
 
 func Test5000ShardsWith256Descriptors(t *testing.T) {
+	t.Parallel()
 	spec := synthetic.Spec{Files: 10_000, Size: 100, Shards: 5000, Classes: 3}
 	dir := generate(t, spec)
 	eachMode(t, func(t *testing.T, mode mode) {

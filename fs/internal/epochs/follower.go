@@ -32,8 +32,9 @@ type follower struct {
 	// Only the follower's goroutine uses the rest.
 	recent     recentSamples
 	readers    []*reader
-	seen       int64 // samples so far
-	nextSearch time.Time
+	seen       int64            // samples so far
+	resting    <-chan time.Time // is set while no search may start
+	unsearched int64            // the latest sample that has had to do without one, or -1
 	warned     bool
 }
 
@@ -135,6 +136,10 @@ func (f *follower) run() {
 			if sample, ok := f.samples.Number(member); ok && f.recent.add(sample) {
 				f.observe(sample)
 			}
+		case <-f.resting:
+			if f.resting = nil; f.unsearched >= 0 {
+				f.searchAndRest()
+			}
 		case now := <-tick:
 			f.giveUp(func(r *reader) bool { return now.Sub(r.heardAt) > readerPatience })
 		case <-f.stop:
@@ -172,10 +177,15 @@ func (f *follower) observe(sample int64) {
 			return
 		}
 	}
-	if began := time.Now(); began.After(f.nextSearch) {
-		f.search(sample)
-		f.nextSearch = began.Add(searchShare * time.Since(began))
+	if f.unsearched = sample; f.resting == nil {
+		f.searchAndRest()
 	}
+}
+
+func (f *follower) searchAndRest() {
+	began := time.Now()
+	f.search(f.unsearched)
+	f.unsearched, f.resting = -1, time.After(max(searchShare*time.Since(began), time.Millisecond))
 }
 
 // silence is how many samples of others show that a reader has stopped. One that
@@ -213,7 +223,7 @@ func (f *follower) search(sample int64) {
 		if !ok || !f.followed(p, line) {
 			continue
 		}
-		if len(f.readers) < maxReaders {
+		if len(f.readers) < maxReaders && !slices.ContainsFunc(f.readers, func(r *reader) bool { return r.epoch == e && r.covers(p, line) }) {
 			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, next: line + 1}
 			f.readers = append(f.readers, r)
 			f.advance(r, line)

@@ -8,11 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,26 +18,6 @@ const (
 	fsType  = "fuse." + subtype
 	device  = "/dev/fuse"
 )
-
-// canonical returns a path as the mount table has it. It works on a dead mount
-// too, which cannot be examined.
-func canonical(point string) (string, error) {
-	fd, err := unix.Open(point, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", err
-	}
-	defer unix.Close(fd)
-	return os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd))
-}
-
-// mountAt returns the topmost mount at a canonical path, or nil.
-func mountAt(point string) (*mountinfo.Info, error) {
-	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != point, false })
-	if err != nil || len(mounts) == 0 {
-		return nil, err
-	}
-	return mounts[len(mounts)-1], nil
-}
 
 // Check returns the canonical path of a directory that can be mounted on, or
 // says why it cannot. One of our mounts whose daemon is dead counts as free.
@@ -114,8 +91,10 @@ type Options struct {
 // Attach mounts a new FUSE connection, in place of one that is dead.
 func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
 	path, err := Check(point)
-	if err == nil {
-		err = clearDead(path, map[bool]int{true: 1}[o.Cover && isPrivileged()])
+	if err == nil && o.Cover && isPrivileged() {
+		err = clearDead(path, 1)
+	} else if err == nil {
+		err = ClearDead(path)
 	}
 	if err != nil {
 		return nil, Mount{}, err
@@ -174,35 +153,6 @@ func attachDirectly(path string, o Options) (int, error) {
 	return fd, nil
 }
 
-// clearDead detaches our dead mounts from a path, but for some at the bottom.
-func clearDead(path string, left int) error {
-	for {
-		mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path || m.FSType != fsType, false })
-		if err != nil || len(mounts) <= left || !IsDead(path) {
-			return err
-		}
-		if err := detach(path, true); err != nil {
-			return fmt.Errorf("cannot clear the dead mount on %s: %w", path, err)
-		}
-	}
-}
-
-// ClearDead detaches our dead mounts from a path.
-func ClearDead(path string) error { return clearDead(path, 0) }
-
-// HasEnded reports whether a connection has been unmounted or cut.
-func HasEnded(connection *os.File) bool {
-	raw, err := connection.SyscallConn()
-	polled := []unix.PollFd{{}}
-	if err == nil {
-		err = raw.Control(func(fd uintptr) {
-			polled[0].Fd = int32(fd)
-			_, _ = unix.Poll(polled, 0) // it does not wait
-		})
-	}
-	return err != nil || polled[0].Revents&unix.POLLERR != 0
-}
-
 // stands reports whether the mount is still the one at its point. The kernel gives its
 // numbers to another as soon as the connection has ended.
 func (m Mount) stands(connection *os.File) bool {
@@ -217,48 +167,6 @@ func (m Mount) Detach(connection *os.File) error {
 		return nil
 	}
 	return detach(m.Point, true)
-}
-
-// Cut closes the mount's connection, and ends it even if a dying process has it too.
-func (m Mount) Cut(connection *os.File) {
-	if m.stands(connection) {
-		_ = Abort(m.Point) // where that is not allowed, the close nearly always does it
-	}
-	connection.Close()
-}
-
-// A Listed is one of our mounts in the mount table.
-type Listed struct{ Point, Source string }
-
-// List returns the mounts that this process can see, of any user.
-func List() (all []Listed, err error) {
-	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType))
-	for _, m := range mounts {
-		all = append(slices.DeleteFunc(all, func(covered Listed) bool { return covered.Point == m.Mountpoint }), Listed{m.Mountpoint, m.Source})
-	}
-	return all, err
-}
-
-// Find returns the canonical path of the shardfs mount at point.
-func Find(point string) (string, error) {
-	path, err := canonical(point)
-	if err != nil {
-		// Root cannot enter another user's mount, but may remove it.
-		dir, dirErr := canonical(filepath.Dir(filepath.Clean(point)))
-		if errors.Is(err, fs.ErrNotExist) || dirErr != nil {
-			return "", fmt.Errorf("%s: %w", point, err)
-		}
-		path = filepath.Join(dir, filepath.Base(point))
-	}
-	switch mount, err := mountAt(path); {
-	case err != nil:
-		return "", err
-	case mount == nil:
-		return "", fmt.Errorf("%s is not mounted", point)
-	case mount.FSType != fsType:
-		return "", fmt.Errorf("%s is not a shardfs mount (it is %s)", point, mount.FSType)
-	}
-	return path, nil
 }
 
 // Unmount removes the mount at a path from Find. Unless it is lazy, it refuses one that
@@ -280,59 +188,6 @@ func Unmount(path string, lazy bool) (lingers bool, err error) {
 	}
 	_ = ClearDead(path) // one that was covered; its supervisor tries too
 	return lingers, nil
-}
-
-// Abort cuts the connection of the mount at a path from Find, which ends every
-// request that waits on it. The mount stays.
-func Abort(path string) error {
-	info, err := mountAt(path)
-	if err != nil || info == nil {
-		return err
-	}
-	// A forced unmount cuts the connection first, and then finds the mount busy.
-	if fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
-		defer unix.Close(fd)
-	}
-	if err = unix.Unmount(path, unix.MNT_FORCE); errors.Is(err, unix.EPERM) {
-		err = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", info.Minor), []byte("1"), 0)
-	}
-	if err != nil && !errors.Is(err, unix.EBUSY) {
-		return fmt.Errorf("cannot cut the connection of %s: %w; run this as root", path, err)
-	}
-	return nil
-}
-
-// Patience is how long a daemon may take over a question about itself.
-const Patience = 5 * time.Second
-
-// IsCut reports whether an error says that a mount's connection has ended.
-func IsCut(err error) bool { return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) }
-
-// IsDead reports whether a path is one of our mounts, and its connection has ended. It cuts
-// one that only the last thread of a killed daemon holds.
-func IsDead(path string) bool {
-	if !IsShardfs(path) {
-		return false
-	}
-	answer, stuck := make(chan error, 1), stuckDaemons()
-	go func() { answer <- unix.Statfs(path, new(unix.Statfs_t)) }()
-	select {
-	case err := <-answer:
-		return IsCut(err)
-	case <-time.After(Patience):
-		// Under a supervisor, none is stuck for this long.
-		return slices.ContainsFunc(stuckDaemons(), func(pid int) bool { return slices.Contains(stuck, pid) }) && Abort(path) == nil
-	}
-}
-
-// IsShardfs reports whether a directory is the root of a shardfs mount.
-func IsShardfs(dir string) bool {
-	path, err := canonical(dir)
-	if err != nil {
-		return false
-	}
-	mount, _ := mountAt(path)
-	return mount != nil && mount.FSType == fsType
 }
 
 func detach(path string, lazy bool) error {

@@ -1,0 +1,115 @@
+package fs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"shardfs/fs/internal/mountpoint"
+	"shardfs/fs/internal/shardset"
+	"shardfs/fs/internal/view"
+)
+
+// Views lists the names that MountConfig.View accepts.
+func Views() []string { return view.Names() }
+
+// MountConfig says what to mount where.
+type MountConfig struct {
+	Config
+	MountPoint string
+
+	// View is the one view to show at the root. If it is empty, all are shown.
+	View string
+
+	// DropUnlabelled leaves samples without a label out of classes/, where they would
+	// otherwise stop a mount that has a Label.
+	DropUnlabelled bool
+
+	// ShuffleWindow is how much data one rank of an epoch plan shuffles at a time, or
+	// 0 for DefaultShuffleWindow. EpochTail is one of EpochTails, or "" for the first.
+	ShuffleWindow int64
+	EpochTail     string
+
+	// AllowOther opens the mount to every user, as far as its permissions go. Those are
+	// without the bits of Umask. UID and GID own all files; nil is this process's.
+	AllowOther bool
+	UID, GID   *uint32
+	Umask      os.FileMode
+
+	// NoExec keeps members from being run as programs.
+	NoExec bool
+
+	// Source is what the mount table shows, by default the shards' directory. If it is
+	// set, a mount of that source on the mount point gives ErrAlreadyMounted.
+	Source string
+
+	// LogFile says that standard error is going to be a log.
+	LogFile bool
+
+	// Supervisor is the process, if any, that holds the mount's Handover.
+	Supervisor int
+
+	// Preload fills the caches in the background, without waiting for a shuffle.
+	Preload bool
+
+	// BaselineKernel does without every optional feature of the kernel's FUSE.
+	BaselineKernel bool
+}
+
+// ErrAlreadyMounted is the result of Start if MountConfig.Source is mounted there.
+var ErrAlreadyMounted = errors.New("it is mounted already")
+
+func (c MountConfig) withDefaults() MountConfig {
+	c.ShuffleWindow, c.EpochTail = cmp.Or(c.ShuffleWindow, DefaultShuffleWindow), cmp.Or(c.EpochTail, EpochTails()[0])
+	c.UID, c.GID = cmp.Or(c.UID, new(uint32(os.Getuid()))), cmp.Or(c.GID, new(uint32(os.Getgid())))
+	return c
+}
+
+func (c MountConfig) check() (point string, err error) {
+	if !slices.Contains(EpochTails(), c.EpochTail) {
+		return "", fmt.Errorf("unknown epoch tail %q", c.EpochTail)
+	}
+	if c.AllowOther {
+		if err := mountpoint.CheckAllowOther(); err != nil {
+			return "", err
+		}
+	} else if int(*c.UID) != os.Getuid() {
+		c.Log.Warn("without --allow-other, the user that --uid names cannot enter the mount")
+	}
+	point, err = mountpoint.Check(c.MountPoint)
+	if there, ok := errors.AsType[*mountpoint.MountedError](err); ok && there.Source == c.Source {
+		return "", ErrAlreadyMounted
+	}
+	return point, err
+}
+
+// checkNothingHidden refuses a mount that would cover files that the daemon
+// opens later: it would then be waiting for itself.
+func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error {
+	covers := func(path string) bool { return strings.HasPrefix(path+"/", point+"/") }
+	hides := func(path string) bool {
+		actual, _ := filepath.EvalSymlinks(path) // what is missing is reported later
+		return covers(path) || covers(actual)
+	}
+	checked := map[string]bool{}
+	for _, s := range set.Shards {
+		if !s.Location.IsLocal() {
+			continue
+		}
+		path := s.Location.Path()
+		dir := filepath.Dir(path)
+		_, notLink := os.Readlink(path)
+		if !checked[dir] && hides(dir) || notLink == nil && hides(path) {
+			return fmt.Errorf("mount point %s would hide shard %s; choose an empty directory", point, s.Location)
+		}
+		checked[dir] = true
+	}
+	if cacheDir != "" && hides(cacheDir) {
+		return fmt.Errorf("mount point %s would hide the cache directory %s; choose an empty directory", point, cacheDir)
+	}
+	return nil
+}
