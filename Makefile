@@ -3,7 +3,7 @@ PREFIX  ?= /usr/local
 WHERE    = '$(DESTDIR)' '$(patsubst ~/%,$(HOME)/%,$(PREFIX))'
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 
-.PHONY: help build install uninstall dist demo test lint fuzz soak bench clean
+.PHONY: help build install uninstall dist demo test race lint fuzz soak bench clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -24,11 +24,21 @@ demo: build ## mount a small dataset, look at it and read a shuffled epoch
 	@test/tools.sh demo
 	@go run ./test/demo bin/shardfs
 
-test: lint ## fetch what the tests need, lint, and run every test under the race detector
-	go test -race -count 1 -timeout 12m ./...
+# The race detector would take the tests of the command past a quarter of an hour, so it
+# watches those in which the daemon does most at once.
+RACY = 64Readers|TwentyKills|PrefetchesAlong|AfterACrash|StatusSays|TenthOfRequests|EachPattern|MembersReach|FullDisk|ReportsEveryProblem
+
+test: lint ## fetch what the tests need, lint, and run every test
+	go test -race -count 1 $$(go list ./... | grep -v '/test$$')
+	go test -count 1 -parallel 4 -timeout 10m ./test
+	go test -race -count 1 -parallel 4 -timeout 5m -run '$(RACY)' ./test
+
+race: ## run all tests of the command under the race detector
+	@test/tools.sh test
+	go test -race -count 1 -parallel 4 -timeout 40m ./test
 
 lint: ## run go vet, golangci-lint, ruff and mypy
-	@test/tools.sh test
+	@go build ./... & test/tools.sh test; status=$$?; wait; exit $$status
 	@test/lint.sh
 
 fuzz: ## run each fuzzer for FUZZTIME (30s)

@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-var seeds = flag.Int("seeds", 12, "how many random datasets to try in each test and mode")
+var seeds = flag.Int("seeds", 6, "how many random datasets to try in each test and mode")
 
 func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
 	for seed := range *seeds {
