@@ -11,7 +11,7 @@ import (
 
 const (
 	// heapSlack is the room for request buffers and garbage.
-	heapSlack = 48 << 20
+	heapSlack = 32 << 20
 
 	// A thread that waits for the kernel's next request, or for the disk, keeps
 	// its P until the runtime notices. Without spare ones, requests queue behind

@@ -62,7 +62,11 @@ func (r *reader) close() {
 
 // advance keeps a reader's route one leg ahead of the one that it is in.
 func (f *follower) advance(r *reader, line int64) {
-	r.line, r.lines, r.heard, r.heardAt = max(r.line, line), r.lines+1, f.seen, time.Now()
+	// Beside jobs that shuffle, some reads match by chance. Those must not keep a reader that has gone.
+	if f.followed(r.plan, line) {
+		r.heard, r.heardAt = f.seen, time.Now()
+	}
+	r.line, r.lines = max(r.line, line), r.lines+1
 	// The leg that has the next line, or else the first after it.
 	at := sort.Search(len(r.legs), func(i int) bool { return r.legs[i].end > line+1 })
 	for i := max(at-1, 0); i < min(at+1, len(r.legs)); i++ {
