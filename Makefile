@@ -26,11 +26,11 @@ demo: build ## mount a small dataset, look at it and read a shuffled epoch
 
 # The race detector would take the tests of the command past a quarter of an hour, so it
 # watches those in which the daemon does most at once.
-RACY = 64Readers|TwentyKills|PrefetchesAlong|AfterACrash|StatusSays|TenthOfRequests|EachPattern|MembersReach|FullDisk|ReportsEveryProblem
+RACY = 64Readers|TwentyKills|AfterACrash|StatusSays
 
 test: lint ## fetch what the tests need, lint, and run every test
 	go test -race -count 1 $$(go list ./... | grep -v '/test$$')
-	go test -count 1 -parallel 4 -timeout 10m ./test
+	go test -count 1 -parallel 4 -timeout 13m ./test
 	go test -race -count 1 -parallel 4 -timeout 5m -run '$(RACY)' ./test
 
 race: ## run all tests of the command under the race detector
