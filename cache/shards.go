@@ -36,7 +36,7 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 		return cfg.Unreadable
 	}
 	n := len(locations)
-	s := &shards{locations: slices.Clip(locations), sources: make([]source.Source, n), far: make([]bool, n)}
+	s := &shards{locations: slices.Clip(locations), sources: make([]source.Source, n), far: source.CrossNetwork(locations)}
 	errs := make([]error, n)
 	group, inner := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)
@@ -65,12 +65,8 @@ func openShards(ctx context.Context, client *source.Client, locations []Location
 		}
 	}
 	order := make([]int, n)
-	for i, l := range locations {
-		if order[i] = i; i > 0 && l.Dir() == locations[i-1].Dir() {
-			s.far[i] = s.far[i-1]
-		} else {
-			s.far[i] = !l.IsLocal() || source.OnNetwork(l.Path())
-		}
+	for i := range order {
+		order[i] = i
 	}
 	s.lane = newLane(s.sources, order)
 	return s, nil

@@ -16,7 +16,6 @@ import (
 	"shardfs/fs/internal/epochs"
 	"shardfs/fs/internal/fusefs"
 	"shardfs/fs/internal/keep"
-	"shardfs/fs/internal/mountpoint"
 	"shardfs/fs/internal/view"
 )
 
@@ -128,18 +127,6 @@ func (m *Mount) newTree() (_ *view.Tree, err error) {
 		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
 		Epochs: m.epochs, Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.stats,
 	})
-}
-
-func (m *Mount) attach() (err error) {
-	if m.restarts > 0 && !mountpoint.IsDead(m.Point()) {
-		return ErrUnmounted
-	}
-	m.handover[attachmentFile].Close() // it may be nil
-	m.attachment, m.handover[attachmentFile] = attachment{Covers: m.restarts > 0}, nil
-	m.handover[connectionFile], m.attachment.Mount, err = mountpoint.Attach(m.cfg.MountPoint, mountpoint.Options{
-		Source: cmp.Or(m.cfg.Source, m.dataset.set.Dir.String()), MaxRead: fusefs.MaxRead, AllowOther: m.cfg.AllowOther, NoExec: m.cfg.NoExec, Cover: m.restarts > 0,
-	})
-	return err
 }
 
 func (m *Mount) serve(tree *view.Tree) error {

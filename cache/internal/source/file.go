@@ -236,21 +236,3 @@ func (s *Scanner) ReadAt(p []byte, off int64) (int, error) {
 
 // Close releases the descriptor.
 func (s *Scanner) Close() error { return unix.Close(s.fd) }
-
-// networkFilesystems lists statfs types on which a small read costs a round trip.
-var networkFilesystems = map[uint32]bool{
-	unix.NFS_SUPER_MAGIC: true, unix.CIFS_SUPER_MAGIC: true, unix.SMB2_SUPER_MAGIC: true,
-	unix.SMB_SUPER_MAGIC: true, unix.CEPH_SUPER_MAGIC: true, unix.FUSE_SUPER_MAGIC: true,
-	unix.V9FS_MAGIC: true, unix.AFS_SUPER_MAGIC: true, unix.AFS_FS_MAGIC: true,
-	0x0bd00bd0: true, // Lustre
-	0x47504653: true, // GPFS
-	0x19830326: true, // BeeGFS
-	0x18031977: true, // WekaFS
-	0xaad7aaea: true, // PanFS
-}
-
-// OnNetwork reports whether path is on a network or FUSE filesystem.
-func OnNetwork(path string) bool {
-	var st unix.Statfs_t
-	return unix.Statfs(path, &st) == nil && networkFilesystems[uint32(st.Type)]
-}
