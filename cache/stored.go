@@ -2,7 +2,6 @@ package cache
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -32,7 +31,7 @@ func (b *blocks) reopenDisk() {
 	if !wanted || cfg.Dir == "" || cfg.DiskSize == 0 {
 		return
 	}
-	if auto && source.OnNetwork(nearestExisting(tierDir(cfg.Dir))) {
+	if auto && source.OnNetwork(tierDir(cfg.Dir)) {
 		b.doWithoutDisk(fmt.Sprintf("the cache directory %s is on a network filesystem, so no shard data is kept there; "+
 			"name a local one with --cache-dir, or insist with --cache-size", cfg.Dir))
 		return
@@ -49,13 +48,6 @@ func (b *blocks) reopenDisk() {
 func (b *blocks) doWithoutDisk(warning string) {
 	b.cfg.DiskSize = 0
 	b.log.Warn(warning)
-}
-
-func nearestExisting(path string) string {
-	if _, err := os.Stat(path); err != nil && path != filepath.Dir(path) {
-		return nearestExisting(filepath.Dir(path))
-	}
-	return path
 }
 
 // Stored describes the shard data in a cache directory.
