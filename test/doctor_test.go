@@ -89,6 +89,7 @@ func TestDoctorsSettings(t *testing.T) {
 	dir := generateIndexed(t, synthetic.Spec{Files: 1001, Size: 3000, Shards: 4, Classes: 5})
 	mentions(t, succeed(t, shardfs, "doctor", "--batch-size=100", dir).stdout, "fits the page cache", "a plain shuffle", "shuffle=True",
 		"persistent_workers=True", "prefetch_factor=4", "11 per epoch on 1 rank, or 10 with drop_last=True")
+	mentions(t, succeed(t, shardfs, "doctor", "--world=2", dir).stdout, "DistributedSampler(dataset)", "sampler.set_epoch(epoch)")
 
 	s := serve(t, dir)
 	screen := succeed(t, shardfs, "doctor", "--workers=0", "--world=2", "--batch-size=100", "--label=dir", "--memory=1M", "--cache-size=1M", "--cache-dir", t.TempDir(), s.URL+"/").stdout

@@ -121,6 +121,9 @@ func (p *page) settings(d *fs.Diagnosis) {
 	if p.hang("  DataLoader", indent, "%s", arguments); s.Workers < min(s.AdvisedWorkers, 4) {
 		p.hang("", indent, "use 4 or more workers, so that reads overlap; here %d", s.AdvisedWorkers)
 	}
+	if s.Fits && s.World > 1 {
+		p.hang("", indent, "call loader.sampler.set_epoch(epoch) before each epoch, or all have the same order")
+	}
 	p.hang("  steps", indent, "%s per epoch on %s, or %s with drop_last=True", humanize.Comma(s.Steps), count(s.World, "rank", "ranks"), humanize.Comma(s.StepsDropLast))
 	buffer := fmt.Sprintf("a sample buffer of %s (%s in each worker)", humanize.Comma(s.SampleBuffer), Size(s.SampleBuffer*d.SampleBytes.Mean))
 	switch {
