@@ -43,6 +43,11 @@ type MountConfig struct {
 	// NoExec keeps members from being run as programs.
 	NoExec bool
 
+	// KernelOptions are further options of mount(8) for the kernel to enforce: "nosymfollow",
+	// and the labels of SELinux and Smack, such as "context=system_u:object_r:nfs_t:s0".
+	// A label is given without quotes.
+	KernelOptions []string
+
 	// Source is what the mount table shows, by default the shards' directory. If it is
 	// set, a mount of that source on the mount point gives ErrAlreadyMounted.
 	Source string
@@ -73,6 +78,10 @@ func (c MountConfig) check() (point string, err error) {
 	if !slices.Contains(EpochTails(), c.EpochTail) {
 		return "", fmt.Errorf("unknown epoch tail %q", c.EpochTail)
 	}
+	err = mountpoint.CheckExtraOptions(c.KernelOptions)
+	if err != nil {
+		return "", err
+	}
 	if c.AllowOther {
 		if err := mountpoint.CheckAllowOther(); err != nil {
 			return "", err
@@ -81,10 +90,16 @@ func (c MountConfig) check() (point string, err error) {
 		c.Log.Warn("without --allow-other, the user that --uid names cannot enter the mount")
 	}
 	point, err = mountpoint.Check(c.MountPoint)
-	if there, ok := errors.AsType[*mountpoint.MountedError](err); ok && there.Source == c.Source {
+	if c.isAlreadyMounted(err) {
 		return "", ErrAlreadyMounted
 	}
 	return point, err
+}
+
+// isAlreadyMounted reports whether an error says that c.Source is on the mount point.
+func (c MountConfig) isAlreadyMounted(err error) bool {
+	existing, ok := errors.AsType[*mountpoint.MountedError](err)
+	return ok && existing.Source == c.Source
 }
 
 // checkNothingHidden refuses a mount that would cover files that the daemon

@@ -3,7 +3,6 @@ package mountpoint
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -11,8 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-var optionEscaper = strings.NewReplacer(`\`, `\\`, `,`, `\,`)
 
 // attachByHelper has the setuid helper mount, and receives the connection from
 // it over a socket.
@@ -23,10 +20,7 @@ func attachByHelper(path string, o Options) (int, error) {
 	}
 	defer unix.Close(pair[0])
 	theirs := os.NewFile(uintptr(pair[1]), "socket")
-	options := fmt.Sprintf("ro,nosuid,nodev,subtype=%s,fsname=%s,%s", subtype, optionEscaper.Replace(o.Source), o.forFUSE())
-	if o.NoExec {
-		options += ",noexec"
-	}
+	options := o.forFusermount()
 	if err := errors.Join(runHelper(theirs, "-o", options, "--", path), theirs.Close()); err != nil {
 		return -1, err
 	}

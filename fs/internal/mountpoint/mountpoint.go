@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -17,10 +20,15 @@ const (
 	subtype = "shardfs"
 	fsType  = "fuse." + subtype
 	device  = "/dev/fuse"
+
+	// autofsType is the placeholder that an automounter, such as systemd, keeps on a
+	// mount point. The real filesystem is mounted on top of it.
+	autofsType = "autofs"
 )
 
 // Check returns the canonical path of a directory that can be mounted on, or
-// says why it cannot. One of our mounts whose daemon is dead counts as free.
+// says why it cannot. One of our mounts whose daemon is dead counts as free, and
+// so does an automounter's placeholder.
 func Check(point string) (string, error) {
 	path, err := canonical(point)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -29,7 +37,7 @@ func Check(point string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("mount point %s: %w", point, err)
 	}
-	mount, err := mountAt(path)
+	mount, err := mountAfterAutomount(path)
 	switch {
 	case err != nil:
 		return "", err
@@ -37,7 +45,7 @@ func Check(point string) (string, error) {
 		return path, nil
 	case mount != nil && mount.FSType == fsType:
 		return "", &MountedError{point, mount.Source}
-	case mount != nil:
+	case mount != nil && mount.FSType != autofsType:
 		return "", fmt.Errorf("%s is already mounted (%s); choose another directory, such as one inside it", point, mount.FSType)
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -48,6 +56,18 @@ func Check(point string) (string, error) {
 		return "", err
 	}
 	return path, unix.Close(fd)
+}
+
+// mountAfterAutomount is mountAt, but first lets an automounter mount what belongs on
+// the path. The kernel does not do that for the automounter's own process group, so a
+// mount that the automounter has asked for still finds the placeholder.
+func mountAfterAutomount(path string) (*mountinfo.Info, error) {
+	mount, err := mountAt(path)
+	if mount == nil || mount.FSType != autofsType {
+		return mount, err
+	}
+	_, _ = os.Stat(path + "/.") // if the automounter fails, the path is still free
+	return mountAt(path)
 }
 
 // A MountedError says that one of our mounts is in the way.
@@ -74,18 +94,6 @@ func openDevice() (int, error) {
 type Mount struct {
 	Point      string
 	ID, Device int
-}
-
-// Options are those of a mount. Every one is read-only, nosuid and nodev.
-type Options struct {
-	Source     string // what df shows
-	MaxRead    int    // the largest read that the kernel may ask for
-	AllowOther bool
-	NoExec     bool
-
-	// Cover leaves one dead mount under the new one where that is allowed, so that running
-	// readers never see the bare directory, which would pass for an empty dataset.
-	Cover bool
 }
 
 // Attach mounts a new FUSE connection, in place of one that is dead.
@@ -120,20 +128,19 @@ func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
 	if err != nil {
 		return nil, Mount{}, fmt.Errorf("cannot mount on %s: %w", point, err)
 	}
-	m := Mount{Point: path}
-	if info, _ := mountAt(path); info != nil {
-		m.ID, m.Device = info.ID, info.Minor
+	connection = os.NewFile(uintptr(fd), device)
+	info, _ := mountAt(path)
+	if info == nil {
+		return connection, Mount{Point: path}, nil
 	}
-	return os.NewFile(uintptr(fd), device), m, nil
-}
+	m := Mount{Point: path, ID: info.ID, Device: info.Minor}
 
-// forFUSE returns the options that are FUSE's own. The kernel checks permissions.
-func (o Options) forFUSE() string {
-	options := fmt.Sprintf("default_permissions,max_read=%d", o.MaxRead)
-	if o.AllowOther {
-		options += ",allow_other"
+	// An old kernel ignores the flag and reports no error.
+	if slices.Contains(o.Extra, noSymFollow) && !strings.Contains(info.Options, noSymFollow) {
+		err = fmt.Errorf("cannot mount on %s: %s needs Linux 5.10", point, noSymFollow)
+		return nil, Mount{}, errors.Join(err, m.Detach(connection), connection.Close())
 	}
-	return options
+	return connection, m, nil
 }
 
 func attachDirectly(path string, o Options) (int, error) {
@@ -141,12 +148,12 @@ func attachDirectly(path string, o Options) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	flags := uintptr(unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV)
-	if o.NoExec {
-		flags |= unix.MS_NOEXEC
+	data := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d,%s", fd, unix.S_IFDIR, os.Getuid(), os.Getgid(), o.data())
+	err = unix.Mount(o.Source, path, fsType, o.flags(), data)
+	if errors.Is(err, unix.EINVAL) && len(o.labels()) > 0 {
+		err = fmt.Errorf("%w; check that SELinux or Smack is enabled and accepts %s", err, strings.Join(o.labels(), ","))
 	}
-	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d,%s", fd, unix.S_IFDIR, os.Getuid(), os.Getgid(), o.forFUSE())
-	if err := unix.Mount(o.Source, path, fsType, flags, options); err != nil {
+	if err != nil {
 		_ = unix.Close(fd)
 		return -1, err
 	}

@@ -15,6 +15,10 @@ import (
 // canonical returns a path as the mount table has it. It works on a dead mount
 // too, which cannot be examined.
 func canonical(point string) (string, error) {
+	// A slash at the end would make an automounter mount the directory.
+	for len(point) > 1 && point[len(point)-1] == '/' {
+		point = point[:len(point)-1]
+	}
 	fd, err := unix.Open(point, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return "", err
@@ -30,6 +34,13 @@ func mountAt(point string) (*mountinfo.Info, error) {
 		return nil, err
 	}
 	return mounts[len(mounts)-1], nil
+}
+
+// HasAutomounter reports whether an automounter's placeholder is at a canonical path,
+// even under other mounts.
+func HasAutomounter(path string) bool {
+	placeholders, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter(autofsType)) // without the table there is none to see
+	return slices.ContainsFunc(placeholders, func(m *mountinfo.Info) bool { return m.Mountpoint == path })
 }
 
 // A Listed is one of our mounts in the mount table.
@@ -60,6 +71,8 @@ func Find(point string) (string, error) {
 		return "", err
 	case mount == nil:
 		return "", fmt.Errorf("%s is not mounted", point)
+	case mount.FSType == autofsType:
+		return "", fmt.Errorf("%s is not mounted; an automounter mounts it when it is next used", point)
 	case mount.FSType != fsType:
 		return "", fmt.Errorf("%s is not a shardfs mount (it is %s)", point, mount.FSType)
 	}
