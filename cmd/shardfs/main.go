@@ -47,21 +47,6 @@ func run() int {
 	return a.execute(ctx)
 }
 
-func (a *app) runAsHelper(ctx context.Context) int {
-	args, fake, err := helperArgs(os.Args[1:], a.mountCommand().Flags())
-	if err == nil && fake {
-		err = a.mountCommand().ParseFlags(args)
-	}
-	if err != nil {
-		a.log.Error(err.Error())
-		return helperMisuse
-	}
-	if os.Args = append([]string{"shardfs"}, args...); fake {
-		return 0
-	}
-	return [...]int{0, helperFailure, helperMisuse}[a.execute(ctx)]
-}
-
 func (a *app) execute(ctx context.Context) int {
 	cmd, err := a.root().ExecuteContextC(ctx)
 	a.console.EndProgress()

@@ -44,10 +44,13 @@ func (a *app) mountCommand() *cobra.Command {
 		_, err := metrics.Address(text)
 		return err
 	}}, "metrics-addr", "serve Prometheus metrics, on loopback unless a host is given")
-	// These two are for the mount helper.
+	// These three are for the mount helper.
 	flags.BoolVar(&c.cfg.NoExec, "noexec", false, "keep members from being run")
 	flags.StringVar(&c.cfg.Source, "source", "", "what the mount table shows")
-	flags.Lookup("noexec").Hidden, flags.Lookup("source").Hidden = true, true
+	flags.StringArrayVar(&c.cfg.KernelOptions, "kernel-option", nil, "nosymfollow, or a security label such as context=LABEL")
+	for _, name := range []string{"noexec", "source", "kernel-option"} {
+		flags.Lookup(name).Hidden = true
+	}
 	flags.BoolVar(&c.cfg.Preload, "preload", false, "fill the caches at once, in the background")
 	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks}},
 		"read-path", "read through the kernel's page cache, or through blocks in the daemon")

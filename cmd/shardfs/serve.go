@@ -18,17 +18,18 @@ import (
 // server would need. Unless it is in the foreground, a third starts it and returns.
 
 func (c *mountCommand) run(ctx context.Context, args []string) error {
+	c.cfg.Shards = args[:len(args)-1]
+	c.cfg.MountPoint = args[len(args)-1]
 	server, err := daemon.AsServer()
 	switch child := daemon.Self(); {
 	case err != nil:
 		return err
 	case server != nil:
-		c.cfg.Shards, c.cfg.MountPoint = args[:len(args)-1], args[len(args)-1]
 		return c.serve(ctx, server)
 	case child != nil:
 		return c.superviseDetached(ctx, child)
 	case !c.foreground:
-		return daemon.Spawn(ctx)
+		return daemon.Spawn(ctx, c.cfg.MountPoint)
 	}
 	return daemon.Supervise(ctx, c.log, func(point, _ string) error {
 		c.log.Info("mounted on " + point)
@@ -45,7 +46,7 @@ func (c *mountCommand) superviseDetached(ctx context.Context, child *daemon.Chil
 	// A mount that nobody waits for any more is given up.
 	stay := context.AfterFunc(child.WhileAwaited(ctx), cancel)
 	return daemon.Supervise(ctx, c.log, func(point, logPath string) error {
-		if err := c.logTo(logPath); err != nil {
+		if err := c.leaveCaller(point, logPath); err != nil {
 			return err
 		}
 		c.log.Info("mounted on " + point)
@@ -54,9 +55,15 @@ func (c *mountCommand) superviseDetached(ctx context.Context, child *daemon.Chil
 	})
 }
 
-func (c *mountCommand) logTo(path string) error {
-	c.console.Stamp(func() { daemon.TrimLog(path) })
-	return daemon.LetGo(path)
+// leaveCaller gives up what a detached process still shares with the command that started
+// it. From then on its messages go to the log.
+func (c *mountCommand) leaveCaller(point, logPath string) error {
+	err := daemon.LeaveAutomounter(point)
+	if err != nil {
+		return err
+	}
+	c.console.Stamp(func() { daemon.TrimLog(logPath) })
+	return daemon.LetGo(logPath)
 }
 
 // lingerTime is how long files that are still open are served after a signal.
@@ -72,6 +79,8 @@ func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
 	case errors.Is(err, fs.ErrUnmounted):
 		c.log.Info("the mount has been removed")
 		return nil
+	case err != nil && server.Restarts == 0:
+		return c.explainFailedStart(err, orphaned)
 	case err != nil:
 		return err
 	}
@@ -81,6 +90,7 @@ func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
 	}
 	if err != nil && server.Restarts == 0 {
 		_ = mount.Detach() // the first error is the one to report
+		return c.explainFailedStart(err, orphaned)
 	}
 	if err != nil {
 		return err
@@ -109,6 +119,20 @@ func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
 	return nil
 }
 
+// explainFailedStart returns the error to report when the first server has failed with err.
+// If the supervisor has died, err is only a consequence of that.
+func (c *mountCommand) explainFailedStart(err error, orphaned <-chan struct{}) error {
+	select {
+	case <-orphaned:
+		if c.foreground {
+			return daemon.ErrSupervisorKilled
+		}
+		return daemon.ErrReported // by the command that started the supervisor
+	default:
+		return err
+	}
+}
+
 func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphaned <-chan struct{}) (_ *fs.Mount, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -128,6 +152,8 @@ func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphane
 		}
 		return fs.Resume(ctx, c.cfg, server.Mount, server.Restarts)
 	}
+	stopRecording := daemon.RecordCrash()
+	defer stopRecording()
 	if c.metricsAddress != "" {
 		if server.Metrics, err = metrics.Listen(ctx, c.metricsAddress); err != nil {
 			return nil, err
@@ -160,7 +186,7 @@ func (c *mountCommand) announce(mount *fs.Mount, server *daemon.Server) (stopMet
 				logPath = ""
 			}
 		}
-		err = c.logTo(logPath)
+		err = c.leaveCaller(mount.Point(), logPath)
 	}
 	if err == nil {
 		err = server.Ready(mount.Point(), logPath, daemon.Files{Metrics: server.Metrics, Mount: handover})

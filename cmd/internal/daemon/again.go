@@ -28,9 +28,10 @@ func RestoreArgs() {
 	}
 }
 
-// again returns this command line, with the same standard output and error.
-func again(program string) *exec.Cmd {
-	cmd := exec.CommandContext(context.Background(), program)
+// again returns this command line, with the same standard output and error. It runs the very
+// program that is running, even if its file has been replaced or is in another mount namespace.
+func again() *exec.Cmd {
+	cmd := exec.CommandContext(context.Background(), "/proc/self/exe")
 	cmd.Args, cmd.Env, cmd.Stdout, cmd.Stderr = slices.Clone(os.Args), os.Environ(), os.Stdout, os.Stderr
 	for i := 1; i < len(os.Args); i++ {
 		arg, before := os.Args[i], os.Args[i-1]

@@ -23,13 +23,18 @@ var ErrReported = errors.New("the daemon failed")
 // Spawn starts this command line again in a session of its own, with the same
 // standard streams, and waits until it calls Ready. If ctx ends first, the child
 // is told to give up and is waited for.
-func Spawn(ctx context.Context) error {
+//
+// If an automounter has asked for the mount on point, the child stays in this
+// session until it calls LeaveAutomounter.
+func Spawn(ctx context.Context, point string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	cmd := again(self)
-	cmd.Args[0], cmd.Stdin, cmd.SysProcAttr = self, os.Stdin, &syscall.SysProcAttr{Setsid: true}
+	cmd := again()
+	cmd.Args[0] = self
+	cmd.Stdin = os.Stdin
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: !inAutomounterGroup(point)}
 	fd, err := startLinked(cmd, linkVariable, unix.SOCK_STREAM)
 	if err != nil {
 		return fmt.Errorf("cannot start the daemon: %w", err)
@@ -47,6 +52,9 @@ func Spawn(ctx context.Context) error {
 	if err == nil {
 		return ctx.Err()
 	}
+	if wasKilled(cmd.ProcessState) && ctx.Err() == nil {
+		return ErrSupervisorKilled
+	}
 	return fmt.Errorf("the daemon died before the mount was ready: %w", err)
 }
 
@@ -61,6 +69,7 @@ func Self() *Child {
 	if err != nil {
 		return nil
 	}
+	_ = os.WriteFile("/proc/self/comm", []byte("shardfs"), 0) // else ps shows "exe"
 	unix.CloseOnExec(fd)
 	_ = os.Unsetenv(linkVariable) // it cannot fail
 	return &Child{os.NewFile(uintptr(fd), "parent")}

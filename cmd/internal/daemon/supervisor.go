@@ -11,7 +11,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +37,7 @@ const (
 type supervisor struct {
 	log   *slog.Logger
 	ready func(point, logPath string) error
+	crash crashReport // of the first server, until the mount is ready
 
 	mu    sync.Mutex // of files
 	files Files
@@ -46,7 +46,8 @@ type supervisor struct {
 // Supervise runs this command line as a server, and again whenever that dies, until the
 // mount is gone. It calls ready when the mount is first usable.
 func Supervise(ctx context.Context, log *slog.Logger, ready func(point, logPath string) error) error {
-	s := &supervisor{log: log, ready: ready}
+	s := &supervisor{log: log, ready: ready, crash: newCrashReport()}
+	defer s.crash.close()
 	settleEnvironment()
 	var deaths []time.Time
 	for restarts, failures := 0, 0; ; restarts++ {
@@ -58,6 +59,10 @@ func Supervise(ctx context.Context, log *slog.Logger, ready func(point, logPath 
 			return errors.Join(err, s.detach())
 		case s.files.Mount == nil && end.reported:
 			return ErrReported
+		case s.files.Mount == nil && s.crash.showsOutOfMemory():
+			return errServerOutOfMemory
+		case s.files.Mount == nil && end.killed && ctx.Err() == nil:
+			return errServerKilled
 		case s.files.Mount == nil:
 			return errors.Join(ctx.Err(), fmt.Errorf("the daemon died before the mount was ready: %s", end.cause))
 		case ctx.Err() != nil || s.files.Mount.HasEnded():
@@ -128,7 +133,7 @@ type ending struct {
 
 // run returns once one server has died.
 func (s *supervisor) run(ctx context.Context, restarts int) (end ending, err error) {
-	cmd, l, err := startServer(restarts == 0)
+	cmd, l, err := startServer(restarts == 0, s.crash)
 	if err != nil {
 		return end, fmt.Errorf("cannot start the server: %w", err)
 	}
@@ -177,7 +182,7 @@ func (s *supervisor) run(ctx context.Context, restarts int) (end ending, err err
 			}
 			state := cmd.ProcessState
 			end.clean, end.reported, end.cause = state.Success(), state.ExitCode() == 1, state.String()
-			end.killed = state.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
+			end.killed = wasKilled(state)
 			return end, err
 		}
 	}
@@ -198,6 +203,7 @@ func (s *supervisor) take(r report, restarts int) error {
 	if old.Mount.Close(); restarts > 0 {
 		return nil
 	}
+	s.crash.close()
 	defer debug.FreeOSMemory()
 	return s.ready(string(r.Point), string(r.LogPath))
 }
@@ -213,11 +219,13 @@ func settleEnvironment() {
 	}
 }
 
-// startServer runs the very program that is running, even after an upgrade has replaced its file.
-func startServer(first bool) (*exec.Cmd, link, error) {
-	cmd := again("/proc/self/exe")
+// startServer starts a server. Only the first one gets our standard input and the crash report.
+func startServer(first bool, crash crashReport) (*exec.Cmd, link, error) {
+	cmd := again()
 	if first {
 		cmd.Stdin = os.Stdin
+		stopSharing := crash.shareWith(cmd)
+		defer stopSharing()
 	}
 	fd, err := startLinked(cmd, serverVariable, unix.SOCK_SEQPACKET)
 	if err != nil {
