@@ -60,6 +60,10 @@ type Config struct {
 	// Label is what ListStored calls these shards.
 	Label string
 
+	// Parts has, by their numbers, the files that are stored as several, end to end.
+	// Their own locations only name them.
+	Parts map[int][]Location
+
 	// Missing, if set, is told of each file that is not there, which is then no error.
 	Missing func(i int, err error)
 
@@ -162,7 +166,7 @@ func Open(ctx context.Context, storage *Storage, locations []Location, cfg Confi
 	if i := slices.IndexFunc(locations, func(l Location) bool { return !l.IsLocal() }); i >= 0 && cfg.Path == Direct {
 		return nil, fmt.Errorf("shard %s: %w", locations[i], errNotDirect)
 	}
-	s, err := openShards(ctx, storage.client, locations, cfg)
+	s, err := openShards(ctx, storage, locations, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -268,10 +272,10 @@ func (c *Cache) Size(i int) int64 { return c.shards.sources[i].Size() }
 // Version identifies the content of file i at its location. It holds no secret.
 func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 
-// Pins returns the version of each file.
+// Pins returns the version of each file, or of each of its parts.
 func (c *Cache) Pins() []Pin {
-	pins := make([]Pin, len(c.files.lane.sources))
-	for i, src := range c.files.lane.sources {
+	pins := make([]Pin, len(c.shards.opened))
+	for i, src := range c.shards.opened {
 		pins[i] = source.PinOf(src)
 	}
 	return pins

@@ -3,9 +3,12 @@ package cache
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
+	"io/fs"
 
 	"shardfs/cache/internal/codec"
+	"shardfs/cache/internal/source"
 )
 
 // A Scanner reads one shard without teaching the read-ahead.
@@ -24,6 +27,9 @@ func (c *Cache) Scan(ctx context.Context, i int) (Scanner, error) {
 func (c *Cache) ScanSpan(ctx context.Context, i int, span Span) (Scanner, error) {
 	part := func(s Scanner, forget func()) Scanner {
 		return partScanner{io.NewSectionReader(s, span.Start, span.End-span.Start), s, forget}
+	}
+	if c.shards.sources[i] == (source.Nothing{}) {
+		return nil, fmt.Errorf("shard %s could not be opened: %w", c.shards.locations[i], fs.ErrNotExist)
 	}
 	if c.Remote(i) {
 		b := c.path.(*blocks)
@@ -51,7 +57,10 @@ func (c *Cache) Skim(ctx context.Context, i int) (Scanner, error) {
 		return c.Scan(ctx, i)
 	}
 	whole, err := c.Scan(ctx, i)
-	return skimmer{whole, ctx, c.path.(*blocks), i}, err
+	if err != nil {
+		return nil, err
+	}
+	return skimmer{whole, ctx, c.path.(*blocks), i}, nil
 }
 
 type skimmer struct {
@@ -81,7 +90,7 @@ type Decoder interface {
 	Map() []byte
 }
 
-// Decode returns nil if the size bytes of r are neither gzip nor zstd.
+// Decode returns nil if the size bytes of r are not gzip, zlib or zstd.
 func (c *Cache) Decode(ctx context.Context, r io.ReaderAt, size int64) (Decoder, error) {
 	s, err := codec.NewScan(ctx, r, size, c.scanBudget)
 	if s == nil {

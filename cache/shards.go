@@ -2,15 +2,9 @@ package cache
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"iter"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"shardfs/cache/internal/source"
 )
@@ -23,53 +17,7 @@ type shards struct {
 	sources   []source.Source
 	far       []bool // a read of it crosses a network
 	counters  source.Counters
-}
-
-// openAtOnce hides the round trip that opening a remote shard takes.
-const openAtOnce = 64
-
-func openShards(ctx context.Context, client *source.Client, locations []Location, cfg Config) (*shards, error) {
-	listener := func(err error) func(int, error) {
-		if errors.Is(err, fs.ErrNotExist) {
-			return cfg.Missing
-		}
-		return cfg.Unreadable
-	}
-	n := len(locations)
-	s := &shards{locations: slices.Clip(locations), sources: make([]source.Source, n), far: source.CrossNetwork(locations)}
-	errs := make([]error, n)
-	group, inner := errgroup.WithContext(ctx)
-	group.SetLimit(openAtOnce)
-	for i := 0; i < n && inner.Err() == nil; i++ {
-		group.Go(func() error {
-			if cfg.Pins != nil {
-				s.sources[i], errs[i] = client.Reopen(inner, locations[i], cfg.Pins[i], &s.counters)
-				return errs[i]
-			}
-			if s.sources[i], errs[i] = client.Open(inner, locations[i], &s.counters); errs[i] != nil && listener(errs[i]) != nil {
-				s.sources[i] = source.Nothing{}
-				return nil
-			}
-			return errs[i]
-		})
-	}
-	_ = group.Wait() // errors are taken in shard order below
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	for i, err := range errs {
-		if s.sources[i] == (source.Nothing{}) && err != nil {
-			listener(err)(i, fmt.Errorf("shard %s: %w", locations[i], err))
-		} else if err != nil && !errors.Is(err, context.Canceled) {
-			return nil, fmt.Errorf("shard %s: %w", locations[i], err)
-		}
-	}
-	order := make([]int, n)
-	for i := range order {
-		order[i] = i
-	}
-	s.lane = newLane(s.sources, order)
-	return s, nil
+	opened    []source.Source // each file, or each of its parts
 }
 
 // stretch returns the part of a source that must be read from its start to get
@@ -85,8 +33,8 @@ func (s *shards) stretch(shard int, off int64) (Span, error) {
 }
 
 // file returns a shard that is on a mounted filesystem, or nil.
-func (s *shards) file(shard int) *source.File {
-	f, _ := s.sources[shard].(*source.File)
+func (s *shards) file(shard int) source.Mounted {
+	f, _ := s.sources[shard].(source.Mounted)
 	return f
 }
 

@@ -36,6 +36,9 @@ type Storage struct {
 // NewStorage makes no request.
 func NewStorage(a Access, log *slog.Logger) *Storage {
 	a.Timeout = cmp.Or(a.Timeout, DefaultTimeout)
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
 	return &Storage{client: source.NewClient(a, log), log: log}
 }
 

@@ -32,9 +32,10 @@ type Config struct {
 	Label string
 	Main  []string
 
-	// Index is the path or URL of a portable index. By default it is shardfs.index
-	// in the directory that the shards share, if that is there.
-	Index string
+	// Index and Indexes are paths or URLs of portable indexes. A shard that is in none of
+	// them takes the nearest shardfs.index at or above it.
+	Index   string
+	Indexes []string
 
 	// CacheDir is where indexes and shard data are cached. If it is empty, none is.
 	CacheDir string

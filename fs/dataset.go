@@ -41,7 +41,7 @@ type dataset struct {
 	cache   *cache.Cache
 	index   *index.Index
 
-	portable *index.Portable // nil if there is none
+	indexes *indexes // the portable ones; nil in a server that has taken over
 }
 
 // findDataset works out which shards are meant.
@@ -80,9 +80,13 @@ func (d *dataset) open(ctx context.Context) error {
 	if err := d.openQuietly(ctx); err != nil {
 		return err
 	}
+	if gaps := d.describeGaps(); gaps != "" {
+		d.cfg.Log.Warn(gaps + "; restore what is missing, unless that is meant")
+	}
 	for _, warning := range d.index.Warnings() {
 		d.cfg.Log.Warn(warning)
 	}
+	d.warnOfWids()
 	return nil
 }
 
@@ -97,19 +101,20 @@ func (d *dataset) openQuietly(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.reindexing {
-		d.portable = d.sidecars.indexAt(d.set.Dir.Join(shardset.IndexName)).content
-	} else if d.portable, err = d.sidecars.portableFor(d.set.Dir); err != nil {
+	if d.indexes, err = d.findIndexes(); err != nil {
 		return err
 	}
-	d.sidecars.closeAllBut(d.portable)
+	for _, file := range d.indexes.invalid {
+		if !d.reindexing || file.at.Dir().String() != d.set.Dir.String() {
+			d.cfg.Log.Warn(fmt.Sprintf("%s is ignored: %v; run shardfs index again", file.at, file.cause))
+		}
+	}
 	if d.cfg.Nested {
 		if err := d.unnest(ctx); err != nil {
 			return err
 		}
 	}
 	cfg := d.indexConfig(d.shards, d.layouts)
-	cfg.Portable = d.portable
 	cfg.Judge = func(i int, found index.Summary) error { return counts[cfg.Shards[i].Location].judge(found) }
 	if d.index, err = d.openIndex(ctx, cfg); err != nil {
 		return err
@@ -120,7 +125,8 @@ func (d *dataset) openQuietly(ctx context.Context) error {
 
 func (d *dataset) indexConfig(shards []index.Shard, layouts []cache.Layout) index.Config {
 	return index.Config{
-		Shards: shards,
+		Shards:   shards,
+		Listings: func(i int) []index.Listing { return d.listings(d.set.Shards[layouts[i].File].Location) },
 		Open: func(ctx context.Context, i int) (index.Reader, error) {
 			return d.cache.ScanSpan(ctx, layouts[i].File, layouts[i].Span)
 		},
@@ -171,8 +177,14 @@ func (d *dataset) locations() []cache.Location {
 }
 
 func (d *dataset) cacheConfig() cache.Config {
+	parts := map[int][]cache.Location{}
+	for i, s := range d.set.Shards {
+		if s.Parts != nil {
+			parts[i] = s.Parts
+		}
+	}
 	given := d.cfg.Cache
-	return cache.Config{Path: given.Path, Memory: given.Memory, DiskSize: given.DiskSize, Dir: d.cfg.CacheDir, Label: d.set.Dir.String()}
+	return cache.Config{Parts: parts, Path: given.Path, Memory: given.Memory, DiskSize: given.DiskSize, Dir: d.cfg.CacheDir, Label: d.set.Dir.String()}
 }
 
 func (d *dataset) openShards(ctx context.Context) (err error) {
@@ -200,6 +212,7 @@ func (d *dataset) openShards(ctx context.Context) (err error) {
 		d.shards = append(d.shards, index.Shard{
 			Name: s.Name, Stem: s.Stem, Location: s.Location.String(),
 			Size: d.cache.Size(i), Version: d.cache.Version(i), Remote: d.cache.Remote(i),
+			FirstPart: s.FirstPart(), NextPart: s.NextPart,
 		})
 	}
 	if len(d.shards) == 0 && d.problems == nil {
@@ -235,6 +248,6 @@ func (d *dataset) close() {
 	if d.index != nil {
 		d.index.Close()
 	}
-	d.sidecars.closeAllBut(nil)
+	d.sidecars.close()
 	d.storage.Close()
 }

@@ -36,7 +36,7 @@ func Diagnose(ctx context.Context, cfg Config, job Job) (*Diagnosis, error) {
 	if err := d.openQuietly(ctx); err != nil {
 		return nil, err
 	}
-	about := doctor.Dataset{Index: d.index, Shards: d.shards, Cores: int64(runtime.GOMAXPROCS(0)), Memory: cache.AvailableMemory()}
+	about := doctor.Dataset{Index: d.index, Shards: d.shards, Gaps: d.describeGaps(), Cores: int64(runtime.GOMAXPROCS(0)), Memory: cache.AvailableMemory()}
 	if splits := d.sweptSplits(); len(splits) > 1 {
 		about.Splits = describeSplits(splits)
 	} else if about.Labelled, err = d.showsClasses(MountConfig{Config: cfg, DropUnlabelled: true}); err != nil {

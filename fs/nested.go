@@ -45,8 +45,9 @@ func (d *dataset) unnest(ctx context.Context) error {
 		if err == nil {
 			members, err = d.innerShards(outer, members)
 		}
-		if err == nil && d.portable != nil {
-			err = d.checkNoneGone(d.portable.Nested(outer.Name), members, listing.Summary(i).Unfinished)
+		if err == nil {
+			indexed := d.indexes.nested(d.set.Shards[d.layouts[i].File].Location)
+			err = d.checkNoneGone(indexed, members, listing.Summary(i).Unfinished)
 		}
 		if err != nil {
 			return fmt.Errorf("--nested: shard %s: %w", outer.Location, err)
@@ -75,7 +76,7 @@ func (d *dataset) unnest(ctx context.Context) error {
 		d.layouts = append(d.layouts, cache.Layout{File: file, Span: cache.Span{Start: in.Offset, End: in.Offset + in.Size}})
 		d.shards = append(d.shards, index.Shard{
 			Name: s.Name, Stem: s.Stem, Size: in.Size, Location: outer.Location + "/" + in.Path, Version: outer.Version,
-			Remote: d.cache.Remote(file), Outer: outer.Name, Offset: in.Offset,
+			Remote: d.cache.Remote(file), Outer: outer.Name, Offset: in.Offset, FirstPart: outer.FirstPart,
 		})
 	}
 	return nil

@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,9 @@ type sidecars struct {
 	indexes map[string]func() sidecar[*index.Portable]
 }
 
+// sidecarsAtOnce hides the round trips of directories that are remote.
+const sidecarsAtOnce = 32
+
 // A sidecar is a file's content, or one of three reasons to have none.
 type sidecar[T any] struct {
 	content T
@@ -51,7 +55,7 @@ func newSidecars(ctx context.Context, cfg Config, storage *cache.Storage) *sidec
 
 // load reads the file at l with local or remote, unless it has been read before.
 func load[T any](s *sidecars, loaded map[string]func() sidecar[T], l cache.Location,
-	local func(path string) (T, error), remote func(content io.Reader, version string) (T, error),
+	local func(path string) (T, error), remote func(content io.Reader, size int64, version string) (T, error),
 ) sidecar[T] {
 	read := func() (file sidecar[T]) {
 		if l.IsLocal() {
@@ -70,7 +74,11 @@ func load[T any](s *sidecars, loaded map[string]func() sidecar[T], l cache.Locat
 		}
 		defer content.Close()
 		transfer := &watchedReader{r: content}
-		if file.content, file.invalid = remote(transfer, version); transfer.err != nil {
+		var size int64
+		if sized, ok := content.(interface{ Size() int64 }); ok {
+			size = sized.Size()
+		}
+		if file.content, file.invalid = remote(transfer, size, version); transfer.err != nil {
 			return sidecar[T]{failed: transfer.err}
 		}
 		return file
@@ -113,7 +121,9 @@ func (s *sidecars) sizesIn(dir cache.Location) sidecar[map[string]int64] {
 			}
 			return parse(textfile.Read(path))
 		},
-		func(content io.Reader, _ string) (map[string]int64, error) { return parse(textfile.ReadFrom(content)) })
+		func(content io.Reader, size int64, _ string) (map[string]int64, error) {
+			return parse(textfile.ReadFrom(content, size))
+		})
 }
 
 func parseSizes(text string) (map[string]int64, error) {
@@ -136,37 +146,76 @@ func parseSizes(text string) (map[string]int64, error) {
 }
 
 func (s *sidecars) indexAt(l cache.Location) sidecar[*index.Portable] {
-	return load(s, s.indexes, l, index.OpenPortable, func(content io.Reader, version string) (*index.Portable, error) {
+	return load(s, s.indexes, l, index.OpenPortable, func(content io.Reader, _ int64, version string) (*index.Portable, error) {
 		return index.FetchPortable(l.String(), version, content, s.cfg.indexDir(), s.cfg.Log)
 	})
 }
 
-// portableFor returns the index that the user has named, or else the one in dir,
-// or nil.
-func (s *sidecars) portableFor(dir cache.Location) (*index.Portable, error) {
-	l := dir.Join(shardset.IndexName)
-	if s.cfg.Index != "" {
-		l = cache.Local(s.cfg.Index)
-	}
-	if IsURL(s.cfg.Index) {
-		var err error
-		if l, err = cache.ParseURL(s.cfg.Index); err != nil {
-			return nil, fmt.Errorf("index: %w", err)
+// namedIndexes returns the indexes that the user has named, each as if it described its own directory.
+func (s *sidecars) namedIndexes() (named []*placedIndex, err error) {
+	for _, name := range append([]string{s.cfg.Index}, s.cfg.Indexes...) {
+		if name == "" {
+			continue
 		}
+		at := cache.Local(name)
+		if IsURL(name) {
+			at, err = cache.ParseURL(name)
+			if err != nil {
+				return nil, fmt.Errorf("index: %w", err)
+			}
+		}
+		file := s.indexAt(at)
+		switch {
+		case file.failed != nil, file.absent != nil && IsURL(name):
+			return nil, fmt.Errorf("index %s: %w", at, file.err())
+		case file.err() != nil:
+			return nil, fmt.Errorf("index %s: %w; write one with shardfs index", at, file.err())
+		}
+		named = append(named, &placedIndex{Portable: file.content, at: at, root: rootOf(at.Dir())})
 	}
-	file := s.indexAt(l)
-	switch {
-	case file.failed != nil, file.absent != nil && IsURL(s.cfg.Index):
-		return nil, fmt.Errorf("index %s: %w", l, file.err())
-	case file.err() != nil && s.cfg.Index != "":
-		return nil, fmt.Errorf("index %s: %w; write one with shardfs index", l, file.err())
-	case file.invalid != nil:
-		s.cfg.Log.Warn(fmt.Sprintf("%s is ignored: %v; run shardfs index again", l, file.invalid))
-	}
-	return file.content, nil
+	return named, nil
 }
 
-// List implements shardset.Lister. On a web server, sidecars stand in for a listing.
+// Open implements shardset.Storage.
+func (s *sidecars) Open(l cache.Location) (shardset.File, error) { return s.openJoined(l, nil) }
+
+func (s *sidecars) openJoined(l cache.Location, parts []cache.Location) (shardset.File, error) {
+	c, err := cache.Open(s.ctx, s.storage, []cache.Location{l}, cache.Config{Memory: cache.MinMemory, Parts: map[int][]cache.Location{0: parts}})
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err) // the caller names the shard
+	}
+	scanner, err := c.Skim(s.ctx, 0)
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return skimmedFile{scanner, c}, nil
+}
+
+// A skimmedFile has a cache of its own.
+type skimmedFile struct {
+	cache.Scanner
+	cache *cache.Cache
+}
+
+func (f skimmedFile) Size() int64 { return f.cache.Size(0) }
+
+func (f skimmedFile) Close() error {
+	defer f.cache.Close()
+	return f.Scanner.Close()
+}
+
+// describes reports whether a file is the one that an index has under a name.
+func (s *sidecars) describes(portable *index.Portable, name string, l cache.Location, parts []cache.Location) bool {
+	file, err := s.openJoined(l, parts)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return portable.Describes(name, file)
+}
+
+// List implements shardset.Storage. On a web server, sidecars stand in for a listing.
 func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, error) {
 	if !dir.IsHTTP() {
 		return s.storage.List(s.ctx, dir.Join(prefix))
@@ -178,20 +227,28 @@ func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, er
 	if own.failed != nil {
 		return nil, own.failed
 	}
+	named, err := s.namedIndexes()
+	if err != nil {
+		return nil, err
+	}
 	var names []string
-	if own.content != nil {
-		names = own.content.Names()
-	}
-	if s.cfg.Index != "" {
-		named, err := s.portableFor(dir)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, namesBelow(dir, named.Names())...)
-	}
 	indexed := map[string]bool{}
-	for _, name := range names {
-		indexed[path.Base(name)] = true
+	add := func(portable *index.Portable, prefix string) {
+		for _, name := range portable.Names() {
+			if below, ok := strings.CutPrefix(name, prefix); ok {
+				indexed[path.Base(name)] = true
+				names = append(names, s.storedName(dir, below, portable.FirstPart(name)))
+			}
+		}
+	}
+	if own.content != nil {
+		add(own.content, "")
+	}
+	for _, p := range named {
+		prefix := prefixFor(dir, p.Names())
+		if len(named) == 1 || s.isOf(p, dir, prefix) {
+			add(p.Portable, prefix)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(sizes.content)) {
 		if path.IsAbs(name) {
@@ -218,31 +275,50 @@ func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, er
 	return files, nil
 }
 
-// namesBelow returns the names in an index as seen from dir. The index may be of a
-// directory further up, and then knows dir's shards by longer names.
-func namesBelow(dir cache.Location, names []string) []string {
-	parts := strings.Split(dir.Path(), "/")
-	for from := 1; from < len(parts); from++ {
-		var below []string
-		for _, name := range names {
-			if rest, ok := strings.CutPrefix(name, strings.Join(parts[from:], "/")+"/"); ok {
-				below = append(below, rest)
-			}
-		}
-		if below != nil {
-			return below
-		}
+// storedName returns the name of a shard's first part, if it is still stored in parts.
+func (s *sidecars) storedName(dir cache.Location, name, firstPart string) string {
+	if firstPart == "" {
+		return name
 	}
-	return names
+	if whole, err := s.Open(dir.Join(name)); err == nil {
+		whole.Close()
+		return name
+	}
+	return path.Join(path.Dir(name), firstPart)
 }
 
-// closeAllBut releases the portable indexes that have been read, except one.
-func (s *sidecars) closeAllBut(kept *index.Portable) {
-	maps.DeleteFunc(s.indexes, func(_ string, loaded func() sidecar[*index.Portable]) bool {
-		portable := loaded().content
-		if portable != nil && portable != kept {
+// isOf reports whether one of several named indexes describes a directory on a web server.
+func (s *sidecars) isOf(p *placedIndex, dir cache.Location, prefix string) bool {
+	if !p.at.IsLocal() && p.root+prefix == rootOf(dir) {
+		return true
+	}
+	for _, name := range p.Names() {
+		if below, ok := strings.CutPrefix(name, prefix); ok {
+			return s.describes(p.Portable, name, dir.Join(below), nil)
+		}
+	}
+	return false
+}
+
+// prefixFor returns what an index has before the names of dir's shards. It may be of a
+// directory further up, and then knows them by longer names.
+func prefixFor(dir cache.Location, names []string) string {
+	parts := strings.Split(dir.Path(), "/")
+	for from := 1; from < len(parts); from++ {
+		prefix := strings.Join(parts[from:], "/") + "/"
+		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix) }) {
+			return prefix
+		}
+	}
+	return ""
+}
+
+// close releases the portable indexes that have been read.
+func (s *sidecars) close() {
+	for _, loaded := range s.indexes {
+		if portable := loaded().content; portable != nil {
 			portable.Close()
 		}
-		return portable != kept
-	})
+	}
+	clear(s.indexes)
 }

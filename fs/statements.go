@@ -59,7 +59,7 @@ func (c census) exists(l cache.Location) bool {
 func (d *dataset) readStatements() (map[string]statedCount, error) {
 	c := takeCensus(d.set)
 	var loading errgroup.Group
-	loading.SetLimit(32)
+	loading.SetLimit(sidecarsAtOnce)
 	for _, dir := range c.dirs {
 		loading.Go(func() error {
 			if d.sidecars.sizesIn(dir); c.searched[dir.String()] {

@@ -1,12 +1,10 @@
 package fs
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
@@ -75,29 +73,19 @@ func (v *verification) run(ctx context.Context) (err error) {
 	}
 	v.checkSizes()
 	v.checkNumbering()
-	indexes, err := v.findIndexes()
-	if err == nil {
-		err = v.openShards(ctx)
-	}
-	if err == nil && v.cfg.Nested && len(v.shards) > 0 {
-		v.portable = indexes[len(indexes)-1].portable
-		indexes, err = indexes[len(indexes)-1:], v.unnest(ctx)
-	}
-	if err != nil {
+	if v.indexes, err = v.findIndexes(); err != nil {
 		return err
 	}
-	var total int64
-	for i, s := range v.shards {
-		in := indexes[slices.IndexFunc(indexes, func(x *indexedDir) bool { return strings.HasPrefix(s.Name, x.prefix) })]
-		s.Name, total = s.Name[len(in.prefix):], total+s.Size
-		in.shards, in.layouts = append(in.shards, s), append(in.layouts, v.layouts[i])
+	v.checkIndexes()
+	if err := v.openShards(ctx); err != nil {
+		return err
 	}
-	for _, in := range indexes {
-		if err := v.read(ctx, in, total); err != nil {
+	if v.cfg.Nested && len(v.shards) > 0 {
+		if err := v.unnest(ctx); err != nil {
 			return err
 		}
 	}
-	return nil
+	return v.read(ctx)
 }
 
 // checkSizes finds each sizes.json that cannot be read, and each shard that the one
@@ -122,89 +110,30 @@ func (v *verification) checkSizes() {
 }
 
 func (v *verification) checkNumbering() {
-	names := make([]string, len(v.set.Shards))
-	for i, s := range v.set.Shards {
-		names[i] = s.Name
-	}
-	for _, gap := range shardset.Gaps(names, func(name string) bool { return v.exists(v.set.Dir.Join(name)) }) {
-		text := fmt.Sprintf("there is no %s", v.set.Dir.Join(gap.First))
-		if gap.Count > 1 {
-			text = fmt.Sprintf("the %d shards from %s to %s are not there", gap.Count, v.set.Dir.Join(gap.First), gap.Last)
-		}
+	exists := func(_ string, l cache.Location) bool { return v.exists(v.census, l) }
+	for _, gap := range v.gaps(exists) {
 		if gap.Unsure {
-			v.cfg.Log.Warn("the shards' numbers start late: " + text + "; check that this is meant")
+			v.cfg.Log.Warn(v.describeGap(gap) + "; check that this is meant")
 		} else {
-			v.report(numberingGap, gap.First, "the shards' numbering has a gap: %s; restore what is missing", text)
+			v.report(numberingGap, gap.First, "%s; restore what is missing", v.describeGap(gap))
 		}
 	}
 }
 
-// exists asks the server about a shard that no listing would have shown.
-func (v *verification) exists(l cache.Location) bool {
-	if l.IsLocal() || v.census.searched[l.Dir().String()] {
-		return v.census.exists(l)
+func (v *verification) checkIndexes() {
+	damaged := v.indexes.invalid
+	for _, p := range v.indexes.all() {
+		if damage := p.Check(); damage != nil {
+			damaged = append(damaged, invalidIndex{p.at, damage})
+		}
 	}
-	content, _, err := v.storage.Fetch(v.sidecars.ctx, l)
-	if err == nil {
-		content.Close()
+	for _, file := range damaged {
+		v.report(index.NotAsListed, "", "index %s is damaged: %v; copy it again and verify once more, since shardfs index would accept the shards as they are", file.at, file.cause)
 	}
-	return err == nil
 }
 
-// An indexedDir is the shards that one portable index should describe.
-type indexedDir struct {
-	prefix   string // of their names
-	at       string
-	portable *index.Portable // nil for those that have none
-
-	shards  []index.Shard
-	layouts []cache.Layout
-}
-
-// findIndexes returns the deepest directories first, and the shared one last.
-func (v *verification) findIndexes() (found []*indexedDir, err error) {
-	for _, key := range slices.Backward(slices.Sorted(maps.Keys(v.census.dirs))) {
-		dir := v.census.dirs[key]
-		at, isTop := dir.Join(shardset.IndexName), key == v.set.Dir.String()
-		below, inside := strings.CutPrefix(dir.Path()+"/", strings.TrimSuffix(v.set.Dir.Path(), "/")+"/")
-		if !isTop && (!inside || v.cfg.Index != "") {
-			continue
-		}
-		x := &indexedDir{prefix: below, at: cmp.Or(v.cfg.Index, at.String())}
-		var damage error
-		if v.cfg.Index != "" {
-			x.portable, err = v.sidecars.portableFor(dir)
-		} else if file := v.sidecars.indexAt(at); file.failed != nil {
-			err = fmt.Errorf("index %s: %w", at, file.failed)
-		} else {
-			x.portable, damage = file.content, file.invalid
-		}
-		if err != nil {
-			return nil, err
-		}
-		if x.portable != nil {
-			damage = x.portable.Check()
-		}
-		if damage != nil {
-			v.report(index.NotAsListed, "", "index %s is damaged: %v; copy it again and verify once more, since shardfs index would accept the shards as they are", x.at, damage)
-		}
-		if isTop {
-			x.prefix = ""
-		}
-		if isTop || x.portable != nil {
-			found = append(found, x)
-		}
-	}
-	slices.SortStableFunc(found, func(a, b *indexedDir) int { return cmp.Compare(len(b.prefix), len(a.prefix)) })
-	return found, nil
-}
-
-func (v *verification) read(ctx context.Context, in *indexedDir, total int64) error {
-	cfg, before := v.indexConfig(in.shards, in.layouts), v.Bytes
-	if cfg.Portable = in.portable; v.cfg.Progress != nil {
-		cfg.Progress = func(done, _ int64) { v.cfg.Progress(before+done, total) }
-	}
-	verdicts, warnings, err := index.Verify(ctx, cfg)
+func (v *verification) read(ctx context.Context) error {
+	verdicts, warnings, err := index.Verify(ctx, v.indexConfig(v.shards, v.layouts))
 	if err != nil {
 		return err
 	}
@@ -212,8 +141,8 @@ func (v *verification) read(ctx context.Context, in *indexedDir, total int64) er
 		v.cfg.Log.Warn(warning)
 	}
 	for i, verdict := range verdicts {
-		s, found := in.shards[i], verdict.Found
-		name := in.prefix + s.Name
+		s, found := v.shards[i], verdict.Found
+		name := s.Name
 		v.Shards, v.Bytes, v.Samples, v.Files = v.Shards+1, v.Bytes+s.Size, v.Samples+found.Samples, v.Files+found.Files
 		if verdict.Compared {
 			v.Compared++
@@ -229,13 +158,20 @@ func (v *verification) read(ctx context.Context, in *indexedDir, total int64) er
 		if stated && verdict.Scanned && claim.samples != found.Samples {
 			v.report(wrongSizes, name, "shard %s: it has %d samples, and %s says %d; copy the shard again, or correct that", s.Location, found.Samples, claim.by, claim.samples)
 		}
-		switch {
-		case in.portable == nil || verdict.Indexed:
-		case in.portable.Nested(s.Name) != nil:
-			v.report(index.NotAsListed, name, "shard %s: %s describes the tars inside it; verify with --nested", s.Location, in.at)
-		default:
-			v.report(index.NotAsListed, name, "shard %s: %s does not list it; run shardfs index, or remove the shard", s.Location, in.at)
+		if !verdict.Indexed {
+			v.reportUnlisted(s, v.set.Shards[v.layouts[i].File].Location)
 		}
 	}
 	return nil
+}
+
+// reportUnlisted is for a shard that no index lists. It is a problem if one should.
+func (v *verification) reportUnlisted(s index.Shard, file cache.Location) {
+	if v.indexes.nested(file) != nil && s.Outer == "" {
+		v.report(index.NotAsListed, s.Name, "shard %s: %s describes the tars inside it; verify with --nested", s.Location, v.indexes.listing(file).at)
+		return
+	}
+	if nearest := v.indexes.of(file); len(nearest) > 0 && !nearest[0].above {
+		v.report(index.NotAsListed, s.Name, "shard %s: %s does not list it; run shardfs index, or remove the shard", s.Location, nearest[0].at)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -15,8 +16,9 @@ import (
 // A build gathers a section for each shard, from another index or from a scan,
 // and merges them into a new index file.
 type build struct {
-	cfg    Config
-	donors []donor
+	cfg      Config
+	donors   []donor
+	listings func(i int) []Listing
 
 	done, total atomic.Int64 // bytes to scan
 }
@@ -29,15 +31,21 @@ type donor struct {
 	inPart  bool
 	version uint64
 
-	borrowed bool       // file is the portable index
-	was      *shardInfo // what that says of the shard, if it does not fit
-	skipped  error      // why the shard is left out
+	was       *listed   // what a portable index says of the shard
+	borrowed  bool      // file is that index
+	sumsFrom  *listed   // whose checksums a scan is to keep
+	shortfall shortfall // why nothing was borrowed
+	changed   bool      // see changedInPlace
+	skipped   error     // why the shard is left out
 }
 
 func (d donor) found() bool { return d.file != nil || d.inPart }
 
 func newBuild(cfg Config) *build {
-	b := &build{cfg: cfg, donors: make([]donor, len(cfg.Shards))}
+	if cfg.Log == nil {
+		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	b := &build{cfg: cfg, donors: make([]donor, len(cfg.Shards)), listings: cfg.listings()}
 	for i, s := range cfg.Shards {
 		b.donors[i].version = s.version()
 	}
@@ -48,12 +56,13 @@ func (s Shard) version() uint64 { return xxh3.HashString(s.Location + "\x00" + s
 
 // findOrRun returns an index file that is current as it stands, or a new one.
 func (b *build) findOrRun(ctx context.Context) (*file, error) {
-	if p := b.cfg.Portable; p != nil && b.describedBy(p.file, func(i int) bool { return b.donors[i].file == p.file && b.donors[i].shard == i }) {
-		return p.file, nil
+	if f := b.wholePortable(); f != nil {
+		return f, nil
 	}
 	store := store(b.cfg.CacheDir)
 	if f := store.load(store.path(&b.cfg)); f != nil {
-		if b.describedBy(f, func(i int) bool { return b.accepts(&f.shards[i], i) }) {
+		// One of an earlier format is copied, so that its sections are examined only once.
+		if f.version == formatVersion && b.describedBy(f, func(i int) bool { return b.accepts(f, i, i) }) {
 			return f, nil
 		}
 		f.close()
@@ -91,9 +100,13 @@ func (b *build) describedBy(f *file, current func(i int) bool) bool {
 	return true
 }
 
-func (b *build) accepts(cached *shardInfo, i int) bool {
-	d := b.donors[i]
-	return cached.version == d.version && (cached.checked != 0 || !b.cfg.Checksums) && (cached.revision > 1 || d.borrowed) && b.serves(cached, i)
+// accepts reports whether section n of a cached index will do for shard i.
+func (b *build) accepts(f *file, n, i int) bool {
+	cached, d := &f.shards[n], &b.donors[i]
+	if cached.version != d.version || cached.checked == 0 && b.cfg.Checksums {
+		return false
+	}
+	return (cached.revision > 1 || d.borrowed) && b.serves(cached, i) && !f.mayHaveWrongLinks(n)
 }
 
 // serves reports whether a section has the keys and labels that are wanted.
@@ -107,9 +120,9 @@ func (b *build) serves(info *shardInfo, i int) bool {
 // judge finds the damage that shows only beside what others say of a shard.
 func (b *build) judge(info *shardInfo, i int) error {
 	now := info.summary()
-	if was := b.donors[i].was; was != nil && now.Unfinished && info.members < was.members {
+	if was := b.donors[i].was; was != nil && !b.donors[i].borrowed && now.Unfinished && info.members < was.members {
 		return damage{fmt.Errorf("it is cut short: it has %d files and no end marker, and %s lists %d; copy the shard again",
-			now.Files, b.cfg.Portable.file.path, was.members)}
+			now.Files, was.Index.file.path, was.members)}
 	}
 	if b.cfg.Judge != nil {
 		if err := b.cfg.Judge(i, now); err != nil {
@@ -137,7 +150,7 @@ func (b *build) adopt(store store) (used []*file) {
 		}
 		before := len(wanted)
 		for n := range f.shards {
-			if i, ok := wanted[f.shards[n].version]; ok && b.accepts(&f.shards[n], i) {
+			if i, ok := wanted[f.shards[n].version]; ok && b.accepts(f, n, i) {
 				b.donors[i].file, b.donors[i].shard = f, n
 				delete(wanted, f.shards[n].version)
 			}
@@ -174,6 +187,9 @@ func (b *build) run(ctx context.Context) (*file, error) {
 		if err == nil {
 			err = b.judge(&info, i)
 		}
+		if err == nil {
+			err = checkDanglingLinks(data, &info, b.cfg.Labels.main())
+		}
 		if err != nil {
 			err = fmt.Errorf("shard %s: %w", shard.Location, err)
 			if _, lasts := errors.AsType[damage](err); lasts && b.cfg.Skip != nil {
@@ -182,6 +198,8 @@ func (b *build) run(ctx context.Context) (*file, error) {
 			return err
 		}
 		info.name, info.stem, info.outer, info.offset = shard.Name, shard.Stem, shard.Outer, uint64(shard.Offset)
+		info.firstPart = shard.FirstPart
+		b.donors[i].changed = b.changedInPlace(&info, i)
 		info.section.off, err = out.append(data)
 		c.shards[i] = info
 		return err
@@ -204,7 +222,7 @@ func (b *build) run(ctx context.Context) (*file, error) {
 		return nil, fmt.Errorf("index %s: %w", out.path, err)
 	}
 	if !out.inMemory {
-		store.removeParts(b.cfg.Shards)
+		b.removeParts(store)
 	}
 	return f, nil
 }
@@ -237,6 +255,10 @@ func (b *build) section(ctx context.Context, i int) ([]byte, shardInfo, error) {
 			return data, info, nil
 		}
 		d.file.discardCopy()
+		if d.borrowed {
+			b.donors[i].borrowed = false
+			b.donors[i].shortfall = brokenIndex
+		}
 	}
 	if d.found() {
 		b.total.Add(shard.Size)
@@ -273,7 +295,19 @@ func (b *build) scan(ctx context.Context, i int, again bool) ([]byte, shardInfo,
 	if shard.Size == Unwritten {
 		shard.Size = r.(interface{ Size() int64 }).Size()
 	}
-	return scanShard(&b.cfg, shard, &input{ctx: ctx, r: r, advance: b.advance})
+	d := &b.donors[i]
+	var earlier earlierSums
+	if d.sumsFrom != nil && d.sumsFrom.format == tarFormat {
+		earlier = d.sumsFrom.sums()
+		if earlier == nil {
+			d.shortfall = brokenIndex
+		}
+	}
+	data, info, err := scanShard(&b.cfg, shard, &input{ctx: ctx, r: r, advance: b.advance}, earlier)
+	if d.sumsFrom != nil && info.checked != 0 {
+		info.version = d.version
+	}
+	return data, info, err
 }
 
 func (b *build) advance(bytes int64) {

@@ -60,6 +60,10 @@ type shardInfo struct {
 	offset   uint64
 
 	outsiders, outsideBytes uint64 // the members that are in no sample
+
+	// These came with version 3.
+	wids      uint64 // see widsCount.stored
+	firstPart string // see Shard.FirstPart
 }
 
 // The formats of a shard's content.
@@ -177,6 +181,10 @@ func (c *coder) shard(s *shardInfo) {
 	c.text(&s.field)
 	c.text(&s.outer)
 	c.numbers(&s.offset, &s.outsiders, &s.outsideBytes)
+	if c.version >= 3 {
+		c.numbers(&s.wids)
+		c.text(&s.firstPart)
+	}
 }
 
 // each codes a list, which it makes as it reads.

@@ -155,6 +155,9 @@ func (f *file) lookupFiles(dir Node, name string) Attr {
 func (f *file) listFiles(dir Node, after place, emit emitFunc) {
 	first := makePlace(dir.shard(), makeRef(asDir, dir.number()))
 	in := first
+	if len(f.shards) == 0 {
+		return
+	}
 	if after != 0 {
 		parent := f.section(after.shard()).row(after.ref()).Get(colParent)
 		if in = makePlace(after.shard(), makeRef(asDir, parent)); f.part(in.shard(), parent).first != first {

@@ -10,7 +10,17 @@ import (
 // its own.
 type draft struct {
 	entries []entry
-	byPath  map[string]int32    // the newest entry of each path, as the shard names it
+	byPath  map[string]int32 // the newest entry of each path
+
+	// dirs has every directory so far, and says whether a member lies below it.
+	dirs map[string]bool
+
+	special     map[string]bool // the paths of devices and FIFOs, which are left out
+	hasSymlinks bool
+
+	// linkRepeatsMember is set if a link that is in no sample has the path of a sample's member.
+	linkRepeatsMember bool
+
 	samples map[string]lastSeen // the newest sample of each key
 	sums    []uint32
 	runs    []run
@@ -26,6 +36,9 @@ type entry struct {
 	path string
 	content
 	link *link
+
+	inode    int32 // the first entry of the file that this one is a name of
+	previous int32 // the entry that had this path before, or noEntry
 
 	// witness is bytes elsewhere that must be as they were for the entry to be
 	// right: a link's own headers, or the checksum of a record.
@@ -68,13 +81,24 @@ const (
 var errTooMany = errors.New("it exceeds the limit on files, directories and their names for a shard of its size; " +
 	"pack it as several shards, or without compression")
 
+func (e *entry) isSymlink() bool { return e.link != nil && !e.link.hard }
+
 func newDraft(shardSize int64) *draft {
-	return &draft{byPath: map[string]int32{}, samples: map[string]lastSeen{}, units: freeUnits + shardSize}
+	return &draft{byPath: map[string]int32{}, dirs: map[string]bool{}, special: map[string]bool{}, units: freeUnits + shardSize}
 }
 
-func (d *draft) has(p string) bool {
-	_, ok := d.byPath[p]
-	return ok
+// entryAt returns the newest entry with a path, or noEntry.
+func (d *draft) entryAt(p string) int32 {
+	i, ok := d.byPath[p]
+	if !ok {
+		return noEntry
+	}
+	return i
+}
+
+func (d *draft) isDir(p string) bool {
+	_, ok := d.dirs[p]
+	return ok || p == ""
 }
 
 func (d *draft) addRuns(runs []run) *runRange {
@@ -82,41 +106,95 @@ func (d *draft) addRuns(runs []run) *runRange {
 	return &runRange{uint64(len(d.runs) - len(runs)), uint64(len(runs))}
 }
 
-func (d *draft) add(e entry) error {
-	if d.units -= int64(1 + len(e.path)/pathPerUnit); e.link != nil {
-		d.units -= int64(len(e.link.target) / pathPerUnit)
-	}
-	if d.units < 0 || len(d.entries) == maxMembers {
+// spend takes the units for one path, and fails if there are too few.
+func (d *draft) spend(pathSize int) error {
+	d.units -= int64(1 + pathSize/pathPerUnit)
+	if d.units < 0 || len(d.entries) == maxMembers || len(d.dirs) >= maxMembers {
 		return errTooMany
 	}
+	return nil
+}
+
+// addDir records a directory and those above it.
+func (d *draft) addDir(dir string, holdsMember bool) {
+	for dir != "" {
+		held, known := d.dirs[dir]
+		if known && (held || !holdsMember) {
+			return
+		}
+		if !known {
+			d.units--
+		}
+		d.dirs[dir] = holdsMember
+		dir, _ = splitPath(dir)
+	}
+}
+
+func (d *draft) add(e entry) error {
 	if err := checkPath(e.path); err != nil {
 		return err
 	}
-	i := int32(len(d.entries))
+	e.inode = int32(len(d.entries))
+	e.previous = d.entryAt(e.path)
+	size := len(e.path)
 	if e.link != nil {
-		e.link.earlier = d.earlierTarget(e.path, e.link)
+		d.bind(&e)
+		size += len(e.link.target)
 	}
-	previous, repeated := d.byPath[e.path]
-	d.byPath[e.path] = i
-	e.head, e.repeat = i, 1
-
-	if e.inSample {
-		key := e.dot.keyPath(e.path)
-		newest, known := d.samples[key]
-		switch {
-		case repeated && d.entries[previous].head == newest.head:
-			e.repeat = d.entries[newest.head].repeat + 1
-			d.notes.add(noteMemberRepeats, quoted(e.path))
-		case known:
-			e.head, d.entries[newest.tail].sibling = newest.head, i
+	if e.previous != noEntry && d.entries[e.previous].inode == e.inode {
+		return nil // tar was given this name twice, and wrote a hard link to the file itself
+	}
+	if e.isSymlink() {
+		d.hasSymlinks = true
+		if !d.dirs[e.path] {
+			delete(d.dirs, e.path) // tar replaces an empty directory
 		}
-		d.samples[key] = lastSeen{e.head, i}
-	} else if repeated {
-		d.entries[previous].replaced = true
-		d.notes.add(noteFileReplaced, quoted(e.path))
 	}
+	dir, _ := splitPath(e.path)
+	d.addDir(dir, true)
+	if err := d.spend(size); err != nil {
+		return err
+	}
+	d.byPath[e.path] = int32(len(d.entries))
 	d.entries = append(d.entries, e)
 	return nil
+}
+
+// gatherSamples chains the members of each sample, once links have been resolved.
+func (d *draft) gatherSamples() {
+	d.samples = make(map[string]lastSeen, len(d.entries)/2)
+	for i := range int32(len(d.entries)) {
+		e := &d.entries[i]
+		e.head = i
+		e.repeat = 1
+		if e.previous != noEntry && !d.entries[e.previous].inSample {
+			replaced := &d.entries[e.previous]
+			replaced.replaced = true
+			d.notes.add(noteFileReplaced, quoted(e.path))
+			e.previous = replaced.previous
+		}
+		if e.inSample {
+			d.joinSample(i)
+		} else if e.previous != noEntry {
+			d.linkRepeatsMember = true
+		}
+	}
+}
+
+// joinSample adds an entry to the newest sample with its key, or starts another.
+func (d *draft) joinSample(i int32) {
+	e := &d.entries[i]
+	key := e.dot.keyPath(e.path)
+	newest, known := d.samples[key]
+	switch {
+	case e.previous != noEntry && d.entries[e.previous].head == newest.head:
+		e.repeat = d.entries[newest.head].repeat + 1
+		d.notes.add(noteMemberRepeats, quoted(e.path))
+	case known:
+		e.head = newest.head
+		d.entries[newest.tail].sibling = i
+	}
+	d.samples[key] = lastSeen{e.head, i}
 }
 
 // group yields the entries of the sample that starts at head.
@@ -130,13 +208,9 @@ func (d *draft) group(head int) iter.Seq[*entry] {
 
 // settleNames marks repeated samples, and whatever then still collides. A
 // sample is always renamed whole, so that its members keep one key.
-func (d *draft) settleNames() error {
-	dirs := d.dirPaths()
-	if int64(len(dirs)) > d.units || len(dirs) >= maxMembers {
-		return errTooMany
-	}
-	if d.notes[noteMemberRepeats].count == 0 && !d.mayCollide(dirs) {
-		return nil
+func (d *draft) settleNames() {
+	if d.notes[noteMemberRepeats].count == 0 && !d.linkRepeatsMember && !d.mayCollide() {
+		return
 	}
 	taken := map[string]bool{}
 	for i := range d.entries {
@@ -146,7 +220,7 @@ func (d *draft) settleNames() error {
 		}
 		wanted := numberMark(uint64(head.repeat))
 		mark := wanted
-		for n := uint64(2); !d.claim(i, mark, dirs, taken); n++ {
+		for n := uint64(2); !d.claim(i, mark, taken); n++ {
 			mark = wanted + numberMark(n)
 		}
 		if mark != wanted {
@@ -156,11 +230,10 @@ func (d *draft) settleNames() error {
 			e.path, e.markSize = e.dot.withMark(e.path, mark), uint8(len(mark))
 		}
 	}
-	return nil
 }
 
 // claim takes the names that a sample would have with this mark, if all are free.
-func (d *draft) claim(head int, mark string, dirs, taken map[string]bool) bool {
+func (d *draft) claim(head int, mark string, taken map[string]bool) bool {
 	dot := d.entries[head].dot
 	id := dot.withMark(d.entries[head].path, mark)
 	if d.entries[head].inSample {
@@ -172,32 +245,21 @@ func (d *draft) claim(head int, mark string, dirs, taken map[string]bool) bool {
 	for e := range d.group(head) {
 		p := dot.withMark(e.path, mark)
 		// In samples/, a member stands in the directory of its key.
-		if dirs[p] || e.inSample && dirs[id+path.Base(p)] {
+		if taken[p] || d.dirs[p] || e.inSample && d.dirs[id+path.Base(p)] {
 			return false
 		}
 	}
 	taken[id] = true
-	return true
-}
-
-func (d *draft) dirPaths() map[string]bool {
-	dirs, last := map[string]bool{}, ""
-	for i := range d.entries {
-		dir, _ := splitPath(d.entries[i].path)
-		if dir == last || int64(len(dirs)) > d.units {
-			continue
-		}
-		for last = dir; dir != "" && !dirs[dir]; dir, _ = splitPath(dir) {
-			dirs[dir] = true
-		}
+	for e := range d.group(head) {
+		taken[dot.withMark(e.path, mark)] = true
 	}
-	return dirs
+	return true
 }
 
 // mayCollide is a quick test that is true of every shard in which claim could
 // find a directory in the way.
-func (d *draft) mayCollide(dirs map[string]bool) bool {
-	for dir := range dirs {
+func (d *draft) mayCollide() bool {
+	for dir := range d.dirs {
 		key, name := splitPath(dir)
 		_, inTree := d.byPath[dir]
 		_, inSamples := d.byPath[path.Join(path.Dir(key), name)]
@@ -206,4 +268,10 @@ func (d *draft) mayCollide(dirs map[string]bool) bool {
 		}
 	}
 	return false
+}
+
+// isSpecial reports whether the target of a hard link is a device or FIFO.
+func (d *draft) isSpecial(target string) bool {
+	p, _ := cleanPath(target)
+	return d.special[p] && d.entryAt(p) == noEntry
 }

@@ -133,7 +133,7 @@ func (l *layout) addMember(e *entry, head bool) {
 		target := e.link.shownTarget(e.path)
 		e.content = content{offset: int64(len(l.text)), size: int64(len(target)), modTime: e.modTime}
 		l.text = append(l.text, target...)
-		m.flags |= flagSymlink
+		m.flags |= flagSymlink | flagIf(e.link.dangles, flagDangling)
 	}
 	m.flags |= flagIf(e.executable, flagExecutable) | flagIf(e.dot == lastDot, flagLastDot) |
 		flagIf(e.runs != nil && !e.rendered, flagSparse) | flagIf(e.rendered, flagRendered)

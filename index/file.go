@@ -24,17 +24,19 @@ import (
 // Only the footer and the catalog are read when the file is opened.
 const (
 	magic         = "shardfs\x00"
-	formatVersion = 2
+	formatVersion = 3
 	footerSize    = 8 + 8 + 4 + len(magic)
 )
 
 // A file is a mapped index file.
 type file struct {
 	catalog
-	path     string // for messages
-	copyPath string // where it is kept, if it is a copy of a remote one
-	data     []byte
-	fd       *os.File // for a Handle; nil if the file came from one
+	version    uint32 // of the format
+	path       string // for messages
+	copyPath   string // where it is kept, if it is a copy of a remote one
+	data       []byte
+	isPortable bool     // it belongs to a Portable, and not to an Index
+	fd         *os.File // for a Handle; nil if the file came from one
 
 	// Parsed on first use.
 	sections []atomic.Pointer[section]
@@ -108,6 +110,7 @@ func (f *file) readCatalog() error {
 	if xxh3.Hash(encoded) != binary.LittleEndian.Uint64(footer[8:]) {
 		return errors.New("its catalog fails its checksum")
 	}
+	f.version = version
 	return f.decode(encoded, version, uint64(end))
 }
 

@@ -5,6 +5,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,15 @@ type Shard struct {
 	// Location is then that tar's, a slash and a path within it.
 	Outer  string
 	Offset int64
+
+	// These are set if the shard's file has been joined from parts. FirstPart is the file
+	// name of the first. NextPart is that of the one which would follow the last, and
+	// is blamed if the shard is cut short.
+	FirstPart, NextPart string
 }
+
+// fileName returns the name of the file that holds the shard.
+func (s Shard) fileName() string { return cmp.Or(s.Outer, s.Name) }
 
 // Unwritten is the Size of a shard that is still being written. Config.Open then
 // waits until that is known, and its Reader has a method Size.
@@ -100,6 +109,10 @@ type Config struct {
 	// It must stay open for as long as the index.
 	Portable *Portable
 
+	// Listings, if set, takes the place of Portable where shards have different indexes.
+	// It returns those of Shards[i], the one to prefer first.
+	Listings func(i int) []Listing
+
 	// Checksums makes the scan read all data, so that Export can be called.
 	// Portable then stands in for nothing, and serves only to find cut shards.
 	Checksums bool
@@ -137,7 +150,7 @@ func Open(ctx context.Context, cfg Config) (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.warnIfOutdated()
+	b.reportPortables()
 	x := &Index{cfg: b.reportSkipped()}
 	for _, d := range b.donors {
 		if d.borrowed {
@@ -153,6 +166,7 @@ func Open(ctx context.Context, cfg Config) (*Index, error) {
 func (b *build) reportSkipped() Config {
 	cfg, kept := b.cfg, []int(nil)
 	cfg.Shards, cfg.Judge, cfg.Skip, cfg.Progress = nil, nil, nil, nil
+	cfg.Portable, cfg.Listings = nil, nil
 	for i, d := range b.donors {
 		if d.skipped != nil {
 			b.cfg.Skip(i, d.skipped)
@@ -166,7 +180,7 @@ func (b *build) reportSkipped() Config {
 }
 
 func (x *Index) use(f *file) {
-	if x.cfg.Portable == nil || f != x.cfg.Portable.file {
+	if !f.isPortable {
 		x.owned = append(x.owned, f)
 	}
 	x.current.Store(f)

@@ -275,3 +275,36 @@ func TestAnIndexTakesAtMost64BytesAFile(t *testing.T) {
 		t.Errorf("%d bytes a file", each)
 	}
 }
+
+func TestAnIndexOfNoShardsIsEmpty(t *testing.T) {
+	w := newWorld(t)
+	w.put("0", "a.x")
+	w.cfg.Checksums = true
+	x, err := index.Open(t.Context(), w.config("0"))
+	w.check(err)
+	defer x.Close()
+	path := filepath.Join(t.TempDir(), "shardfs.index")
+	w.check(x.Export(path))
+	portable, err := index.OpenPortable(path)
+	w.check(err)
+	defer portable.Close()
+
+	for _, cfg := range []index.Config{{}, {Portable: portable}, {CacheDir: filepath.Join(path, "not a directory")}} {
+		empty, err := index.Open(t.Context(), cfg)
+		w.check(err)
+		w.check(empty.List(index.FilesRoot(), 0, func(e index.Entry) bool {
+			t.Errorf("it lists %s", e.Name)
+			return true
+		}))
+		found, err := empty.Lookup(index.FilesRoot(), "a.x")
+		w.check(err)
+		parent, _, err := empty.Parent(index.FilesRoot())
+		w.check(err)
+		verdicts, _, err := index.Verify(t.Context(), cfg)
+		w.check(err)
+		if found.Node != 0 || parent != 0 || empty.Total().Files != 0 || len(verdicts) != 0 {
+			t.Errorf("got %v, %v, %v and %v", found, parent, empty.Total(), verdicts)
+		}
+		empty.Close()
+	}
+}

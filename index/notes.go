@@ -37,6 +37,8 @@ const (
 	noteDeepSamples
 	noteSplitDirs
 	noteNotImages // for Labelling alone
+	noteDanglingLink
+	noteBackslash
 	noteKinds
 )
 
@@ -55,6 +57,8 @@ func quoted(path string) func() string {
 	return func() string { return strconv.Quote(path) }
 }
 
+const notForWids = "; shardindex.json leaves such a shard out, since wids would misread it"
+
 // warnings says, for each kind, what is counted and what follows from it.
 var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteUnfinished: {"shard has no proper end marker", "shards have no proper end marker",
@@ -66,9 +70,9 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteSpecial: {"member is a device or FIFO", "members are devices or FIFOs",
 		"such members are left out"},
 	noteMemberRepeats: {"sample repeats a member's name within its shard", "samples repeat a member's name within their shard",
-		"a repeat is keyed <key>~2, <key>~3 and so on"},
+		"a repeat is keyed <key>~2, <key>~3 and so on" + notForWids},
 	noteFileReplaced: {"file outside samples repeats within its shard", "files outside samples repeat within their shard",
-		"the last of a name wins, as with tar"},
+		"the last of a name wins, as with tar" + notForWids},
 	noteKeyRepeats: {"sample repeats a key of an earlier shard", "samples repeat a key of an earlier shard",
 		"files/ and classes/ show a repeat as <key>~<stem>.<ext>"},
 	noteFileRepeats: {"file outside samples repeats a name of an earlier shard", "files outside samples repeat a name of an earlier shard",
@@ -76,7 +80,12 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteNameTaken: {"name is taken by a directory or a marked name", "names are taken by a directory or a marked name",
 		"such a name gets ~2, ~3 and so on"},
 	noteJoined: {"shard has members after an end marker", "shards have members after an end marker",
-		"they are shown, as for archives joined end to end, but a shard with a zeroed stretch looks the same, so check the sample counts"},
+		"they are shown, as for archives joined end to end, but a shard with a zeroed stretch looks the same, so check the sample counts" + notForWids},
+	noteDanglingLink: {"link leads to nothing in its shard", "links lead to nothing in their shard",
+		"such a link stays a link, and belongs to no sample"},
+	noteBackslash: {"member has a backslash in its name", "members have backslashes in their names",
+		"a backslash does not separate directories, so it is part of the key, a dot before it ends the key, and --label dir finds no class; " +
+			`take labels with --label 'regex:([^\\]+)\\[^\\]*$', or pack the files again with slashes`},
 	noteEmpty:     {"shard has no files", "shards have no files", "check that it was meant to be empty"},
 	noteHoldsTars: {"shard holds tar files", "shards hold tar files", "if those are the shards, add --nested"},
 	noteLabelGap: {"gap is in the labels", "gaps are in the labels",
@@ -98,7 +107,7 @@ func (x *Index) Warnings() []string { return sentences(x.Oddities()) }
 // EndWarnings returns those of the Warnings that say that members may be missing.
 func (x *Index) EndWarnings() []string {
 	return x.warnings(func(kind noteKind) bool {
-		return kind == noteUnfinished || kind == noteJoined || kind == noteEscapes || kind == noteFileReplaced
+		return kind == noteUnfinished || kind == noteJoined || kind == noteEscapes || kind == noteDanglingLink || kind == noteFileReplaced
 	})
 }
 

@@ -2,20 +2,30 @@ package index
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
+	"io"
 	"os"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Portable is an index that travels with its shards. It says nothing of where
 // they are, and has a checksum for every member.
 type Portable struct {
 	file *file
+
+	mapped sync.Once
+	rows   map[address]int
+	firsts map[string]int // the first row in each file
+}
+
+// An address is where a shard starts. The offset is 0 unless it is nested.
+type address struct {
+	file   string
+	offset int64
 }
 
 // OpenPortable maps a portable index.
@@ -32,7 +42,8 @@ func asPortable(f *file) (*Portable, error) {
 		f.close()
 		return nil, errors.New("it is a cached index, which has no checksums")
 	}
-	return &Portable{f}, nil
+	f.isPortable = true
+	return &Portable{file: f}, nil
 }
 
 // Names lists the files that the index describes: its shards, or the tars that
@@ -60,109 +71,97 @@ func (p *Portable) Nested(outer string) (names []string) {
 // Close releases the index.
 func (p *Portable) Close() { p.file.close() }
 
-// match returns, for each shard, its row in the portable index or -1. When only
-// a subdirectory is mounted, the index knows the shards by longer names.
-func (p *Portable) match(shards []Shard) []int {
-	type address struct {
-		file   string
-		offset int64
-	}
-	rows := map[address]int{}
-	for n, s := range p.file.shards {
-		rows[address{cmp.Or(s.outer, s.name), int64(s.offset)}] = n
-	}
-	above, prefix := shards[0].above(), ""
-	find := func(s Shard) (int, bool) {
-		n, ok := rows[address{prefix + cmp.Or(s.Outer, s.Name), s.Offset}]
-		return n, ok
-	}
-	for above != "" && !slices.ContainsFunc(shards, func(s Shard) bool { _, ok := find(s); return ok }) {
-		var dir string
-		above, dir = path.Split(strings.TrimSuffix(above, "/"))
-		prefix = dir + "/" + prefix
-	}
-	matched := make([]int, len(shards))
-	for i, s := range shards {
-		n, ok := find(s)
-		if !ok {
-			n = -1
+func (p *Portable) mapRows() {
+	p.rows = make(map[address]int, len(p.file.shards))
+	p.firsts = map[string]int{}
+	for n, s := range slices.Backward(p.file.shards) {
+		p.rows[address{cmp.Or(s.outer, s.name), int64(s.offset)}] = n
+		if s.outer != "" {
+			p.firsts[s.outer] = n
 		}
-		matched[i] = n
 	}
-	return matched
 }
 
-// borrow makes the portable index the donor of every shard that it still fits.
-func (b *build) borrow(ctx context.Context) error {
-	p := b.cfg.Portable
-	if p == nil {
-		return nil
+func (p *Portable) find(file string, offset int64) (row int, ok bool) {
+	p.mapped.Do(p.mapRows)
+	row, ok = p.rows[address{file, offset}]
+	return row, ok
+}
+
+// firstIn returns the row of a file, or of the first shard that is nested in it.
+func (p *Portable) firstIn(file string) (row int, ok bool) {
+	row, ok = p.find(file, 0)
+	if !ok {
+		row, ok = p.firsts[file]
 	}
-	rows := p.match(b.cfg.Shards)
-	return eachShard(ctx, len(rows), func(ctx context.Context, i int) error {
-		if rows[i] < 0 {
-			return nil
+	return row, ok
+}
+
+// Lists reports whether name is among the Names.
+func (p *Portable) Lists(name string) bool {
+	_, ok := p.firstIn(name)
+	return ok
+}
+
+// FirstPart returns the Shard.FirstPart of one of the Names.
+func (p *Portable) FirstPart(name string) string {
+	row, ok := p.firstIn(name)
+	if !ok {
+		return ""
+	}
+	return p.file.shards[row].firstPart
+}
+
+// Describes reports whether r is the file that the index has under a name, by its ends and
+// the start of its first member. That tells apart datasets whose shards are named alike.
+func (p *Portable) Describes(name string, r io.ReaderAt) bool {
+	row, ok := p.firstIn(name)
+	if !ok {
+		return false
+	}
+	info := &p.file.shards[row]
+	spans := slices.Clone(info.probes[:])
+	_ = guard(func() { // the probes will do
+		if info.isPlainTar() && info.members > 0 {
+			s := p.file.section(row)
+			if first := s.members.Row(0); first.Get(colFlags)&flagSymlink == 0 {
+				spans = append(spans, s.chunk(first, 0))
+			}
 		}
-		info := &p.file.shards[rows[i]]
-		if b.donors[i].was = info; b.cfg.Checksums || !b.serves(info, i) {
-			return nil
-		}
-		ok, err := b.fits(ctx, i, info)
-		if err != nil {
-			return fmt.Errorf("shard %s: %w", b.cfg.Shards[i].Location, err)
-		}
-		if ok {
-			// Not the shard's own version: the section was never compared with
-			// all of it, so it must not pass for a scan once the index is gone.
-			b.donors[i] = donor{file: p.file, shard: rows[i], version: info.section.id, borrowed: true}
-		}
-		return nil
 	})
+	ok, _ = matchAll(io.NewSectionReader(r, int64(info.offset), int64(info.size)), spans)
+	return ok
 }
 
-// fits compares a shard's size and probes with the index. That finds members added
-// or dropped at the end. Of a remote shard it compares the size alone, and leaves
-// the rest to the reads of its members.
-func (b *build) fits(ctx context.Context, i int, info *shardInfo) (bool, error) {
-	if sameSize := uint64(b.cfg.Shards[i].Size) == info.size; !sameSize || b.cfg.Shards[i].Remote {
-		return sameSize, nil
-	}
-	r, err := b.cfg.Open(ctx, i)
-	if err != nil {
-		return false, err
-	}
-	defer r.Close()
-	for _, probe := range info.probes {
-		data := make([]byte, probe.size)
-		if n, err := r.ReadAt(data, int64(probe.off)); n < len(data) {
+func matchAll(r io.ReaderAt, spans []span) (bool, error) {
+	for _, s := range spans {
+		data := make([]byte, s.size)
+		if s.size == 0 {
+			continue
+		}
+		if n, err := r.ReadAt(data, int64(s.off)); n < len(data) {
 			return false, err
 		}
-		if !probe.matches(data) {
+		if !s.matches(data) {
 			return false, nil
 		}
 	}
 	return true, nil
 }
 
-// warnIfOutdated tells of the shards that had to be scanned despite the portable index.
-func (b *build) warnIfOutdated() {
-	if b.cfg.Portable == nil || b.cfg.Checksums {
-		return
+// prefixOf returns what the index has before the shards' names. When only a subdirectory
+// is mounted, it knows them by longer ones.
+func (p *Portable) prefixOf(shards []Shard) (prefix string) {
+	isListed := func(s Shard) bool {
+		_, ok := p.find(prefix+s.fileName(), s.Offset)
+		return ok
 	}
-	var scanned []string
-	why, remedy := "is out of date", "run shardfs index again"
-	for i, d := range b.donors {
-		if d.borrowed || d.skipped != nil {
-			continue
-		}
-		if scanned = append(scanned, b.cfg.Shards[i].Name); d.was != nil && !b.serves(d.was, i) {
-			why, remedy = "has other keys or labels", "run shardfs index with this mount's shards, --label and --key-dot"
-		}
+	for above := shards[0].above(); above != "" && !slices.ContainsFunc(shards, isListed); {
+		var dir string
+		above, dir = path.Split(strings.TrimSuffix(above, "/"))
+		prefix = dir + "/" + prefix
 	}
-	if len(scanned) > 0 {
-		b.cfg.Log.Warn(fmt.Sprintf("%s %s for %d of %d shards (first: %s), which were scanned instead; %s",
-			b.cfg.Portable.file.path, why, len(scanned), len(b.donors), scanned[0], remedy))
-	}
+	return prefix
 }
 
 // Export writes a portable index to path, whole or not at all. The index must

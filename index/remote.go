@@ -104,17 +104,17 @@ func (b *build) openPart(s store, i int) *file {
 	if err != nil {
 		return nil
 	}
-	if len(f.shards) != 1 || !b.accepts(&f.shards[0], i) {
+	if len(f.shards) != 1 || !b.accepts(f, 0, i) {
 		f.close()
 		return nil
 	}
 	return f
 }
 
-func (s store) removeParts(shards []Shard) {
-	for _, shard := range shards {
+func (b *build) removeParts(s store) {
+	for i, shard := range b.cfg.Shards {
 		if s != "" && shard.Remote {
-			_ = os.Remove(s.partPath(shard.version())) // most shards have none
+			_ = os.Remove(s.partPath(b.donors[i].version)) // most shards have none
 		}
 	}
 }

@@ -26,7 +26,7 @@ func (x *Index) Handle() (Handle, *os.File) {
 // Reopen takes the Config of the shards that the index is of, and leaves fd open. A
 // part of the file that is gone or damaged is repaired when it is needed.
 func Reopen(cfg Config, h Handle, fd *os.File) (_ *Index, err error) {
-	f := &file{path: h.Path, copyPath: h.CopyPath}
+	f := &file{path: h.Path, copyPath: h.CopyPath, version: formatVersion}
 	if err := f.decode(h.Catalog, formatVersion, uint64(h.Size)); err != nil {
 		return nil, err
 	}
@@ -35,6 +35,7 @@ func Reopen(cfg Config, h Handle, fd *os.File) (_ *Index, err error) {
 	}
 	f.sections = make([]atomic.Pointer[section], len(f.shards))
 	cfg.Judge, cfg.Skip, cfg.Progress, cfg.Portable = nil, nil, nil, nil
+	cfg.Listings = nil
 	x := &Index{cfg: cfg}
 	x.use(f)
 	return x, nil

@@ -3,9 +3,10 @@ package index
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
-	"strings"
+	"regexp"
 
 	"shardfs/index/internal/tarscan"
 	"shardfs/index/internal/tfrecord"
@@ -35,7 +36,12 @@ type scan struct {
 	in    *input
 	draft *draft
 	info  shardInfo
+
+	// earlier has checksums to keep in place of new ones. It is nil in most scans.
+	earlier earlierSums
 }
+
+func (s *scan) keepsSums() bool { return s.cfg.Checksums || s.earlier != nil }
 
 // An input is a shard's bytes. It reports progress, and tells a read that failed
 // from a shard that is damaged.
@@ -70,8 +76,8 @@ type damage struct{ error }
 
 func (d damage) Unwrap() error { return d.error }
 
-func scanShard(cfg *Config, shard Shard, in *input) ([]byte, shardInfo, error) {
-	s := &scan{cfg: cfg, shard: shard, in: in, draft: newDraft(shard.Size)}
+func scanShard(cfg *Config, shard Shard, in *input, earlier earlierSums) ([]byte, shardInfo, error) {
+	s := &scan{cfg: cfg, shard: shard, in: in, draft: newDraft(shard.Size), earlier: earlier}
 	s.info = shardInfo{size: uint64(shard.Size), version: shard.version(), stem: shard.Stem, revision: formatVersion, field: cfg.Labels.field()}
 	in.report(0)
 	data, err := s.run()
@@ -79,7 +85,21 @@ func scanShard(cfg *Config, shard Shard, in *input) ([]byte, shardInfo, error) {
 	if err != nil && in.failure == nil && in.ctx.Err() == nil {
 		err = damage{err}
 	}
-	return data, s.info, err
+	return data, s.info, s.blameNextPart(err)
+}
+
+// blameNextPart allows for a missing last part, which no name can show.
+func (s *scan) blameNextPart(err error) error {
+	if s.shard.NextPart == "" {
+		return err
+	}
+	if err == nil && s.info.notes[noteUnfinished].count > 0 {
+		return damage{fmt.Errorf("it has no end marker, so its part %s seems to be missing", s.shard.NextPart)}
+	}
+	if _, damaged := errors.AsType[damage](err); damaged {
+		return fmt.Errorf("%w; if it is cut short, its part %s may be missing", err, s.shard.NextPart)
+	}
+	return err
 }
 
 func (s *scan) run() ([]byte, error) {
@@ -102,13 +122,13 @@ func (s *scan) run() ([]byte, error) {
 	if err == nil {
 		err = s.labelLinks(content)
 	}
-	if err == nil {
-		err = s.draft.settleNames()
-	}
 	if err != nil {
 		return nil, err
 	}
-	if !s.cfg.Checksums && s.info.format != recordFormat {
+	s.draft.gatherSamples()
+	s.draft.noteDanglingLinks()
+	s.draft.settleNames()
+	if !s.keepsSums() && s.info.format != recordFormat {
 		s.info.probes = [3]span{}
 	} else {
 		s.info.checked = 1
@@ -129,13 +149,16 @@ func (s *scan) decoder(file *window.Window) (Decoder, error) {
 	return s.cfg.Decode(s.in.ctx, s.in, s.shard.Size)
 }
 
+// recordName matches the names that TFRecord files go by, and none of a tar.
+var recordName = regexp.MustCompile(`(?i)(tfrec[^/.]*|\.records?|-of-\d+|\.records?-\d+)(\.(gz|zst|zz|zlib))?$`)
+
 func (s *scan) members(content *window.Window) error {
 	head, err := content.Read(0, blockSize, 0)
 	switch {
 	case err != nil:
 		return err
 	case tfrecord.Starts(head) && !tarscan.Starts(head),
-		len(head) == 0 && content.IsStream() && strings.Contains(s.shard.Name, ".tfrec"): // it is whole, and has no content to tell by
+		len(head) == 0 && recordName.MatchString(s.shard.Name): // it has no content to tell by
 		s.info.format = recordFormat
 		return s.records(tfrecord.New(content))
 	}
@@ -160,6 +183,9 @@ func probe(content *window.Window, off, size int64) (span, error) {
 func spanOf(off int64, data []byte) span {
 	return span{uint64(off), uint64(len(data)), uint64(crc32.Checksum(data, castagnoli))}
 }
+
+// chunkCount returns how many checksums a member has. An empty one has that of its headers.
+func chunkCount(stored int64) int64 { return max(stored-1, 0)/chunkSize + 1 }
 
 // sumChunks gives content its checksums. The first also covers the headers that
 // start at from.

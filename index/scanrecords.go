@@ -50,7 +50,7 @@ func (s *scan) takeRecord(key string, r tfrecord.Record) error {
 	for _, f := range example.Files {
 		name, extension := featureEscaper.Replace(f.Feature), "."+f.Extension()
 		n := uint64(1)
-		for s.draft.has(key + name + numberMark(n) + extension) { // a/b beside a_b
+		for s.draft.entryAt(key+name+numberMark(n)+extension) != noEntry { // a/b beside a_b
 			n++
 		}
 		var c content

@@ -14,6 +14,7 @@ func (s *scan) tar(content *window.Window) error {
 	tar.Thorough = s.cfg.Checksums
 	var first, last tarscan.Member
 	var streamed streamCount
+	var wids widsCount
 	for {
 		m, err := tar.Next()
 		if errors.Is(err, io.EOF) {
@@ -27,19 +28,21 @@ func (s *scan) tar(content *window.Window) error {
 		}
 		if m.Kind == tarscan.File && !tar.Joined() {
 			streamed.add(m.Name)
+			wids.add(m, tar.HeaderName())
 		}
 		if last = m; first.Offset == 0 {
 			first = m
 		}
 	}
 	s.info.streamed = streamed.samples
+	s.info.wids = wids.stored()
 	if !tar.Closed() {
 		d.notes[noteUnfinished].count++
 	}
 	if tar.Joined() {
 		d.notes[noteJoined].count++
 	}
-	if !s.cfg.Checksums || content.IsStream() {
+	if !s.keepsSums() || content.IsStream() {
 		return nil
 	}
 	for i, bounds := range [][2]int64{{first.Start, first.Offset}, {last.Start, last.Offset}, {tar.End(), tar.End() + 2*blockSize}} {
@@ -54,15 +57,27 @@ func (s *scan) tar(content *window.Window) error {
 func (s *scan) take(tar *tarscan.Scanner, m tarscan.Member) error {
 	d := s.draft
 	p, inside := cleanPath(m.Name)
+	if inside && checkPath(p) == nil {
+		p = d.extractedPath(p)
+	}
 	switch {
 	case m.Kind == tarscan.Directory:
-		return nil // directories are implied by their files
-	case m.Kind == tarscan.Special:
-		d.notes.add(noteSpecial, quoted(m.Name))
+		// It shows only if it gets files, but a link may lead to it or through it.
+		if inside && checkPath(p) == nil {
+			d.addDir(p, false)
+			return d.spend(len(p))
+		}
 		return nil
+	case m.Kind == tarscan.Special || m.Kind == tarscan.HardLink && d.isSpecial(m.Target):
+		d.notes.add(noteSpecial, quoted(m.Name))
+		d.special[p] = true
+		return d.spend(len(p))
 	case !inside:
 		d.notes.add(noteEscapes, quoted(m.Name))
 		return nil
+	}
+	if strings.Contains(p, `\`) {
+		d.notes.add(noteBackslash, quoted(p))
 	}
 	e := entry{path: p, inSample: InSample(p), content: content{offset: m.Offset, size: m.Size, stored: m.Size, modTime: m.ModTime, executable: m.Executable}}
 	if e.inSample {
@@ -88,55 +103,16 @@ func (s *scan) take(tar *tarscan.Scanner, m tarscan.Member) error {
 			return err
 		}
 	}
-	if s.cfg.Checksums {
+	if s.keepsSums() && !s.reuseSums(&e.content) {
 		if err := s.sumChunks(&e.content, m.Start, tar.Bytes); err != nil {
 			return err
 		}
 	}
 	if m.Kind != tarscan.File {
-		e.link = &link{target: m.Target, hard: m.Kind == tarscan.HardLink}
-		if s.cfg.Checksums {
+		e.link = &link{target: m.Target, hard: m.Kind == tarscan.HardLink, bound: noEntry}
+		if s.keepsSums() {
 			e.witness = &span{uint64(m.Start), uint64(m.Offset - m.Start), uint64(e.sum)}
 		}
 	}
 	return d.add(e)
-}
-
-// A streamCount counts the samples that the webdataset library yields from the
-// regular files before an end marker. It starts one whenever the key changes, and
-// takes names as they are spelt.
-type streamCount struct {
-	key     string
-	samples uint64
-}
-
-func (c *streamCount) add(name string) {
-	top, _, _ := strings.Cut(name, "/")
-	dir, base := splitPath(name)
-	_, parent := splitPath(dir)
-	dot := strings.IndexByte(base, '.')
-	if isMetadata(top) || dot < 0 || dot == 0 && (base == name || strings.Contains(parent, ".")) {
-		return
-	}
-	if key := name[:len(name)-len(base)+dot]; key != c.key {
-		c.key, c.samples = key, c.samples+1
-	}
-}
-
-// Streamed returns how many samples a streaming reader yields from shard i. That
-// is more than it has if their members lie apart, and fewer if they are links.
-func (x *Index) Streamed(i int) (n int64, err error) {
-	err = x.read(func(f *file) {
-		count := streamCount{samples: f.shards[i].streamed}
-		if f.shards[i].revision == 1 { // its names are all that there is to go by
-			s := f.section(i)
-			for number := range s.members.Len() {
-				if row := s.members.Row(number); row.Get(colWitnessSize) == 0 {
-					count.add(s.path(row))
-				}
-			}
-		}
-		n = int64(count.samples)
-	})
-	return n, err
 }

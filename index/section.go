@@ -36,6 +36,11 @@ func openSection(blob *table.Blob, revision uint64) *section {
 	return s
 }
 
+// sectionOf opens a section that has just been scanned or checked.
+func sectionOf(data []byte, info *shardInfo) *section {
+	return openSection(table.Open(data, info.section.id), info.revision)
+}
+
 // Columns that members and dirs share. Column numbers are stored: add to the end.
 const (
 	colParent = iota // a row of dirs
@@ -82,6 +87,7 @@ const (
 	flagLastDot
 	flagSparse
 	flagRendered
+	flagDangling // a symlink that leads to nothing in its shard
 )
 
 func storedSize(row table.Row) int64 {
@@ -120,6 +126,11 @@ func (s *section) row(r ref) table.Row {
 // name returns the last part of an entry's path. It aliases the mapping.
 func (s *section) name(row table.Row) string {
 	return s.text.Text(row.Get(colNameAt), row.Get(colNameSize))
+}
+
+// linkTarget returns the text of a symlink. It aliases the mapping.
+func (s *section) linkTarget(row table.Row) string {
+	return s.text.Text(row.Get(colOffset), row.Get(colSize))
 }
 
 // key returns the last part of the key of a member's sample.

@@ -116,13 +116,13 @@ func (x *Index) Parent(dir Node) (parent Node, name string, err error) {
 			parent, name = ClassesRoot(), strings.Clone(f.classTables().name(dir.number()))
 			return
 		}
+		if dir.number() == 0 && dir.kind() != sampleNode {
+			return
+		}
 		s := f.section(dir.shard())
 		if dir.kind() == sampleNode {
 			head := s.members.Row(dir.number())
 			parent, name = makeNode(samplesDirNode, dir.shard(), head.Get(colParent)), strings.Clone(s.key(head))
-			return
-		}
-		if dir.number() == 0 {
 			return
 		}
 		row := s.dirs.Row(dir.number())
@@ -139,8 +139,7 @@ func (x *Index) Parent(dir Node) (parent Node, name string, err error) {
 func (x *Index) Readlink(n Node) (target string, err error) {
 	err = x.read(func(f *file) {
 		s := f.section(n.shard())
-		row := s.members.Row(n.number())
-		target = strings.Clone(s.text.Text(row.Get(colOffset), row.Get(colSize)))
+		target = strings.Clone(s.linkTarget(s.members.Row(n.number())))
 	})
 	return target, err
 }

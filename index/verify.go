@@ -40,22 +40,18 @@ type Verdict struct {
 	Joined   bool // members follow an end marker
 }
 
-// Verify reads cfg.Shards whole, and compares them with cfg.Portable if that is set.
+// Verify reads cfg.Shards whole, and compares them with the first portable index that lists each.
 // It uses no cached index and writes none. It also returns the warnings that a
 // mount would give of each shard alone, but for those that are faults.
 func Verify(ctx context.Context, cfg Config) (verdicts []Verdict, warnings []string, err error) {
-	rows := slices.Repeat([]int{-1}, len(cfg.Shards))
-	if cfg.Portable != nil && len(rows) > 0 {
-		rows = cfg.Portable.match(cfg.Shards)
-	}
 	cfg.Checksums = true
-	progress, all := newBuild(cfg), catalog{shards: make([]shardInfo, len(rows))}
+	progress, all := newBuild(cfg), catalog{shards: make([]shardInfo, len(cfg.Shards))}
 	for _, s := range cfg.Shards {
 		progress.total.Add(s.Size)
 	}
-	verdicts = make([]Verdict, len(rows))
-	err = eachShard(ctx, len(rows), func(ctx context.Context, i int) error {
-		v := newVerifier(progress, i, rows[i])
+	verdicts = make([]Verdict, len(cfg.Shards))
+	err = eachShard(ctx, len(cfg.Shards), func(ctx context.Context, i int) error {
+		v := newVerifier(progress, i)
 		all.shards[i] = v.run(ctx)
 		verdicts[i], all.shards[i].name = v.Verdict, cfg.Shards[i].Name
 		return ctx.Err()
@@ -69,14 +65,12 @@ type verifier struct {
 	*build // of that shard alone
 	shard  Shard
 
-	// These are of the portable index, if it has the shard.
-	listed *shardInfo
-	row    int
+	listed *listed // nil if no portable index has the shard
 }
 
-func newVerifier(all *build, i, row int) *verifier {
+func newVerifier(all *build, i int) *verifier {
 	cfg, reported := all.cfg, int64(0)
-	v := &verifier{shard: cfg.Shards[i], row: row}
+	v := &verifier{shard: cfg.Shards[i]}
 	cfg.Open = func(ctx context.Context, _ int) (Reader, error) { return all.cfg.Open(ctx, i) }
 	cfg.Progress = func(done, _ int64) {
 		done = min(done, v.shard.Size)
@@ -84,9 +78,12 @@ func newVerifier(all *build, i, row int) *verifier {
 		reported = done
 	}
 	// Scanned as it was then, a sound shard gives the very section that is in the index.
-	if v.Indexed = row >= 0; v.Indexed {
-		v.listed = &cfg.Portable.file.shards[row]
-		if v.shard.Stem, cfg.Labels = v.listed.stem, (Labels{}); v.listed.field != "" {
+	if rows := rowsOf(v.shard, all.listings(i)); len(rows) > 0 {
+		v.Indexed = true
+		v.listed = rows[0]
+		v.shard.Stem = v.listed.stem
+		cfg.Labels = Labels{Main: cfg.Labels.Main}
+		if v.listed.field != "" {
 			cfg.Labels.Source = "json:" + v.listed.field
 		}
 		if v.listed.dots != 0 {
@@ -94,6 +91,7 @@ func newVerifier(all *build, i, row int) *verifier {
 		}
 	}
 	cfg.Shards = []Shard{v.shard}
+	cfg.Portable, cfg.Listings = nil, nil
 	v.build = newBuild(cfg)
 	return v
 }
@@ -106,7 +104,10 @@ func (v *verifier) add(kind, member, format string, args ...any) {
 }
 
 func (v *verifier) run(ctx context.Context) shardInfo {
-	_, info, err := v.scanSurely(ctx, 0)
+	data, info, err := v.scanSurely(ctx, 0)
+	if err == nil {
+		err = checkDanglingLinks(data, &info, v.cfg.Labels.main())
+	}
 	_, damaged := errors.AsType[damage](err)
 	switch {
 	case damaged:
@@ -138,6 +139,8 @@ func (v *verifier) compare(ctx context.Context, info *shardInfo) {
 	case uint64(v.shard.Size) != was.size && !v.Scanned:
 		v.add(NotAsListed, "", "it has %d bytes, and the index says %d; %s", v.shard.Size, was.size, remedy)
 	case !v.Scanned:
+	case len(v.Faults) == before && info.section.id != was.section.id && info.probes == was.probes && was.Index.file.mayHaveWrongLinks(was.row):
+		v.add(NotAsListed, "", "its index %s, so every new machine scans it; %s", oldLinks.what, oldLinks.remedy)
 	case uint64(v.shard.Size) != was.size || info.members != was.members:
 		v.add(NotAsListed, "", "it has %d files in %d bytes, and the index says %d in %d; %s", info.members, v.shard.Size, was.members, was.size, remedy)
 	case len(v.Faults) == before && (info.digest != was.digest || info.probes != was.probes):
@@ -213,14 +216,14 @@ func (v *verifier) checkMembers(content *window.Window, remedy string) {
 		member uint64
 	}
 	_ = guard(func() { // Portable.Check reports a damaged index
-		s := v.cfg.Portable.file.section(v.row)
+		s := v.listed.Index.file.section(v.listed.row)
 		var checks []check
 		for member := range s.members.Len() {
 			row := s.members.Row(member)
 			if w := witness(row); w.size > 0 {
 				checks = append(checks, check{w, member})
 			}
-			for i := int64(0); row.Get(colFlags)&flagSymlink == 0 && i <= max(storedSize(row)-1, 0)/chunkSize; i++ {
+			for i := int64(0); row.Get(colFlags)&flagSymlink == 0 && i < chunkCount(storedSize(row)); i++ {
 				checks = append(checks, check{s.chunk(row, i), member})
 			}
 		}

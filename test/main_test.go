@@ -19,7 +19,10 @@ import (
 )
 
 // shardfs is the command under test. It has the race detector if the tests do.
-var shardfs string
+var (
+	shardfs      string
+	raceDetector bool
+)
 
 // shared is for what several tests use and none changes.
 var shared string
@@ -46,9 +49,9 @@ func buildAndRun(m *testing.M) (code int, err error) {
 	}
 	shardfs = filepath.Join(shared, "shardfs")
 	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	raceDetector = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	build := exec.Command("go", "build", "-race", "-o", shardfs, "../cmd/shardfs")
-	if !race { // as make build has it
+	if !raceDetector { // as make build has it
 		build.Args[2], build.Env = "-trimpath", append(os.Environ(), "CGO_ENABLED=0")
 	}
 	if out, err := build.CombinedOutput(); err != nil {

@@ -43,17 +43,20 @@ func (g *group) identity(key string) string {
 func groupsOf(members []member) (files []*modelFile) {
 	newest := map[string]*group{}
 	latest := map[string]file{}
-	for _, m := range members {
+	for n, m := range members {
 		p := path.Clean(strings.TrimLeft(m.name, "/"))
 		if m.kind == tar.TypeDir || m.kind == tar.TypeFifo || strings.HasPrefix(p, "../") {
 			continue
 		}
-		f := &modelFile{file: file{data: m.data, mode: 0o444, modTime: m.modTime}}
+		f := &modelFile{file: file{data: m.data, mode: 0o444, modTime: m.modTime, inode: uint64(n + 1)}}
 		if m.executable {
 			f.mode = 0o555
 		}
 		if m.kind == tar.TypeLink {
 			f.file = latest[m.target]
+		}
+		if latest[p].inode == f.inode {
+			continue // a hard link to the file that is there already
 		}
 		latest[p] = f.file
 		at := keyRule.FindStringSubmatchIndex(p)

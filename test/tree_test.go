@@ -95,7 +95,6 @@ func TestEachOddityGetsOneWarningOnEveryMount(t *testing.T) {
 }
 
 func TestLinksReadAsTheirTargets(t *testing.T) {
-	symlink := func(name, target string) member { return member{name: name, kind: tar.TypeSymlink, target: target} }
 	dir := directoryOf(t, map[string][]byte{"0.tar": pack(tar.FormatPAX,
 		symlink("early.jpg", "d/a.jpg"), member{name: "d/a.jpg", data: "image"}, symlink("d/chain.jpg", "../early.jpg"),
 		symlink("alias", "d"), symlink("through.jpg", "alias/a.jpg"), symlink("outside", "/etc/passwd"))})

@@ -204,15 +204,21 @@ func (p pathFlag) Set(text string) (err error) {
 func (p pathFlag) String() string { return *p.value }
 func (pathFlag) Type() string     { return "PATH" }
 
-type pathOrURLFlag struct{ pathFlag }
+// A locationsFlag gathers paths and URLs.
+type locationsFlag struct{ values *[]string }
 
-func (p pathOrURLFlag) Set(text string) error {
-	if fs.IsURL(text) {
-		*p.value = text
-		return nil
+func (l locationsFlag) Set(text string) error {
+	if !fs.IsURL(text) {
+		if err := (pathFlag{&text}).Set(text); err != nil {
+			return err
+		}
 	}
-	return p.pathFlag.Set(text)
+	*l.values = append(*l.values, text)
+	return nil
 }
+
+func (l locationsFlag) String() string { return strings.Join(*l.values, ",") }
+func (locationsFlag) Type() string     { return "PATH" }
 
 func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
 	*dir = defaultCacheDir()

@@ -18,7 +18,7 @@ func addSampleFlags(flags *pflag.FlagSet, cfg *fs.Config) {
 }
 
 func addIndexFlag(flags *pflag.FlagSet, cfg *fs.Config) {
-	flags.Var(pathOrURLFlag{pathFlag{&cfg.Index}}, "index", "portable index `FILE|URL` (default shardfs.index beside the shards, if there)")
+	flags.Var(locationsFlag{&cfg.Indexes}, "index", "portable index `FILE|URL`; may be repeated (default the nearest shardfs.index at or above each shard)")
 }
 
 // addLayoutFlags adds the sample flags, and those that sort samples into classes.

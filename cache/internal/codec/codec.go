@@ -1,4 +1,4 @@
-// Package codec reads gzip and zstd streams at any offset. A scan decodes a
+// Package codec reads gzip, zlib and zstd streams at any offset. A scan decodes a
 // stream once and makes its map; with the map, any block of the content is
 // decoded from the point before it and checked. The package stores nothing.
 package codec
@@ -20,9 +20,12 @@ type kind uint64
 const (
 	gzipKind kind = 1 + iota
 	zstdKind
+	zlibKind
 )
 
-func (k kind) String() string { return [...]string{gzipKind: "gzip", zstdKind: "zstd"}[k] }
+func (k kind) String() string {
+	return [...]string{gzipKind: "gzip", zstdKind: "zstd", zlibKind: "zlib"}[k]
+}
 
 // detect returns the kind of the stream that starts with head, or 0.
 func detect(head []byte) kind {
@@ -31,6 +34,8 @@ func detect(head []byte) kind {
 		return gzipKind
 	case bytes.HasPrefix(head, []byte(zstdMagic)), len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == skippableMagic:
 		return zstdKind
+	case isZlibHeader(head):
+		return zlibKind
 	}
 	return 0
 }

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"compress/gzip"
+	"compress/zlib"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,25 @@ func gzipped(data []byte, memberSize int) []byte {
 		w.Close()
 	}
 	return out.Bytes()
+}
+
+func zlibbed(data []byte) []byte {
+	var out bytes.Buffer
+	w := zlib.NewWriter(&out)
+	_, _ = w.Write(data)
+	w.Close()
+	return out.Bytes()
+}
+
+func TestAZlibStreamIsCheckedToItsEnd(t *testing.T) {
+	stream := zlibbed(content(1, 100_000))
+	if _, _, err := scan(stream[:len(stream)-1]); err == nil || !strings.Contains(err.Error(), "zlib stream is cut short") {
+		t.Errorf("a cut stream gave %v", err)
+	}
+	stream[len(stream)-1] ^= 1
+	if _, _, err := scan(stream); err == nil || !strings.Contains(err.Error(), "fails its checksum") {
+		t.Errorf("a wrong checksum gave %v", err)
+	}
 }
 
 const skippable = "\x5e\x2a\x4d\x18\x02\x00\x00\x00ab"
@@ -96,6 +116,7 @@ func TestAnyRangeIsReadFromAPointNearIt(t *testing.T) {
 		"gzip":           {gzipped(want, len(want)), true},
 		"gzip members":   {gzipped(want, 65280), true},
 		"gzip and zeros": {slices.Concat(gzipped(want[:99], 99), make([]byte, 99), gzipped(want[99:], 2<<20+1), make([]byte, 100_000)), true},
+		"zlib":           {zlibbed(want), true},
 		"zstd":           {zstded(want, len(want), zstd.WithWindowSize(64<<20)), false},
 		"zstd frames":    {zstded(want, 300_000), true},
 		"aligned frames": {zstded(want, BlockSize), true},

@@ -5,7 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
+	"hash"
 	"io"
 
 	"github.com/klauspost/compress/flate"
@@ -26,20 +26,23 @@ const (
 	windowSize = 32 << 10
 )
 
-// A gzipDecoder parses members itself, because no gzip reader starts inside one.
-type gzipDecoder struct {
+// A deflateDecoder reads gzip and zlib streams, which wrap the same blocks. It parses
+// the wrapping itself, because no library's reader starts inside a member.
+type deflateDecoder struct {
+	kind     kind
 	in       *input
 	flate    io.ReadCloser
 	inMember bool
 	content  int64
 
 	// passed is set by a scan, which is told of every point and checks every member.
-	passed    func(point)
-	sum, size uint32
+	passed func(point)
+	sum    hash.Hash32
+	size   uint32
 }
 
-func resumeGzip(in *input, from point) *gzipDecoder {
-	d := &gzipDecoder{in: in, inMember: from.inside}
+func resumeDeflate(k kind, in *input, from point) *deflateDecoder {
+	d := &deflateDecoder{kind: k, in: in, inMember: from.inside}
 	if from.inside {
 		d.flate = inflateFrom(in.Reader, from.bit, from.window)
 	}
@@ -50,7 +53,7 @@ func inflateFrom(r flate.Reader, bit int64, window []byte) io.ReadCloser {
 	return flate.NewReaderOpts(r, flate.WithResumeFrom(flate.InflateCheckpoint{BitOffset: uint8(bit % 8), Window: window}))
 }
 
-func (d *gzipDecoder) Read(p []byte) (n int, err error) {
+func (d *deflateDecoder) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if !d.inMember {
 			err = d.begin()
@@ -58,7 +61,8 @@ func (d *gzipDecoder) Read(p []byte) (n int, err error) {
 		}
 		n, err = d.flate.Read(p)
 		if d.content += int64(n); d.passed != nil {
-			d.sum, d.size = crc32.Update(d.sum, crc32.IEEETable, p[:n]), d.size+uint32(n)
+			_, _ = d.sum.Write(p[:n]) // a hash cannot fail
+			d.size += uint32(n)
 		}
 		if errors.Is(err, io.EOF) {
 			err = d.finish()
@@ -67,7 +71,7 @@ func (d *gzipDecoder) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (d *gzipDecoder) begin() error {
+func (d *deflateDecoder) begin() error {
 	if err := d.in.ended(); err != nil {
 		return err
 	}
@@ -75,9 +79,11 @@ func (d *gzipDecoder) begin() error {
 	if err := d.skipHeader(); err != nil {
 		return needed(err)
 	}
-	d.inMember, d.sum, d.size = true, 0, 0
+	d.inMember = true
 	switch {
 	case d.passed != nil:
+		d.sum.Reset()
+		d.size = 0
 		d.passed(header)
 		start := d.in.pos()
 		d.flate = flate.NewReaderOpts(d.in.Reader, flate.WithEobCallback(func(c flate.InflateCheckpoint) {
@@ -93,7 +99,10 @@ func (d *gzipDecoder) begin() error {
 	return nil
 }
 
-func (d *gzipDecoder) skipHeader() error {
+func (d *deflateDecoder) skipHeader() error {
+	if d.kind == zlibKind {
+		return skipZlibHeader(d.in)
+	}
 	var fixed [10]byte
 	n, err := io.ReadFull(d.in, fixed[:])
 	if n = min(n, len(gzipMagic)); string(fixed[:n]) != gzipMagic[:n] {
@@ -116,18 +125,30 @@ func (d *gzipDecoder) skipHeader() error {
 	return err
 }
 
-func (d *gzipDecoder) finish() error {
-	var trailer [8]byte
-	if _, err := io.ReadFull(d.in, trailer[:]); err != nil {
+func (d *deflateDecoder) finish() error {
+	var buf [8]byte
+	trailer := buf[:]
+	if d.kind == zlibKind {
+		trailer = buf[:zlibTrailerSize]
+	}
+	if _, err := io.ReadFull(d.in, trailer); err != nil {
 		return needed(err)
 	}
-	if d.inMember = false; d.passed != nil && binary.LittleEndian.Uint64(trailer[:]) != uint64(d.size)<<32|uint64(d.sum) {
+	d.inMember = false
+	if d.passed != nil && !bytes.Equal(trailer, d.wantedTrailer()) {
 		return errors.New("the content fails its checksum")
 	}
 	return nil
 }
 
-func (d *gzipDecoder) close() {}
+func (d *deflateDecoder) wantedTrailer() []byte {
+	if d.kind == zlibKind {
+		return binary.BigEndian.AppendUint32(nil, d.sum.Sum32())
+	}
+	return binary.LittleEndian.AppendUint64(nil, uint64(d.size)<<32|uint64(d.sum.Sum32()))
+}
+
+func (d *deflateDecoder) close() {}
 
 // tracers are two windows that differ in every byte, and together spell its place.
 var tracers = func() (t [2][windowSize]byte) {

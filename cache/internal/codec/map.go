@@ -85,7 +85,7 @@ func OpenMap(stored io.ReaderAt) (*Map, error) {
 	if err := m.read(0, &m.header); err != nil {
 		return nil, err
 	}
-	if h := m.header; h.Kind != gzipKind && h.Kind != zstdKind || h.Size < 0 || h.Size > 1<<50 || h.Window < 0 || h.Window > maxWindow {
+	if h := m.header; h.Kind < gzipKind || h.Kind > zlibKind || h.Size < 0 || h.Size > 1<<50 || h.Window < 0 || h.Window > maxWindow {
 		return nil, errMalformed
 	}
 	return m, nil
@@ -99,7 +99,7 @@ func (m *Map) ID() uint64 { return m.header.ID }
 
 // Memory returns what a reader takes of a Budget.
 func (m *Map) Memory() int64 {
-	if m.header.Kind == gzipKind {
+	if m.header.Kind != zstdKind {
 		return 0
 	}
 	return m.header.Window + decoderSize
@@ -107,7 +107,7 @@ func (m *Map) Memory() int64 {
 
 // Seeks reports whether a block can be had without decoding much of the stream.
 func (m *Map) Seeks() bool {
-	return m.header.Longest <= 64<<20 && (m.header.Kind == gzipKind || m.header.Longest < m.header.Size)
+	return m.header.Longest <= 64<<20 && (m.header.Kind != zstdKind || m.header.Longest < m.header.Size)
 }
 
 // Stretch returns the blocks that are decoded from the same point as the one

@@ -109,8 +109,8 @@ func (r *reader) begin(off int64) (skip int64, err error) {
 	}
 	stream := r.open(from.bit/8, last.StreamEnd)
 	r.stream, r.in = stream, newInput(stream, from.bit/8)
-	if r.m.header.Kind == gzipKind {
-		r.decoder = resumeGzip(r.in, from)
+	if r.m.header.Kind != zstdKind {
+		r.decoder = resumeDeflate(r.m.header.Kind, r.in, from)
 	} else {
 		r.decoder = &zstdDecoder{ctx: r.ctx, in: r.in, budget: r.budget, window: r.m.header.Window}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/adler32"
 	"hash/crc32"
 	"io"
 
@@ -45,13 +46,15 @@ type Scan struct {
 	due, previous int64 // where the next point in a member is wanted; the last one passed
 }
 
-// NewScan returns nil if the size bytes of r are neither gzip nor zstd.
+// NewScan returns nil if the size bytes of r are not gzip, zlib or zstd.
 func NewScan(ctx context.Context, r io.ReaderAt, size int64, budget *Budget) (*Scan, error) {
 	s := &Scan{stream: r, in: newInput(io.NewSectionReader(r, 0, size), 0)}
 	head, _ := s.in.Peek(4) // a file may be shorter
 	switch s.kind = detect(head); s.kind {
 	case gzipKind:
-		s.decoder = &gzipDecoder{in: s.in, passed: s.passed}
+		s.decoder = &deflateDecoder{kind: gzipKind, in: s.in, passed: s.passed, sum: crc32.NewIEEE()}
+	case zlibKind:
+		s.decoder = &deflateDecoder{kind: zlibKind, in: s.in, passed: s.passed, sum: adler32.New()}
 	case zstdKind:
 		s.decoder = &zstdDecoder{ctx: ctx, in: s.in, budget: budget, passed: s.passed}
 	default:

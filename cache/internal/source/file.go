@@ -13,7 +13,19 @@ import (
 	"shardfs/cache/internal/pagecache"
 )
 
-// A File is a shard on a mounted filesystem.
+// Mounted is a source on a mounted filesystem. File describes the methods.
+type Mounted interface {
+	Source
+	Read(p []byte, off int64, anyVersion bool) error
+	ReadTelling(p []byte, off int64, anyVersion bool, waits func()) error
+	RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser
+	Warm(off, n int64) (wasCold bool)
+	Expect(off, n int64)
+	Drop(off, n int64)
+	Scan() (Scanner, error)
+}
+
+// A File is a shard that is one file on a mounted filesystem.
 type File struct {
 	path     string
 	identity identity
@@ -208,22 +220,27 @@ func (f *File) read(fd int, p []byte, off int64, anyVersion bool) error {
 
 // A Scanner reads a file from front to back. It has a descriptor of its own, so
 // that the kernel reads ahead for it.
-type Scanner struct {
+type Scanner interface {
+	io.ReaderAt
+	io.Closer
+}
+
+type fileScanner struct {
 	file *File
 	fd   int
 }
 
 // Scan opens the file for a pass over it.
-func (f *File) Scan() (*Scanner, error) {
+func (f *File) Scan() (Scanner, error) {
 	fd, err := open(f.path)
 	if err != nil {
 		return nil, err
 	}
-	return &Scanner{f, fd}, nil
+	return &fileScanner{f, fd}, nil
 }
 
 // ReadAt implements io.ReaderAt, and fails if the file has changed.
-func (s *Scanner) ReadAt(p []byte, off int64) (int, error) {
+func (s *fileScanner) ReadAt(p []byte, off int64) (int, error) {
 	n := int(max(0, min(int64(len(p)), s.file.Size()-off)))
 	if err := s.file.read(s.fd, p[:n], off, false); err != nil {
 		return 0, err
@@ -235,4 +252,4 @@ func (s *Scanner) ReadAt(p []byte, off int64) (int, error) {
 }
 
 // Close releases the descriptor.
-func (s *Scanner) Close() error { return unix.Close(s.fd) }
+func (s *fileScanner) Close() error { return unix.Close(s.fd) }

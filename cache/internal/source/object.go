@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,9 @@ type object struct {
 
 // IsFleeting reports whether a source's version holds for this process alone.
 func IsFleeting(s Source) bool {
+	if j, ok := s.(*joined); ok {
+		return slices.ContainsFunc(j.parts, func(part Part) bool { return IsFleeting(part.Source) })
+	}
 	o, ok := s.(*object)
 	return ok && !o.stamp.isVersioned()
 }
@@ -100,24 +104,6 @@ func (o *object) stat(ctx context.Context, head bool) (stamp, error) {
 		err = errNoSize
 	}
 	return s, err
-}
-
-// maxUnsized bounds a file that has to be read whole to learn its size.
-const maxUnsized = 256 << 20
-
-func (o *object) readWhole(ctx context.Context) ([]byte, error) {
-	return ask(ctx, o.host, func(ctx context.Context) ([]byte, error) {
-		r, err := o.request(ctx, query{method: http.MethodGet})
-		if err != nil {
-			return nil, err
-		}
-		defer r.Body.Close()
-		data, err := io.ReadAll(io.LimitReader(r.Body, maxUnsized))
-		if len(data) == maxUnsized {
-			err = errNoSize
-		}
-		return data, err
-	})
 }
 
 func (o *object) Size() int64     { return o.stamp.size }

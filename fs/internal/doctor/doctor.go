@@ -28,6 +28,9 @@ type Dataset struct {
 	// Sequential lists the shards that are compressed so that they cannot seek.
 	Sequential []string
 
+	// Gaps says which shards seem to be missing, if any do.
+	Gaps string
+
 	// Splits says how to mount each, if a directory holds several.
 	Splits string
 

@@ -27,6 +27,9 @@ func (r *Report) addCases(kind string, c cases, what, remedy string) {
 }
 
 func (r *Report) find(s *survey) {
+	if s.Gaps != "" {
+		r.add("gap", "restore what is missing, unless that is meant", "%s", s.Gaps)
+	}
 	for _, e := range s.usual[:min(len(s.usual), 3)] {
 		r.addCases("lacking-member", e.lacking, "lack the ."+e.Name+" that the rest have", "add the files, or have the loader do without them")
 	}

@@ -116,11 +116,17 @@ func alternatives(parts []string) (choices []string, err error) {
 
 var sequenceSyntax = regexp.MustCompile(`^(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z]))(?:\.\.-?(\d{1,18}))?$`)
 
-// sequence expands a range, or returns nil if text is none.
-func sequence(text string) ([]string, error) {
+// A braceRange is {from..to..step}.
+type braceRange struct {
+	from, step, count int
+	format            string
+}
+
+// parseRange reports false if text is no range.
+func parseRange(text string) (braceRange, bool) {
 	m := sequenceSyntax.FindStringSubmatch(text)
 	if m == nil {
-		return nil, nil
+		return braceRange{}, false
 	}
 	from, _ := strconv.Atoi(m[1]) // the expression has checked these
 	to, _ := strconv.Atoi(m[2])
@@ -131,18 +137,56 @@ func sequence(text string) ([]string, error) {
 	} else if isPadded(m[1]) || isPadded(m[2]) {
 		format = "%0" + strconv.Itoa(max(len(m[1]), len(m[2]))) + "d"
 	}
-	if step = max(step, 1); to < from {
+	step = max(step, 1)
+	if to < from {
 		step = -step
 	}
-	count := (to-from)/step + 1
-	if count > maxExpansions {
+	return braceRange{from, step, (to-from)/step + 1, format}, true
+}
+
+// sequence expands a range, or returns nil if text is none.
+func sequence(text string) ([]string, error) {
+	r, ok := parseRange(text)
+	if !ok {
+		return nil, nil
+	}
+	if r.count > maxExpansions {
 		return nil, errTooMany
 	}
-	choices := make([]string, count)
+	choices := make([]string, r.count)
 	for i := range choices {
-		choices[i] = fmt.Sprintf(format, from+i*step)
+		choices[i] = fmt.Sprintf(r.format, r.from+i*r.step)
 	}
 	return choices, nil
+}
+
+// countNames returns how many names a pattern expands to, without making them. Any number
+// past the limit is given as one more than that.
+func countNames(pattern string) int {
+	if len(pattern) > maxPatternSize {
+		return 1 // expanding it fails
+	}
+	names := 1
+	for i := 0; i < len(pattern); i++ {
+		if pattern[i] != '{' {
+			continue
+		}
+		parts, size := splitGroup(pattern[i:])
+		choices := 0
+		if len(parts) == 1 {
+			r, _ := parseRange(parts[0])
+			choices = r.count
+		} else {
+			for _, part := range parts {
+				choices += countNames(part)
+			}
+		}
+		if choices > 0 {
+			names = min(names*min(choices, maxExpansions+1), maxExpansions+1)
+			i += size - 1
+		}
+	}
+	return names
 }
 
 func isPadded(number string) bool {

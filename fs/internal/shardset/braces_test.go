@@ -89,3 +89,14 @@ func FuzzBraces(f *testing.F) {
 		}
 	})
 }
+
+func TestNamesAreCountedAsTheyExpand(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	for range 2000 {
+		pattern := randomPattern(rng, 2) + []string{"", "{x{1..3}}", "{", "{a}"}[rng.IntN(4)]
+		names, err := expandBraces(pattern)
+		if got := countNames(pattern); err == nil && got != len(names) {
+			t.Fatalf("%s: counted %d of %d", pattern, got, len(names))
+		}
+	}
+}

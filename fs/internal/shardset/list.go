@@ -15,10 +15,20 @@ import (
 
 // addList takes a file with one path or pattern on each line.
 func (r *resolver) addList(list string) error {
-	dir, entries, err := readList(list)
+	dir, text, err := readList(list)
 	if err != nil {
 		return err
 	}
+	for line := range strings.Lines(text) {
+		line = strings.TrimFunc(line, isLitter)
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		if err := r.expect(tidy(line)); err != nil {
+			return fmt.Errorf("list %s: %w", list, err)
+		}
+	}
+	entries := listEntries(dir, text)
 	before, headings := r.count(), map[string]bool{}
 	for _, e := range entries {
 		atTop := r.count() == before
@@ -44,15 +54,15 @@ func (r *resolver) addList(list string) error {
 }
 
 // readList also returns the directory that the entries are relative to.
-func readList(list string) (dir string, entries []listEntry, err error) {
-	text, err := textfile.Read(list)
+func readList(list string) (dir, text string, err error) {
+	text, err = textfile.Read(list)
 	if err != nil {
-		return "", nil, fmt.Errorf("list %s: %w", list, err)
+		return "", "", fmt.Errorf("list %s: %w", list, err)
 	}
 	if dir = filepath.Dir(list); textfile.IsDescriptor(list) {
 		dir, _ = os.Getwd() // a pipe has no directory of its own
 	}
-	return dir, listEntries(dir, text), nil
+	return dir, text, nil
 }
 
 func (e listEntry) warnOfHeading(list string, log *slog.Logger) {
@@ -64,12 +74,12 @@ func (e listEntry) warnOfHeading(list string, log *slog.Logger) {
 // the deepest directory that holds them all.
 func ListFiles(list string, log *slog.Logger) (root string, names []string, err error) {
 	cwd, _ := os.Getwd() // if it is gone, the list is reported as missing
-	root, entries, err := readList(join(cwd, list))
+	root, text, err := readList(join(cwd, list))
 	if err != nil {
 		return "", nil, err
 	}
 	headings, below := map[string]bool{}, true
-	for _, e := range entries {
+	for _, e := range listEntries(root, text) {
 		switch path := join(root, e.text); {
 		case exists(path):
 			names, below = append(names, path), below && filepath.IsLocal(e.text) && strings.HasPrefix(path, root)
@@ -117,7 +127,9 @@ type listEntry struct {
 // listEntries returns the lines that are neither blank nor comments. A name that
 // exists is taken as it stands.
 func listEntries(dir, text string) (entries []listEntry) {
-	for n, line := range strings.Split(text, "\n") {
+	n := 0
+	for line := range strings.SplitSeq(text, "\n") {
+		n++
 		entry := line
 		if strings.TrimSpace(line) == "" || !exists(join(dir, line)) {
 			entry = tidy(line)
@@ -125,7 +137,7 @@ func listEntries(dir, text string) (entries []listEntry) {
 		// A spreadsheet quotes comments too, but a quoted "#1.tar" may be a shard.
 		isComment := strings.HasPrefix(strings.TrimFunc(line, isLitter), "#") || strings.HasPrefix(entry, "#") && !IsShardName(entry)
 		if entry != "" && (!isComment || exists(join(dir, entry))) {
-			entries = append(entries, listEntry{n + 1, entry})
+			entries = append(entries, listEntry{n, entry})
 		}
 	}
 	return entries

@@ -15,6 +15,7 @@ import (
 // are among them, so that such a shard is refused and not overlooked.
 var extensions = []string{
 	".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.lz4",
+	".tar.Z", ".tar.lz", ".tlz", ".tar.lzma", ".tar.lzo",
 	".tfrecord", ".tfrecords", ".tfrec", ".tfrecord.gz", ".tfrecords.gz", ".tfrec.gz", ".tfrecord.zst", ".tfrecords.zst", ".tfrec.zst",
 }
 
@@ -28,13 +29,14 @@ func extension(name string) string {
 	return ""
 }
 
-// name fills the set from its locations. Hosts and queries play no part.
-func (s *Set) name(locations []cache.Location) error {
-	for _, l := range locations {
-		s.Shards = append(s.Shards, Shard{Location: l, Name: l.Path()})
+// name fills the set with shards, and names them by their locations. Hosts and queries play no part.
+func (s *Set) name(shards []Shard) error {
+	s.Shards = shards
+	for i := range shards {
+		shards[i].Name = shards[i].Location.Path()
 	}
 	slices.SortStableFunc(s.Shards, func(a, b Shard) int { return CompareNatural(a.Name, b.Name) })
-	s.Shards = slices.Compact(s.Shards)
+	s.Shards = slices.CompactFunc(s.Shards, func(a, b Shard) bool { return a.Location == b.Location })
 	paths := make([]string, len(s.Shards))
 	for i, shard := range s.Shards {
 		if i > 0 && shard.Name == s.Shards[i-1].Name {
@@ -127,18 +129,13 @@ func IsShardName(name string) bool {
 	return extension(name) != "" || strings.Contains(name, "-of-") && numbered.MatchString(name)
 }
 
-func isRecordName(name string) bool {
-	ext := strings.ToLower(extension(name))
-	return strings.HasPrefix(ext, ".tfrec") || ext == "" && IsShardName(name)
-}
-
 // NamePaths orders and names shards that are known by absolute paths alone.
 func NamePaths(paths []string) ([]Shard, error) {
-	locations := make([]cache.Location, len(paths))
+	shards := make([]Shard, len(paths))
 	for i, p := range paths {
-		locations[i] = cache.Local(p)
+		shards[i].Location = cache.Local(p)
 	}
 	var s Set
-	err := s.name(locations)
+	err := s.name(shards)
 	return s.Shards, err
 }

@@ -54,15 +54,15 @@ func TestNamesAndStems(t *testing.T) {
 		{"s3://b/a%20b?.tar s3://b/x//y/../0.tar", "s3://b/", "a%20b?.tar x/0.tar", "a%20b? x/0"},
 	} {
 		var set Set
-		var locations []cache.Location
+		var shards []Shard
 		for text := range strings.FieldsSeq(c.locations) {
 			l, err := cache.ParseURL(text)
 			if err != nil {
 				l = cache.Local(text)
 			}
-			locations = append(locations, l)
+			shards = append(shards, Shard{Location: l})
 		}
-		if err := set.name(locations); err != nil {
+		if err := set.name(shards); err != nil {
 			t.Fatal(err)
 		}
 		var names, stems []string

@@ -1,5 +1,5 @@
 // Package shardset turns the SHARDS of a command line into an ordered list of
-// named shards. It finds them and reads none.
+// named shards. It finds them, and looks into a file only where its name leaves a doubt.
 package shardset
 
 import (
@@ -24,6 +24,19 @@ type Shard struct {
 	Location cache.Location
 	Name     string // its path below the set's Dir
 	Stem     string
+
+	// Parts is set if the shard is stored as several files, end to end. There is then no
+	// file at Location. NextPart is the name that one more would have, if there may be one.
+	Parts    []cache.Location
+	NextPart string
+}
+
+// FirstPart returns the file name of the shard's first part, or "" if it is one file.
+func (s Shard) FirstPart() string {
+	if s.Parts == nil {
+		return ""
+	}
+	return filepath.Base(s.Parts[0].Path())
 }
 
 // A Set is the shards of one dataset.
@@ -43,9 +56,17 @@ type Set struct {
 // Resolve finds the shards that args stand for. Anything that is named and
 // missing, or that yields no shard, is an error. With keepMissing, a missing file
 // that is named as shards are is in the set instead.
-func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (*Set, error) {
+func Resolve(args []string, keepMissing bool, storage Storage, log *slog.Logger) (*Set, error) {
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
-	r := resolver{keepMissing: keepMissing, lister: lister, log: log, fileSeries: map[string]bool{}, bySearch: map[string]bool{}, unfinished: map[cache.Location]bool{}}
+	r := resolver{
+		keepMissing: keepMissing, storage: storage, log: log,
+		fileSeries: map[string]bool{}, bySearch: map[string]bool{}, guessed: map[string]bool{}, unfinished: map[cache.Location]bool{},
+	}
+	for _, arg := range args {
+		if err := r.expect(arg); err != nil {
+			return nil, err
+		}
+	}
 	for _, arg := range args {
 		var err error
 		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
@@ -64,11 +85,27 @@ func Resolve(args []string, keepMissing bool, lister Lister, log *slog.Logger) (
 	for _, path := range distinct(r.found) {
 		r.remote = append(r.remote, cache.Local(path))
 	}
-	if err := set.name(r.withoutStrayRecords(r.remote)); err != nil {
+	shards, err := r.joinParts(r.remote)
+	if err == nil {
+		shards, err = r.withoutFalseRecords(shards)
+	}
+	if err != nil {
 		return nil, err
 	}
+	if len(shards) == 0 {
+		return nil, fmt.Errorf("there are no shards: %w", r.noShards())
+	}
+	if err := set.name(r.withoutStrayRecords(shards)); err != nil {
+		return nil, err
+	}
+	r.warnOfOthers(set.Shards)
 	set.Unfinished = r.unfinishedIn(set)
 	return set, nil
+}
+
+// WasSwept reports whether a directory or a prefix that was given stands for a location.
+func (s *Set) WasSwept(l cache.Location) bool {
+	return slices.ContainsFunc(s.swept, func(start string) bool { return strings.HasPrefix(l.String(), start) })
 }
 
 func (r *resolver) unfinishedIn(set *Set) (unfinished []cache.Location) {
@@ -92,7 +129,8 @@ func UnfinishedError(dir cache.Location) error {
 
 type resolver struct {
 	keepMissing bool
-	lister      Lister
+	expected    int // names, in all arguments and the lists so far
+	storage     Storage
 	log         *slog.Logger
 	found       []string // paths
 	remote      []cache.Location
@@ -100,27 +138,34 @@ type resolver struct {
 	swept       []string
 
 	bySearch   map[string]bool         // locations that were taken for their names
+	guessed    map[string]bool         // those among them whose names leave a doubt
 	unfinished map[cache.Location]bool // remote directories
+
+	// A search has passed these over: for their format, and as parts or copies of a shard.
+	unread, copies []cache.Location
 
 	// fileSeries has the numbered URLs with no extension of which one was a file.
 	fileSeries map[string]bool
 }
 
-// withoutStrayRecords drops the TFRecord files that a search has found beside tars.
-// They are most often the same samples again.
-func (r *resolver) withoutStrayRecords(all []cache.Location) []cache.Location {
-	isFound := func(l cache.Location) bool { return r.bySearch[l.String()] }
-	isStray := func(l cache.Location) bool { return isFound(l) && isRecordName(l.Path()) }
-	first := slices.IndexFunc(all, isStray)
-	if first < 0 || !slices.ContainsFunc(all, func(l cache.Location) bool { return isFound(l) && !isStray(l) }) {
-		return all
+// expect counts the names of a pattern before any is expanded, so that too many take no memory.
+func (r *resolver) expect(pattern string) error {
+	names := countNames(pattern)
+	if names > maxExpansions {
+		if IsURL(pattern) {
+			return fmt.Errorf("the braces in a URL: %w", errTooMany)
+		}
+		return fmt.Errorf("pattern %s: %w", pattern, errTooMany)
 	}
-	example, before := all[first], len(all)
-	all = slices.DeleteFunc(all, isStray)
-	r.log.Warn(fmt.Sprintf("%d files that are named as TFRecords are (first: %s) lie beside tar shards and are left out; to mount them, name them with a glob",
-		before-len(all), example))
-	return all
+	r.expected += names
+	if r.expected > maxNames {
+		return fmt.Errorf("more names are given than the limit of %d shards allows; mount a part of them", maxExpansions)
+	}
+	return nil
 }
+
+// maxNames leaves room for the headings and comments of lists.
+const maxNames = maxExpansions + 1<<16
 
 func (r *resolver) count() int { return len(r.found) + len(r.remote) }
 
@@ -181,8 +226,12 @@ func (r *resolver) add(dir, arg string) error {
 
 func (r *resolver) addPath(path string) error {
 	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) && r.addPartsOf(path) {
+		return nil
+	}
+	_, isPart := parsePart(filepath.Base(path))
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && r.keepMissing && IsShardName(path), err == nil && !info.IsDir():
+	case errors.Is(err, fs.ErrNotExist) && r.keepMissing && (IsShardName(path) || isPart), err == nil && !info.IsDir():
 		r.found = append(r.found, path)
 		return nil
 	case errors.Is(err, fs.ErrNotExist) && exists(path):
@@ -201,9 +250,25 @@ func (r *resolver) addPath(path string) error {
 		return UnfinishedError(cache.Local(path))
 	}
 	if len(r.found) == before {
-		return fmt.Errorf("directory %s holds no shards: no file in it ends in .tar or the like", path)
+		return fmt.Errorf("directory %s holds no shards: %w", path, r.noShards())
 	}
 	return nil
+}
+
+// addPartsOf takes an archive that is stored in parts by its own name, and reports whether
+// there are any.
+func (r *resolver) addPartsOf(archive string) bool {
+	if extension(archive) == "" {
+		return false
+	}
+	for _, suffix := range []string{".aa", ".00", ".000", ".001", ".part1", ".part00", ".part01", ".partaa", ".part-aa", ".part_aa"} {
+		if exists(archive + suffix) {
+			r.found = append(r.found, archive+suffix)
+			r.guessed[archive+suffix] = true
+			return true
+		}
+	}
+	return false
 }
 
 // search adds the shards below dir. It follows symlinks, which is how dataset
@@ -231,12 +296,14 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 		case isHidden(e.Name()):
 		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(path):
 			err = r.search(path, append(inside, self))
-		case !IsShardName(e.Name()):
+		case !r.searchTakes(cache.Local(path)):
 			if e.Type() == fs.ModeSymlink {
 				r.warnIfBroken(path)
 			}
 		case e.Type().IsRegular():
 			r.found, r.bySearch[path] = append(r.found, path), true
+		case r.guessed[path] && e.Type() == fs.ModeSymlink && !isFile(path):
+			r.warnIfBroken(path)
 		default:
 			err, r.bySearch[path] = r.addPath(path), true
 		}
@@ -262,6 +329,11 @@ func isHidden(name string) bool { return name[0] == '.' || name == "lost+found" 
 func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // sidecars are the extensions of files that stand beside shards and that a glob

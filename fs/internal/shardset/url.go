@@ -22,14 +22,17 @@ const (
 // UnfinishedName is in a directory for as long as pack has not finished it.
 const UnfinishedName = "shardfs.unfinished"
 
-// A Lister finds files in remote storage.
-type Lister interface {
+// Storage reaches remote files.
+type Storage interface {
 	// List returns the files, at any depth below dir, whose path from there starts
 	// with prefix. It may return others below dir as well.
 	List(dir cache.Location, prefix string) ([]cache.Location, error)
+
+	// Open fails with fs.ErrNotExist or fs.ErrPermission if there is no such file.
+	Open(l cache.Location) (File, error)
 }
 
-// ErrUnlisted is what a Lister reports of a directory that has no listing.
+// ErrUnlisted is what a Storage reports of a directory that has no listing.
 var ErrUnlisted = errors.New("a web server lists no files, and there is no shardfs.index or sizes.json")
 
 // A mistyped http:/ counts, so that its secrets are not printed as a path.
@@ -54,12 +57,13 @@ func (r *resolver) addURLs(arg string) error {
 		}
 		_, rest, _ := strings.Cut(spelt, "://")
 		_, rest, _ = strings.Cut(rest, "/")
+		part, isPart := parsePart(path.Base(rest))
 		switch {
 		case strings.ContainsAny(rest, "*?["):
 			err = r.addURLGlob(l)
 		case rest == "" || strings.HasSuffix(rest, "/"):
 			err = r.addURLDir(l)
-		case IsShardName(rest) || spelt != text || r.fileSeries[series(l)]:
+		case IsShardName(rest) || isPart && part.marker != "" || spelt != text || r.fileSeries[series(l)]:
 			r.remote = append(r.remote, l)
 		default:
 			err = r.addAmbiguous(l)
@@ -90,7 +94,7 @@ func HasHiddenPart(name string) bool {
 // A web server's listing holds nothing but shards.
 func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
 	for _, file := range files {
-		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || IsShardName(name) && !HasHiddenPart(name)) {
+		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || !HasHiddenPart(name) && r.searchTakes(file)) {
 			r.remote, r.bySearch[file.String()], taken = append(r.remote, file), !dir.IsHTTP(), taken+1
 		}
 	}
@@ -101,7 +105,7 @@ var errNoShards = errors.New("no file in it ends in .tar or the like")
 
 // list also notes the directories that were uploaded before they were finished.
 func (r *resolver) list(dir cache.Location, prefix string) ([]cache.Location, error) {
-	files, err := r.lister.List(dir, prefix)
+	files, err := r.storage.List(dir, prefix)
 	for _, file := range files {
 		if path.Base(file.Path()) == UnfinishedName {
 			r.unfinished[file.Dir()] = true
@@ -113,7 +117,7 @@ func (r *resolver) list(dir cache.Location, prefix string) ([]cache.Location, er
 func (r *resolver) addURLDir(dir cache.Location) error {
 	files, err := r.list(dir, "")
 	if err == nil && r.take(dir, files, "") == 0 {
-		err = errNoShards
+		err = r.noShards()
 	}
 	if err != nil {
 		return fmt.Errorf("cannot find shards in %s: %w", dir, err)
@@ -131,7 +135,7 @@ func (r *resolver) addURLDir(dir cache.Location) error {
 // A sidecar may be all that is left of it.
 func (r *resolver) noteSearched(file cache.Location) {
 	name := path.Base(file.Path())
-	if (IsShardName(name) || name == SizesName || name == IndexName || name == UnfinishedName) && (len(r.searched) == 0 || r.searched[len(r.searched)-1] != file.Dir()) {
+	if (IsShardName(name) || r.guessed[file.String()] || name == SizesName || name == IndexName || name == UnfinishedName) && (len(r.searched) == 0 || r.searched[len(r.searched)-1] != file.Dir()) {
 		r.searched = append(r.searched, file.Dir())
 	}
 }
@@ -188,9 +192,10 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 				r.remote = append(r.remote, file)
 			}
 		case doublestar.MatchUnvalidated(pattern+"/**/*", name):
-			if r.noteSearched(file); IsShardName(name) {
+			if r.searchTakes(file) {
 				r.remote = append(r.remote, file)
 			}
+			r.noteSearched(file)
 		}
 	}
 	if len(r.remote) == before {

@@ -2,6 +2,8 @@ package textfile
 
 import (
 	"encoding/binary"
+	"errors"
+	"io"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -76,4 +78,31 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+// lines is text without end, and counts what has been read of it.
+type lines struct{ read int64 }
+
+func (l *lines) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = '\n'
+	}
+	l.read += int64(len(p))
+	return len(p), nil
+}
+
+func TestAFilePastTheLimitIsRefusedUnread(t *testing.T) {
+	var endless lines
+	if _, err := ReadFrom(&endless, maxSize+1); !errors.Is(err, errTooLarge) || endless.read > headSize {
+		t.Errorf("got %v after %d bytes", err, endless.read)
+	}
+}
+
+func TestAStreamOfAnyLengthIsReadWhole(t *testing.T) {
+	for _, size := range []int64{0, headSize, maxUnmeasured, maxUnmeasured + 1} {
+		text, err := ReadFrom(io.MultiReader(io.LimitReader(&lines{}, size), strings.NewReader("end")), 0)
+		if err != nil || int64(len(text)) != size+3 || !strings.HasSuffix(text, "end") {
+			t.Errorf("%d bytes: got %d and %v", size, len(text), err)
+		}
+	}
 }

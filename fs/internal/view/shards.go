@@ -16,6 +16,7 @@ type listed struct {
 	name          string // from that directory
 	split         string
 	size, samples int64
+	widsSamples   int64 // -1 if wids cannot read it
 }
 
 // addShards makes the tree of the shards themselves. Each directory has the
@@ -47,6 +48,9 @@ func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
 	count := sync.OnceValue(func() (err error) {
 		for n := 0; n < len(all) && err == nil; n++ {
 			all[n].samples, err = t.cfg.Index.Streamed(shards[n])
+			if err == nil {
+				all[n].widsSamples, err = t.cfg.Index.WidsSamples(shards[n])
+			}
 		}
 		return err
 	})
@@ -92,12 +96,28 @@ func infoJSON(all []listed, splits []string) []byte {
 	return append(out, "\n}}\n"...)
 }
 
-// shardIndexJSON is for wids.
+// shardIndexJSON is for wids. It names the shards that wids cannot read in a field of
+// their own, which wids ignores.
 func shardIndexJSON(shards []listed) []byte {
+	var readable, leftOut []listed
+	for _, s := range shards {
+		if s.widsSamples < 0 {
+			leftOut = append(leftOut, s)
+		} else {
+			readable = append(readable, s)
+		}
+	}
 	out := []byte(`{"__kind__": "wids-shard-index-v1", "wids_version": 1, "shardlist": [`)
-	out = jsontext.AppendJoined(out, shards, ",", func(out []byte, s listed) []byte {
-		return fmt.Appendf(jsontext.AppendString(append(out, "\n  {\"url\": "...), s.name), `, "nsamples": %d, "filesize": %d}`, s.samples, s.size)
+	out = jsontext.AppendJoined(out, readable, ",", func(out []byte, s listed) []byte {
+		out = jsontext.AppendString(append(out, "\n  {\"url\": "...), s.name)
+		return fmt.Appendf(out, `, "nsamples": %d, "filesize": %d}`, s.widsSamples, s.size)
 	})
+	if len(leftOut) > 0 {
+		out = append(out, "\n], \"left_out\": ["...)
+		out = jsontext.AppendJoined(out, leftOut, ",", func(out []byte, s listed) []byte {
+			return jsontext.AppendString(append(out, "\n  "...), s.name)
+		})
+	}
 	return append(out, "\n]}\n"...)
 }
 

@@ -71,6 +71,11 @@ func (b *Blob) Tables(tables ...*Table) {
 // Len returns the number of rows.
 func (t *Table) Len() uint64 { return t.rows }
 
+// IsZero reports whether a column is 0 in every row. It reads no row.
+func (t *Table) IsZero(col int) bool {
+	return col >= len(t.columns) || t.columns[col].base == 0 && t.columns[col].width == 0
+}
+
 // Row returns row i.
 func (t *Table) Row(i uint64) Row {
 	return Row{t, t.blob.bytes(t.span(i, 1, slack))}

@@ -69,14 +69,15 @@ type Scanner struct {
 	// Thorough says that the caller asks for the Bytes of every member.
 	Thorough bool
 
-	in       *window.Window
-	pos      int64
-	stride   int64  // moving average of the distance between members
-	previous Member // to say where damage is
-	global   overrides
-	lastEnd  int64
-	closed   bool
-	joined   bool
+	in        *window.Window
+	pos       int64
+	stride    int64  // moving average of the distance between members
+	previous  Member // to say where damage is
+	global    overrides
+	nameField [100]byte // of the previous member
+	lastEnd   int64
+	closed    bool
+	joined    bool
 }
 
 // New returns a scanner at the start of an archive.
@@ -91,6 +92,16 @@ func (s *Scanner) Joined() bool { return s.joined }
 
 // End returns the offset just past the last member that Next has passed.
 func (s *Scanner) End() int64 { return s.lastEnd }
+
+// HeaderName returns the name field of the latest member: its name as a reader sees it that
+// knows neither prefixes nor extension headers.
+func (s *Scanner) HeaderName() string {
+	name := cString(s.nameField[:])
+	if string(name) == s.previous.Name {
+		return s.previous.Name
+	}
+	return string(name)
+}
 
 // Bytes returns n bytes of the archive, valid until the next call of any method.
 // In a stream they must be of the latest member, and off must not go back.
@@ -274,6 +285,7 @@ func (s *Scanner) member(h *header, start int64, local overrides) (Member, error
 	if !local.hasModTime {
 		local.modTime, local.hasModTime = s.global.modTime, s.global.hasModTime
 	}
+	copy(s.nameField[:], h[:])
 	m, err := h.member(local)
 	if errors.Is(err, errBadNumber) {
 		err = s.damage(s.pos, err.Error())

@@ -17,7 +17,12 @@ var impostors = []struct{ prefix, what, remedy string }{
 	{"PK\x03\x04", "a zip archive", "unzip it and pack the files with tar"},
 	{"version https://git-lfs", "a Git LFS pointer", "fetch the data with git lfs pull"},
 	{"PAR1", "a Parquet file", "write its rows out as files and pack those with tar"},
-	{"\x78\x9c", "compressed with zlib", "compress it with gzip instead"},
+	{"\x1f\x9d", "compressed with compress (.Z)", "decompress it with gzip -d, and if need be compress it with pzstd or pigz"},
+	{"LZIP", "compressed with lzip", "decompress it with lzip -d, and if need be compress it with pzstd or pigz"},
+	{"\x89LZO", "compressed with lzop", "decompress it with lzop -d, and if need be compress it with pzstd or pigz"},
+	{"\x5d\x00\x00", "compressed with lzma", "decompress it with xz -d, and if need be compress it with pzstd or pigz"},
+	{"7z\xbc\xaf", "a 7z archive", "extract it and pack the files with tar"},
+	{"Rar!\x1a", "a RAR archive", "extract it and pack the files with tar"},
 	{`{"`, "JSON text", "if that is a server's error message, fetch the shard again"},
 	{"<", "an HTML or XML page", "its download failed, so fetch it again"},
 }

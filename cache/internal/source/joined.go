@@ -1,0 +1,217 @@
+package source
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+	"sort"
+	"time"
+)
+
+// A Part is one of the files that a shard has been split into.
+type Part struct {
+	Name string
+	Source
+}
+
+// Join returns the source that is its parts end to end. It is Mounted if they all are.
+func Join(parts []Part) Source {
+	j := &joined{parts: parts, starts: make([]int64, len(parts)+1)}
+	files := make([]*File, len(parts))
+	for i, part := range parts {
+		j.starts[i+1] = j.starts[i] + part.Size()
+		files[i], _ = part.Source.(*File)
+	}
+	if slices.Contains(files, nil) {
+		return j
+	}
+	return &joinedFiles{j, files}
+}
+
+type joined struct {
+	parts  []Part
+	starts []int64 // of each part, and then the end of the last
+}
+
+func (j *joined) Size() int64 { return j.starts[len(j.parts)] }
+func (j *joined) Seeks() bool { return j.parts[0].Seeks() }
+
+func (j *joined) Version() string {
+	digest := sha256.New()
+	for _, part := range j.parts {
+		fmt.Fprintf(digest, "%q %q\n", part.Name, part.Version())
+	}
+	return fmt.Sprintf("%.16x", digest.Sum(nil))
+}
+
+// An overlap is the bytes that one part has of a range.
+type overlap struct {
+	part     int
+	off, end int64 // in the part
+}
+
+func (o overlap) size() int64 { return o.end - o.off }
+
+// overlapAt returns the first overlap of a range that is not empty and lies in the shard.
+func (j *joined) overlapAt(off, end int64) overlap {
+	i := sort.Search(len(j.parts), func(i int) bool { return j.starts[i+1] > off })
+	return overlap{i, off - j.starts[i], min(end, j.starts[i+1]) - j.starts[i]}
+}
+
+func (j *joined) overlaps(off, n int64) iter.Seq[overlap] {
+	return func(yield func(overlap) bool) {
+		for end := min(off+n, j.Size()); off < end; {
+			o := j.overlapAt(off, end)
+			if !yield(o) {
+				return
+			}
+			off += o.size()
+		}
+	}
+}
+
+func (j *joined) inPart(part int, err error) error {
+	return fmt.Errorf("part %s: %w", j.parts[part].Name, err)
+}
+
+func (j *joined) Range(ctx context.Context, off, end int64, patience time.Duration) io.ReadCloser {
+	open := func(o overlap) io.ReadCloser { return j.parts[o.part].Range(ctx, o.off, o.end, patience) }
+	return &joinedRange{joined: j, open: open, pos: off, end: min(end, j.Size())}
+}
+
+// A joinedRange reads one part's range after another.
+type joinedRange struct {
+	*joined
+	open     func(overlap) io.ReadCloser
+	pos, end int64
+
+	current io.ReadCloser // nil between two parts
+}
+
+func (r *joinedRange) Read(p []byte) (int, error) {
+	if r.pos >= r.end {
+		return 0, io.EOF
+	}
+	rest := r.overlapAt(r.pos, r.end)
+	if r.current == nil {
+		r.current = r.open(rest)
+	}
+	n, err := r.current.Read(p)
+	r.pos += int64(n)
+	if int64(n) == rest.size() {
+		return n, r.Close()
+	}
+	if err != nil {
+		return n, r.inPart(rest.part, err)
+	}
+	return n, nil
+}
+
+func (r *joinedRange) Close() error {
+	if r.current == nil {
+		return nil
+	}
+	err := r.current.Close()
+	r.current = nil
+	return err
+}
+
+// joinedFiles is a joined source whose parts are all on mounted filesystems.
+type joinedFiles struct {
+	*joined
+	files []*File
+}
+
+// fill calls read for each part's share of p.
+func (j *joinedFiles) fill(p []byte, off int64, read func(f *File, p []byte, off int64) error) error {
+	for o := range j.overlaps(off, int64(len(p))) {
+		if err := read(j.files[o.part], p[:o.size()], o.off); err != nil {
+			return j.inPart(o.part, err)
+		}
+		p = p[o.size():]
+	}
+	if len(p) > 0 {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+
+func (j *joinedFiles) Read(p []byte, off int64, anyVersion bool) error {
+	return j.fill(p, off, func(f *File, p []byte, off int64) error { return f.Read(p, off, anyVersion) })
+}
+
+func (j *joinedFiles) ReadTelling(p []byte, off int64, anyVersion bool, waits func()) error {
+	return j.fill(p, off, func(f *File, p []byte, off int64) error { return f.ReadTelling(p, off, anyVersion, waits) })
+}
+
+func (j *joinedFiles) RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser {
+	open := func(o overlap) io.ReadCloser { return j.files[o.part].RangeOfAnyVersion(ctx, o.off, o.end) }
+	return &joinedRange{joined: j.joined, open: open, pos: off, end: min(end, j.Size())}
+}
+
+func (j *joinedFiles) Warm(off, n int64) (wasCold bool) {
+	for o := range j.overlaps(off, n) {
+		o.off -= o.off % int64(os.Getpagesize())
+		if j.files[o.part].Warm(o.off, o.size()) {
+			wasCold = true
+		}
+	}
+	return wasCold
+}
+
+func (j *joinedFiles) Expect(off, n int64) {
+	for o := range j.overlaps(off, n) {
+		j.files[o.part].Expect(o.off, o.size())
+	}
+}
+
+func (j *joinedFiles) Drop(off, n int64) {
+	for o := range j.overlaps(off, n) {
+		j.files[o.part].Drop(o.off, o.size())
+	}
+}
+
+func (j *joinedFiles) Scan() (Scanner, error) { return &joinedScanner{joinedFiles: j}, nil }
+
+// A joinedScanner has one part open at a time.
+type joinedScanner struct {
+	*joinedFiles
+	file    *File
+	scanner Scanner // of file
+}
+
+func (s *joinedScanner) ReadAt(p []byte, off int64) (int, error) {
+	n := int(max(0, min(int64(len(p)), s.Size()-off)))
+	if err := s.fill(p[:n], off, s.readPart); err != nil {
+		return 0, err
+	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (s *joinedScanner) readPart(f *File, p []byte, off int64) error {
+	if f != s.file {
+		scanner, err := f.Scan()
+		if err != nil {
+			return err
+		}
+		s.Close()
+		s.file = f
+		s.scanner = scanner
+	}
+	_, err := s.scanner.ReadAt(p, off)
+	return err
+}
+
+func (s *joinedScanner) Close() error {
+	if s.scanner == nil {
+		return nil
+	}
+	return s.scanner.Close()
+}
