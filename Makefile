@@ -39,9 +39,10 @@ race: ## run all tests of the command under the race detector
 	@test/tools.sh test
 	go test -race -count 1 -parallel 4 -timeout 40m ./test
 
-lint: ## run go vet, golangci-lint, ruff and mypy
+lint: ## run go vet, golangci-lint, ruff and mypy, and compare the Go API with the latest release
 	@$(STATIC) go build ./... & test/tools.sh test; status=$$?; wait; exit $$status
 	@$(STATIC) test/lint.sh
+	@$(STATIC) test/api.sh
 
 fuzz: ## run each fuzzer for FUZZTIME (30s)
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ name; do \

@@ -16,10 +16,14 @@ import (
 // they are, and has a checksum for every member.
 type Portable struct {
 	file *file
+	rows *portableRows
+}
 
-	mapped sync.Once
-	rows   map[address]int
-	firsts map[string]int // the first row in each file
+// portableRows finds shards by where they are. It is filled at its first use.
+type portableRows struct {
+	filled    sync.Once
+	byAddress map[address]int
+	byOuter   map[string]int // the first shard in each outer tar
 }
 
 // An address is where a shard starts. The offset is 0 unless it is nested.
@@ -43,7 +47,7 @@ func asPortable(f *file) (*Portable, error) {
 		return nil, errors.New("it is a cached index, which has no checksums")
 	}
 	f.isPortable = true
-	return &Portable{file: f}, nil
+	return &Portable{file: f, rows: new(portableRows)}, nil
 }
 
 // Names lists the files that the index describes: its shards, or the tars that
@@ -72,19 +76,19 @@ func (p *Portable) Nested(outer string) (names []string) {
 func (p *Portable) Close() { p.file.close() }
 
 func (p *Portable) mapRows() {
-	p.rows = make(map[address]int, len(p.file.shards))
-	p.firsts = map[string]int{}
+	p.rows.byAddress = make(map[address]int, len(p.file.shards))
+	p.rows.byOuter = map[string]int{}
 	for n, s := range slices.Backward(p.file.shards) {
-		p.rows[address{cmp.Or(s.outer, s.name), int64(s.offset)}] = n
+		p.rows.byAddress[address{cmp.Or(s.outer, s.name), int64(s.offset)}] = n
 		if s.outer != "" {
-			p.firsts[s.outer] = n
+			p.rows.byOuter[s.outer] = n
 		}
 	}
 }
 
 func (p *Portable) find(file string, offset int64) (row int, ok bool) {
-	p.mapped.Do(p.mapRows)
-	row, ok = p.rows[address{file, offset}]
+	p.rows.filled.Do(p.mapRows)
+	row, ok = p.rows.byAddress[address{file, offset}]
 	return row, ok
 }
 
@@ -92,7 +96,7 @@ func (p *Portable) find(file string, offset int64) (row int, ok bool) {
 func (p *Portable) firstIn(file string) (row int, ok bool) {
 	row, ok = p.find(file, 0)
 	if !ok {
-		row, ok = p.firsts[file]
+		row, ok = p.rows.byOuter[file]
 	}
 	return row, ok
 }

@@ -8,6 +8,7 @@ set -euo pipefail
 
 dev=${SHARDFS_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/shardfs-dev}
 golangci_lint=2.12.2
+apidiff=v0.0.0-20261211212107-2c960c75c82f
 
 say() { echo "tools: $*" >&2; }
 
@@ -70,6 +71,12 @@ linter() {
 	fi
 }
 
+api_checker() {
+	go version -m "$dev/apidiff/bin/apidiff" 2>/dev/null | grep -qF "$apidiff" && return
+	say "building apidiff"
+	GOBIN=$dev/apidiff/bin go install "golang.org/x/exp/cmd/apidiff@$apidiff" || say "could not build apidiff"
+}
+
 case ${1:-} in
 demo)
 	# Root mounts without the helper.
@@ -77,6 +84,7 @@ demo)
 	;;
 test)
 	linter
+	api_checker
 	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light pigz zstd tabix xz-utils bzip2 zip man-db systemd git strace
 	pytorch
 	minio
