@@ -111,7 +111,7 @@ func (m *Mount) Handover() (Handover, error) {
 		}
 	}
 	if err == nil && h[attachmentFile] == nil {
-		h[attachmentFile], err = saved("shardfs-attachment", m.attachment)
+		h[attachmentFile], err = saved(attachmentName, m.attachment)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot save the mount's state: %w", err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
 
 	"shardfs/fs/internal/fusefs"
@@ -34,6 +35,7 @@ func askDaemon[T any](ask func() (T, error)) (answer T, err error) {
 // Unmount removes the shardfs mount at a path, unless it is busy. It returns the
 // process that served it, or 0 if that is dead or cannot be seen from here. If
 // the daemon does not answer, its connection is cut, which fails all its readers.
+// A daemon that is stopped is continued, so that it can exit.
 func Unmount(point string, log *slog.Logger) (pid int, err error) { return unmount(point, false, log) }
 
 // UnmountLazily takes a busy mount out of the tree too. Its daemon then serves the files
@@ -47,15 +49,50 @@ func unmount(point string, lazy bool, log *slog.Logger) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if pid, err = askDaemon(func() (int, error) { return fusefs.DaemonPID(path) }); errors.Is(err, errNoAnswer) && !lazy {
+	pid, err = askDaemon(func() (int, error) { return fusefs.DaemonPID(path) })
+	cut := errors.Is(err, errNoAnswer) && !lazy
+	var daemon []int
+	if pid != 0 {
+		daemon = []int{pid}
+	} else if cut || errors.Is(err, os.ErrPermission) {
+		daemon = daemonProcesses(path) // after the unmount there would be nothing to know them by
+	}
+	if cut {
 		log.Warn(fmt.Sprintf("the daemon of %s does not answer, so its connection is cut", point))
-		if err := mountpoint.Abort(path); err != nil || !mountpoint.IsShardfs(path) {
+		err = mountpoint.Abort(path)
+		if err != nil {
 			return 0, err
 		}
 	}
-	lingers, err := mountpoint.Unmount(path, lazy)
-	if lingers {
-		pid = 0
+	lingers := false
+	if !cut || mountpoint.IsShardfs(path) { // the cut may have removed it
+		lingers, err = mountpoint.Unmount(path, lazy)
+		if err != nil {
+			return 0, err
+		}
 	}
-	return pid, err
+	if lingers && !cut {
+		return 0, nil
+	}
+	if len(daemon) > 0 {
+		mountpoint.Continue(daemon)
+		return daemon[0], nil
+	}
+	if cut {
+		return 0, fmt.Errorf("%s is unmounted, but its daemon cannot be seen from here and may still be running; if so, kill it", point)
+	}
+	return 0, nil
 }
+
+// daemonProcesses returns the supervisor of the mount at a path and then its server, as far
+// as they can be seen from here. It asks them nothing: both hold the mount's attachment file.
+func daemonProcesses(path string) []int {
+	return mountpoint.Daemons(path, attachmentName, func(file *os.File) (mountpoint.Mount, error) {
+		var a attachment
+		err := restore(file, &a)
+		return a.Mount, err
+	})
+}
+
+// attachmentName is what Handover calls that file.
+const attachmentName = "shardfs-attachment"

@@ -172,8 +172,14 @@ func TestUnmountCutsOffADaemonThatDoesNotAnswer(t *testing.T) {
 	check(t, reader.Start())
 	mentions(t, succeed(t, shardfs, "unmount", m.point).stderr, "does not answer")
 	equal(t, "the waiting read fails", reader.Wait() != nil, true)
-	check(t, unix.Kill(pid, unix.SIGCONT))
-	eventually(t, "the daemon is gone", func() bool { return daemonsOf(m.point) == nil })
+	equal(t, "processes left", len(daemonsOf(m.point)), 0)
+}
+
+func TestUnmountEndsADaemonWhoseSupervisorIsStopped(t *testing.T) {
+	m := mount(t, catShard(t))
+	check(t, unix.Kill(m.status().SupervisorPID, unix.SIGSTOP))
+	m.unmount()
+	equal(t, "processes left", len(daemonsOf(m.point)), 0)
 }
 
 func TestMountsInAnUnusualSetting(t *testing.T) {

@@ -40,8 +40,8 @@ func (a *app) unmount(ctx context.Context, point string, lazy bool) error {
 	ctx, cancel := context.WithTimeout(ctx, exitPatience)
 	defer cancel()
 	if err = daemon.AwaitExit(ctx, pid); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%s is unmounted, but its daemon (pid %d) still serves a bind mount or a container; end that, or kill the daemon",
-			point, pid)
+		return fmt.Errorf("%s is unmounted, but its daemon (pid %d) still runs: it serves a bind mount or a container, or it is frozen; "+
+			"end that, or kill the daemon", point, pid)
 	}
 	return err
 }
