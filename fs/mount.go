@@ -52,6 +52,10 @@ type shown struct {
 // The calling process must not read the mount itself: that can deadlock.
 func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	cfg = cfg.withDefaults()
+	err := cache.CheckDescriptorLimit()
+	if err != nil {
+		return nil, err
+	}
 	point, err := cfg.check()
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -180,6 +181,28 @@ func TestUnmountEndsADaemonWhoseSupervisorIsStopped(t *testing.T) {
 	check(t, unix.Kill(m.status().SupervisorPID, unix.SIGSTOP))
 	m.unmount()
 	equal(t, "processes left", len(daemonsOf(m.point)), 0)
+}
+
+func TestAMountWorksWithTheDescriptorsThatItAsksFor(t *testing.T) {
+	t.Parallel()
+	spec := synthetic.Spec{Files: 1500, Size: 20_000, Shards: 150, Classes: 3}
+	dir := generateIndexed(t, spec)
+	for name, args := range map[string][]string{
+		"local":                  {dir},
+		"local, with disk cache": {"--read-path", "blocks", "--cache-size", "1G", "--memory", "4MiB", dir},
+		"remote":                 {"--memory", "4MiB", serve(t, dir).URL + "/"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := &mounted{t: t, point: mountPoint(t)}
+			mountUnder := func(limit string) result {
+				command := []string{"-c", `ulimit -n "$0"; exec "$@"`, limit, shardfs, "mount", "--cache-dir", t.TempDir()}
+				return run(t, "bash", slices.Concat(command, args, []string{m.point})...)
+			}
+			wantRefusal(t, mountUnder("24"), 1, "open files is 24", "at least 128", "ulimit -n")
+			equal(t, "the result at that limit", mountUnder("128"), result{})
+			readEpoch(t, m.path("files"), spec, seeded(0).Perm(spec.Files), 200)
+		})
+	}
 }
 
 func TestMountsInAnUnusualSetting(t *testing.T) {

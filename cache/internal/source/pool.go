@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -75,7 +76,7 @@ func (p *pool) makeRoom() bool {
 func (p *pool) reopen(f *File) (int, error) {
 	f.slot = slot{element: p.open.PushFront(f), fd: -1, users: 1}
 	p.mu.Unlock()
-	fd, err := open(f.path)
+	fd, err := openPatiently(f.path)
 	if err == nil {
 		// The prefetcher sees reads across files and does the reading ahead.
 		_ = unix.Fadvise(fd, 0, 0, unix.FADV_RANDOM)
@@ -89,6 +90,17 @@ func (p *pool) reopen(f *File) (int, error) {
 	}
 	f.slot.fd = fd
 	return fd, nil
+}
+
+// openPatiently waits for a descriptor if the process has none left. The disk cache takes
+// one for each access, so a burst of reads can use them all up for a moment.
+func openPatiently(path string) (int, error) {
+	fd, err := open(path)
+	for pause := time.Millisecond; errors.Is(err, unix.EMFILE) && pause < 5*time.Second; pause *= 2 {
+		time.Sleep(pause)
+		fd, err = open(path)
+	}
+	return fd, err
 }
 
 func (p *pool) release(f *File, failed bool) {

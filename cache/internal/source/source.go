@@ -15,8 +15,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // ErrChanged reports that a shard is no longer what it was when it was opened.
@@ -81,9 +79,7 @@ type Client struct {
 // NewClient returns a client that takes three quarters of the process's
 // descriptors at most, if its sources are on one host.
 func NewClient(cfg Config, log *slog.Logger) *Client {
-	limit := unix.Rlimit{Cur: 256}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // the guess stands if this fails
-	connections := int(max(min(limit.Cur/4, 256), 1))
+	files, connections := shareDescriptors(descriptorLimit())
 	tune := func(t *http.Transport) {
 		// HTTP/2 would put all ranges on one connection, and compression would
 		// change the bytes that they count.
@@ -96,7 +92,7 @@ func NewClient(cfg Config, log *slog.Logger) *Client {
 		t.DialContext, t.TLSHandshakeTimeout = (&net.Dialer{Timeout: wait}).DialContext, wait
 	}
 	return &Client{
-		cfg: cfg, log: log, pool: newPool(int(max(min(limit.Cur/2, 16384), 1))),
+		cfg: cfg, log: log, pool: newPool(files),
 		web: newWeb(cfg, tune), s3: newS3Service(cfg, tune), hosts: map[string]*host{},
 	}
 }
