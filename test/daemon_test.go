@@ -183,6 +183,18 @@ func TestUnmountEndsADaemonWhoseSupervisorIsStopped(t *testing.T) {
 	equal(t, "processes left", len(daemonsOf(m.point)), 0)
 }
 
+func TestDataIsPushedForTheIsattyOfEveryLibc(t *testing.T) {
+	m := mount(t, directoryOf(t, map[string][]byte{"0.tar": tarOf("glibc.x", "glibc-2.42.x", "musl.x")}))
+	for name, command := range map[string]uint{"glibc.x": unix.TCGETS, "glibc-2.42.x": unix.TCGETS2, "musl.x": unix.TIOCGWINSZ} {
+		f := must(os.Open(m.path("files", name)))
+		defer f.Close()
+		_, err := unix.IoctlGetTermios(int(f.Fd()), command)
+		equal(t, "the answer to isatty", err, error(unix.ENOTTY))
+		equal(t, "the content", string(must(io.ReadAll(f))), name)
+	}
+	equal(t, "reads that reached the daemon", m.stats().ReadRequests, 0)
+}
+
 func TestAMountWorksWithTheDescriptorsThatItAsksFor(t *testing.T) {
 	t.Parallel()
 	spec := synthetic.Spec{Files: 1500, Size: 20_000, Shards: 150, Classes: 3}

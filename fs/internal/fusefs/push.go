@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/view"
 	"shardfs/index"
@@ -19,8 +20,18 @@ import (
 // page is unanswered. If the daemon is killed in that instant, its last thread
 // keeps the connection open until someone cuts it, as shardfs unmount does.
 
+// isTerminalCheck reports whether an ioctl is the one that isatty sends: TCGETS, but
+// TCGETS2 from glibc 2.42, and TIOCGWINSZ in musl.
+func isTerminalCheck(command uint32) bool {
+	return command == unix.TCGETS || command == tcgets2 || command == unix.TIOCGWINSZ
+}
+
+// tcgets2 is _IOR('T', 0x2A, struct termios2). PowerPC has none, so unix.TCGETS2 is not portable.
+const tcgets2 = 2<<30 | 44<<16 | 'T'<<8 | 0x2A
+
 // maxPushes is well below the requests that are served at once. A push may wait
-// for a read of the same file, so there must always be room to answer one.
+// for a read of the same file, so there must always be room to answer one. Readers
+// that wait for a push count as pushes.
 const maxPushes = maxWorkers / 4
 
 // given records the members whose data the kernel has had since it last forgot
@@ -29,6 +40,7 @@ type given struct {
 	mu      sync.Mutex
 	bits    map[index.Node]uint64 // 64 neighbours to a word
 	pushing []index.Node
+	waiting int // for one of those
 	pushed  sync.Cond
 }
 
@@ -60,15 +72,22 @@ func (g *given) begin(n index.Node) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for slices.Contains(g.pushing, n) {
+		if g.isFull() {
+			return false
+		}
+		g.waiting++
 		g.pushed.Wait()
+		g.waiting--
 	}
-	if g.bits[n/64]&(1<<(n%64)) != 0 || len(g.pushing) == maxPushes {
+	if g.bits[n/64]&(1<<(n%64)) != 0 || g.isFull() {
 		return false
 	}
 	g.bits[n/64] |= 1 << (n % 64)
 	g.pushing = append(g.pushing, n)
 	return true
 }
+
+func (g *given) isFull() bool { return len(g.pushing)+g.waiting >= maxPushes }
 
 func (g *given) end(n index.Node) {
 	g.mu.Lock()

@@ -45,6 +45,23 @@ func TestASecondReaderWaitsForThePushUnderWay(t *testing.T) {
 	})
 }
 
+func TestReadersOfOneMemberLeaveWorkersFreeForReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGiven()
+		g.begin(1)
+		answered := make(chan bool, maxWorkers)
+		for range maxWorkers {
+			go func() { answered <- g.begin(1) }()
+		}
+		synctest.Wait()
+		waiting := maxWorkers - len(answered)
+		if waiting >= maxPushes {
+			t.Errorf("%d workers wait for one push", waiting)
+		}
+		g.end(1)
+	})
+}
+
 func TestPushesLeaveWorkersFreeForReads(t *testing.T) {
 	g, n := newGiven(), index.Node(0)
 	for n < maxWorkers && g.begin(n) {

@@ -109,7 +109,7 @@ func (w *worker) dispatch(request []byte) (size int, status fuse.Status) {
 		w.gaveData = view.IsData(index.Node(in.NodeId))
 		return w.adapter.read(in.NodeId, body[:in.Size], in.Offset)
 	case opIoctl:
-		if in := at[fuse.IoctlIn](request); in.Cmd == unix.TCGETS && in.Flags&ioctlOnDirectory == 0 {
+		if in := at[fuse.IoctlIn](request); isTerminalCheck(in.Cmd) && in.Flags&ioctlOnDirectory == 0 {
 			w.push(index.Node(in.NodeId))
 			return 0, fuse.Status(unix.ENOTTY)
 		}
