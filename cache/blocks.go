@@ -73,23 +73,23 @@ func (b *blocks) arranged() {
 }
 
 func (b *blocks) read(r Request, p []byte, a policy.Advice, m *meter) (err error) {
-	w, t := b.timedOut.wait(r, b.timeout), &trip{meter: m}
-	defer t.end()
+	w := &wait{blocks: b, request: r, advice: a, meter: m}
+	t := &trip{meter: m}
+	defer func() {
+		_, t.deferred = errors.AsType[*Deferred](err)
+		t.end()
+		w.end(err)
+	}()
 	if r.Again {
 		t.wait(atSource)
 		b.forget(r, len(p)) // a block that is still landing escapes, until its next read
-		err = b.readExactly(r, p, r.Offset, w, nil)
-	} else {
-		err = b.gather(r, p, a, w, t)
+		return b.readExactly(r, p, r.Offset, w, nil)
 	}
-	if errors.Is(err, source.ErrOutage) {
-		b.timedOut.record(r, w)
-	}
-	return err
+	return b.gather(r, p, a, w, t)
 }
 
 // gather takes each part of a read from memory, from disk or from a new fetch.
-func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait, t *trip) error {
+func (b *blocks) gather(r Request, p []byte, a policy.Advice, w *wait, t *trip) error {
 	for off, sentToDisk := r.Offset, int64(-1); len(p) > 0; {
 		rest := piece{r.Shard, off, int64(len(p))}
 		found, n := b.memory.find(b.shards.around(r.Shard, off, blockSize), true), 0
@@ -104,13 +104,18 @@ func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait, t *trip) e
 		if n > 0 {
 			t.reach(onDisk)
 		} else {
+			if found == nil {
+				found = b.findScrap(r, rest)
+			}
 			if found == nil || !found.isDone() {
 				t.wait(atSource)
+				var err error
+				found, err = b.awaitBlock(found, rest, w)
+				if err != nil {
+					return err
+				}
 			}
 			if found == nil {
-				found = b.fetchFor(r, rest, a, w.forFetch(r, b.timeout))
-			}
-			if found == nil || !w.await(found) {
 				return b.readExactly(r, p, off, w, nil)
 			}
 			switch stored := errors.Is(found.err, errStored); {
@@ -129,9 +134,45 @@ func (b *blocks) gather(r Request, p []byte, a policy.Advice, w wait, t *trip) e
 	return nil
 }
 
+// findScrap returns the member or the sample that holds the rest of a read, if that is
+// in memory or on its way.
+func (b *blocks) findScrap(r Request, rest piece) *block {
+	for _, whole := range []piece{r.Member.in(r.Shard), r.Sample.in(r.Shard)} {
+		if rest.off < whole.off || whole.end() < rest.end() {
+			continue
+		}
+		scrap := b.memory.find(whole, true)
+		if scrap != nil {
+			return scrap
+		}
+	}
+	return nil
+}
+
+// awaitBlock waits for the block that the rest of a read starts in. If none is on its way,
+// it starts a fetch. It returns no block if the rest is to be read exactly.
+func (b *blocks) awaitBlock(coming *block, rest piece, w *wait) (*block, error) {
+	err := w.begin()
+	if err != nil || w.isRepeat {
+		return nil, err
+	}
+	// In an outage each new block would evict a cached one, and have a fetch that outlasts its read.
+	if coming == nil && source.OutageOf(b.shards.sources[rest.shard]) == nil {
+		coming = b.fetchFor(w.request, rest, w.advice, w.forFetch())
+	}
+	if coming == nil {
+		return nil, nil
+	}
+	return coming, w.await(coming)
+}
+
 // readExactly goes to the source for what no block could give. A fetch that has
 // failed may have been the prefetcher's, begun long before this read.
-func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure error) error {
+func (b *blocks) readExactly(r Request, p []byte, off int64, w *wait, failure error) error {
+	err := w.begin()
+	if err != nil {
+		return err
+	}
 	if f := b.shards.file(r.Shard); f != nil {
 		return f.Read(p, off, r.Checked)
 	}
@@ -142,14 +183,35 @@ func (b *blocks) readExactly(r Request, p []byte, off int64, w wait, failure err
 	switch {
 	case r.Optional && patience <= 0:
 		return errSlow
+	case errors.Is(failure, errYielded):
 	case failure != nil && (patience <= 0 || !errors.Is(failure, source.ErrOutage)):
 		return failure
 	}
-	err := b.shards.read(b.ctx, r.Shard, p, off, max(patience, retryPatience(w.patience)))
-	if err == nil {
+	ctx := w.ctx
+	if w.isRepeat {
+		ctx = source.WithoutRetries(ctx)
+	}
+	if !r.Optional {
+		patience = max(patience, leastPatience(b.timeout))
+	}
+	err = b.shards.read(ctx, r.Shard, p, off, patience)
+	switch {
+	case err == nil:
 		b.changed[r.Shard].Store(false) // a server may have sent another file by mistake
+	case ctx.Err() != nil:
+		return w.interrupted(nil)
 	}
 	return err
+}
+
+// origin returns the source that a shard's bytes are fetched from: for decoded content,
+// its compressed file.
+func (b *blocks) origin(shard int) source.Source {
+	d, ok := b.shards.sources[shard].(*decoded)
+	if ok {
+		return b.shards.sources[d.stream.source]
+	}
+	return b.shards.sources[shard]
 }
 
 // maxExtra is how much of the rest of its sample is fetched with a member.
@@ -164,9 +226,6 @@ func (b *blocks) fetchFor(r Request, rest piece, a policy.Advice, patience time.
 	for _, whole := range []piece{member, sample} {
 		if rest.off < whole.off || whole.end() < rest.end() {
 			continue
-		}
-		if scrap := b.memory.find(whole, true); scrap != nil {
-			return scrap
 		}
 		if whole.size <= min(policy.Small, member.size+maxExtra) {
 			want = whole

@@ -73,6 +73,7 @@ func (d *decoded) stretch(off int64) (s Span, err error) {
 }
 
 func (d *decoded) Range(ctx context.Context, off, end int64, patience time.Duration) io.ReadCloser {
+	setDecoding(ctx, true)
 	return d.Map.Range(ctx, func(off, end int64) io.ReadCloser {
 		off, end = d.stream.Start+off, min(d.stream.Start+end, d.stream.End)
 		if f := d.blocks.shards.file(d.stream.source); f != nil && !d.blocks.shards.far[d.stream.source] {
@@ -102,7 +103,9 @@ func (r *storedRange) Read(p []byte) (int, error) {
 	if r.rest == nil {
 		r.rest = r.blocks.shards.sources[r.stream.source].Range(r.ctx, r.pos, r.end, r.patience)
 	}
+	setDecoding(r.ctx, false)
 	n, err := r.rest.Read(p)
+	setDecoding(r.ctx, true)
 	if errors.Is(err, source.ErrOutage) {
 		r.blocks.budget.FailWaits(err)
 	}

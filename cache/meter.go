@@ -50,6 +50,8 @@ type trip struct {
 	meter   *meter
 	tier    tier
 	waiting bool
+
+	deferred bool // it is counted when it is resumed
 }
 
 func (t *trip) reach(to tier) {
@@ -75,7 +77,10 @@ func (t *trip) below() tier {
 }
 
 func (t *trip) end() {
-	if t.meter.reads[t.tier].Add(1); t.waiting {
+	if !t.deferred {
+		t.meter.reads[t.tier].Add(1)
+	}
+	if t.waiting {
 		t.meter.count(-1)
 	}
 }

@@ -2,11 +2,15 @@ package cache
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"shardfs/cache/internal/source"
 )
 
 // maxParked bounds the connections and decoders that wait for their next read.
@@ -30,7 +34,31 @@ type sharedPass struct {
 	pass
 	failure  error
 	failedAt time.Time
+
+	// These belong to the context of the pass.
+	cancel    context.CancelCauseFunc
+	isStalled func() bool
 }
+
+// errYielded fails a fetch that has given up its decoder. Its readers go on waiting.
+var errYielded = fmt.Errorf("%w its decoder to other reads: %w", source.ErrOutage, errInOutage)
+
+func (p *sharedPass) renewContext() {
+	p.ctx, p.cancel = context.WithCancelCause(p.blocks.ctx)
+	p.ctx, p.isStalled = trackStall(p.ctx, p.blocks.origin(p.shard))
+}
+
+// yieldInOutage cancels the pass if it holds up other decoders while it waits out an
+// outage. They may not need the source at all.
+func (p *sharedPass) yieldInOutage() (stop func()) {
+	budget, isStalled := p.blocks.budget, p.isStalled
+	if budget == nil || !p.blocks.shards.far[p.shard] {
+		return func() {}
+	}
+	return cancelWhen(p.ctx, p.cancel, func() bool { return budget.Short() && isStalled() }, 0)
+}
+
+func (p *sharedPass) hasYielded() bool { return errors.Is(context.Cause(p.ctx), errInOutage) }
 
 var blockBuffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
 
@@ -52,13 +80,22 @@ func (ps *passes) fly(b *blocks, run []*block, ifStored fate) error {
 	if p.failedAt.After(began) {
 		return p.failure // this fetch has waited it out too
 	}
+	if p.hasYielded() {
+		p.close()
+		p.renewContext()
+	}
+	defer p.yieldInOutage()()
 	p.until, p.offer = run[len(run)-1].end(), func(passed piece, data []byte) { b.offer(passed, data, ifStored) }
 	pooled := blockBuffers.Get().(*[blockSize]byte)
 	defer blockBuffers.Put(pooled)
 	buf := pooled[:]
 	for i, next := range run {
 		if !next.isDone() {
-			if err := p.read(next.piece, buf); err != nil {
+			err := p.read(next.piece, buf)
+			if err != nil {
+				if p.hasYielded() {
+					err = errYielded
+				}
 				p.failure, p.failedAt = err, time.Now()
 				return err
 			}
@@ -158,10 +195,14 @@ func (b *blocks) offer(passed piece, data []byte, ifStored fate) {
 func (ps *passes) acquire(b *blocks, shard int, stretch Span) *sharedPass {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	p := &sharedPass{stretch: stretch, turn: make(chan struct{}, 1), pass: pass{blocks: b, ctx: b.ctx, shard: shard}}
-	if i := slices.IndexFunc(ps.all, func(other *sharedPass) bool { return other.shard == shard && other.stretch == stretch }); i >= 0 {
+	var p *sharedPass
+	i := slices.IndexFunc(ps.all, func(other *sharedPass) bool { return other.shard == shard && other.stretch == stretch })
+	if i >= 0 {
 		p = ps.all[i]
 		ps.all = slices.Delete(ps.all, i, i+1)
+	} else {
+		p = &sharedPass{stretch: stretch, turn: make(chan struct{}, 1), pass: pass{blocks: b, shard: shard}}
+		p.renewContext()
 	}
 	p.users++
 	ps.all = append(ps.all, p)
@@ -192,6 +233,7 @@ func (ps *passes) closeIf(unwanted func(*sharedPass) bool) {
 			return false
 		}
 		p.close()
+		p.cancel(nil)
 		return true
 	})
 }

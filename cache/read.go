@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"fmt"
 
 	"shardfs/cache/internal/policy"
@@ -35,6 +36,14 @@ type Request struct {
 	// Stored asks for the shard's own bytes, as a streaming loader does, and not
 	// for its content. Such reads are read ahead of, but never start a fill.
 	Stored bool
+
+	// BeforeWait, if set, is called when the read is about to wait for a remote source, and
+	// never for cached bytes. It returns a context that ends the wait, or false if the
+	// caller cannot wait now. The read returns a *Deferred then, and also in an outage.
+	BeforeWait func() (context.Context, bool)
+
+	// Resumes is what the previous attempt at this read returned, if that was deferred.
+	Resumes *Deferred
 }
 
 // Read fills p, or fails.
@@ -48,6 +57,9 @@ func (c *Cache) Read(r Request, p []byte) error {
 		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, end)
 	}
 	r.Shard, r.Offset, r.Member, r.Sample = at.source, at.Start+r.Offset, r.Member.plus(at.Start), r.Sample.plus(at.Start)
+	if r.Resumes != nil {
+		return c.path.read(r, p, r.Resumes.advice, &c.meter) // the read-ahead has seen it already
+	}
 	if c.onRoute(r) {
 		c.mu.Lock()
 		c.doubt, c.run = max(c.doubt-1, 0), 0

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"shardfs/fs/internal/fusefs"
 	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/view"
+	"shardfs/index"
 )
 
 // kernelEntrySize is about what the kernel takes for a name and its inode.
@@ -128,7 +130,7 @@ func (m *Mount) newTree() (_ *view.Tree, err error) {
 		m.epochs = m.newEpochs(kept)
 	}
 	return view.New(view.Config{
-		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.reader(false), TryRead: d.reader(true), ReadCached: d.readCached,
+		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.read, TryRead: d.tryRead, ReadCached: d.readCached,
 		Epochs: m.epochs, Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.stats,
 	})
 }
@@ -141,6 +143,7 @@ func (m *Mount) serve(tree *view.Tree) error {
 		Streaming: d.cache.Streaming, Filling: d.cache.Filling, Interrupt: d.cache.Interrupt,
 		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
 		UID:   *cfg.UID, GID: *cfg.GID, Umask: cfg.Umask.Perm(), Status: m.statusJSON, DaemonPID: cmp.Or(cfg.Supervisor, os.Getpid()),
+		Remote:   slices.ContainsFunc(d.shards, func(s index.Shard) bool { return s.Remote }),
 		Greeting: m.attachment.Init, Restarts: m.restarts,
 	})
 	if err != nil {

@@ -2,16 +2,28 @@ package fs
 
 import (
 	"shardfs/cache"
+	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
 
-func (d *dataset) reader(optional bool) index.ReadFunc {
-	return func(e index.Extent, p []byte, off int64) error {
-		return d.cache.Read(cache.Request{
-			Shard: e.Shard, Offset: off, Member: cache.Span{Start: e.Start, End: e.End}, Sample: cache.Span{Start: e.SampleStart, End: e.SampleEnd},
-			Checked: e.Checked, Again: e.Again, Stored: e.Stored, Optional: optional,
-		}, p)
+func readRequest(e index.Extent, off int64) cache.Request {
+	return cache.Request{
+		Shard: e.Shard, Offset: off, Member: cache.Span{Start: e.Start, End: e.End}, Sample: cache.Span{Start: e.SampleStart, End: e.SampleEnd},
+		Checked: e.Checked, Again: e.Again, Stored: e.Stored,
 	}
+}
+
+func (d *dataset) read(e index.Extent, p []byte, off int64, w *view.Waiting) error {
+	r := readRequest(e, off)
+	r.BeforeWait = w.Before
+	r.Resumes = w.Resumes
+	return d.cache.Read(r, p)
+}
+
+func (d *dataset) tryRead(e index.Extent, p []byte, off int64) error {
+	r := readRequest(e, off)
+	r.Optional = true
+	return d.cache.Read(r, p)
 }
 
 func (d *dataset) readCached(e index.Extent, p []byte, off int64) error {

@@ -40,6 +40,9 @@ type host struct {
 	complained atomic.Int64 // when, in Unix seconds
 	rangeless  atomic.Bool
 
+	outages sync.Map               // from *object to *Outage
+	failing atomic.Pointer[Outage] // set while the latest request has failed
+
 	noRanges, noVersions sync.Once // warnings
 }
 
@@ -77,6 +80,21 @@ type pursuit struct {
 
 	// abandoned, if set, ends the pursuit when it is closed.
 	abandoned <-chan struct{}
+
+	// onFault, if set, is told of each attempt that stalls, or fails in a way that may pass.
+	onFault func(fault)
+}
+
+// faulted reports whether the pursuit may go on after a fault.
+func (p pursuit) faulted(ctx context.Context, f fault) bool {
+	if p.onFault != nil && ctx.Err() == nil {
+		p.onFault(f)
+	}
+	return mayRetry(ctx)
+}
+
+func gaveUp(since time.Time, cause error) error {
+	return fmt.Errorf("%w after %v: %w", ErrOutage, time.Since(since).Round(100*time.Millisecond), cause)
 }
 
 var (
@@ -115,6 +133,10 @@ func pursue[T any](ctx context.Context, p pursuit, try func(context.Context) (T,
 	for calls, failures, cause := 0, 0, errSilent; ; {
 		select {
 		case <-next.C:
+			stalled := running[0] != nil
+			if stalled && !p.faulted(ctx, fault{cause, notBefore}) {
+				return value, nil, gaveUp(p.since, cause)
+			}
 			if calls > 0 {
 				p.retries.Add(1)
 			}
@@ -153,10 +175,13 @@ func pursue[T any](ctx context.Context, p pursuit, try func(context.Context) (T,
 			if !mayPass(cause) || !p.host.answered.Load() && time.Since(p.since) > strangerPatience {
 				return value, nil, cause
 			}
+			if !p.faulted(ctx, fault{cause, notBefore}) {
+				return value, nil, gaveUp(p.since, cause)
+			}
 			next.Reset(max(time.Until(notBefore), 0) + p.host.backoff(failures))
 			failures++
 		case <-giveUp.C:
-			return value, nil, fmt.Errorf("%w after %v: %w", ErrOutage, time.Since(p.since).Round(100*time.Millisecond), cause)
+			return value, nil, gaveUp(p.since, cause)
 		case <-p.abandoned:
 			return value, nil, errAbandoned
 		case <-ctx.Done():

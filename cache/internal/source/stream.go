@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 )
@@ -64,10 +65,17 @@ func (s *stream) connect(since time.Time, abandoned <-chan struct{}) (*reply, er
 		o.counters.Retries.Add(1)
 	}
 	s.begun = true
-	r, cancel, err := pursue(s.ctx, pursuit{o.host, since, s.patience, &o.counters.Retries, abandoned},
-		func(ctx context.Context) (*reply, error) { return o.get(ctx, pos, s.end) })
-	if err == nil {
+	p := pursuit{
+		host: o.host, since: since, patience: s.patience, retries: &o.counters.Retries, abandoned: abandoned,
+		onFault: func(f fault) { o.noteFault(pos, since, f) },
+	}
+	r, cancel, err := pursue(s.ctx, p, func(ctx context.Context) (*reply, error) { return o.get(ctx, pos, s.end) })
+	switch {
+	case err == nil:
 		r.cancel = cancel
+		o.noteAnswer()
+	case s.ctx.Err() == nil && !errors.Is(err, ErrOutage) && !errors.Is(err, errAbandoned):
+		o.noteAnswer()
 	}
 	return r, err
 }

@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"runtime/debug"
@@ -33,6 +34,9 @@ type adapter struct {
 
 // fail is where an error becomes an errno.
 func (a *adapter) fail(err error) fuse.Status {
+	if errors.Is(err, errReaderEnded) || errors.Is(err, errStopped) {
+		return fuse.EINTR // nobody sees it
+	}
 	a.Counters.ReadErrors.Add(1)
 	a.errors.log(a.Log, err, time.Now())
 	return fuse.EIO
@@ -77,14 +81,14 @@ func isEmptyFile(attr view.Attr) bool {
 	return attr.Node != 0 && attr.Size == 0 && attr.Mode.IsRegular()
 }
 
-func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+func (a *adapter) lookup(in *fuse.InHeader, name string, out *fuse.EntryOut, w *view.Waiting) error {
 	attr, err := a.Tree.Lookup(index.Node(in.NodeId), name)
 	if err == nil && isEmptyFile(attr) && !attr.Live {
-		_, err = a.Tree.Read(attr.Node, nil, 0)
+		_, err = a.Tree.Read(attr.Node, nil, 0, w)
 	}
 	switch {
 	case err != nil:
-		return a.fail(err)
+		return err
 	case attr.Node == 0:
 		out.EntryValid = forever // node id 0 has the kernel cache the miss
 	case attr.Live:
@@ -97,7 +101,7 @@ func (a *adapter) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out 
 			a.primer.lookedUp(index.Node(in.NodeId), a.Filling())
 		}
 	}
-	return fuse.OK
+	return nil
 }
 
 func (a *adapter) Forget(id, lookups uint64) {
@@ -148,23 +152,23 @@ func (a *adapter) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fus
 
 // read copies and never splices: a shard's bytes must be checked after they are
 // read and before the kernel has them.
-func (a *adapter) read(id uint64, buf []byte, off uint64) (int, fuse.Status) {
+func (a *adapter) read(id uint64, buf []byte, off uint64, w *view.Waiting) (int, error) {
 	if s, ok := a.snapshots.get(id); ok {
-		return copy(buf, s.data[min(off, uint64(len(s.data))):]), fuse.OK
+		return copy(buf, s.data[min(off, uint64(len(s.data))):]), nil
 	}
 	node := index.Node(id)
 	if view.IsData(node) {
 		a.given.add(node) // now, since a push would wait for this read
 	}
-	n, err := a.Tree.Read(node, buf, int64(off))
+	n, err := a.Tree.Read(node, buf, int64(off), w)
 	if err != nil {
-		return 0, a.fail(err)
+		return 0, err
 	}
 	if view.IsData(node) {
 		a.Counters.ReadRequests.Add(1)
 		a.served(stretch{node, int64(off), int64(n)})
 	}
-	return n, fuse.OK
+	return n, nil
 }
 
 func (a *adapter) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {

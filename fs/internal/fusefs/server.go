@@ -49,6 +49,9 @@ type Config struct {
 	// then primed with them.
 	Roomy bool
 
+	// Remote says that reads may have to wait for a network.
+	Remote bool
+
 	// Streaming reports whether the latest read was part of a run that is too long
 	// for the kernel to cache.
 	Streaming func() bool
@@ -89,6 +92,10 @@ type server struct {
 	adapter  *adapter
 	protocol *fuse.ProtocolServer
 	crew     *crew
+
+	waiters      *waiters
+	resuming     sync.WaitGroup // a goroutine for each deferred request
+	spareWorkers chan *worker   // for those
 }
 
 // Start answers the kernel on a connection, and returns its first request. The channel
@@ -105,17 +112,26 @@ func Start(connection *os.File, cfg Config) (init []byte, _ <-chan struct{}, err
 		Logger:       log.New(io.Discard, "", 0), // it would log each opcode that it does not know
 		PanicHandler: a.failPanic,
 	}
+	if cfg.Remote {
+		// The kernel lowers both for a user without CAP_SYS_ADMIN, to about 330 for each GiB of memory.
+		options.MaxBackground = maxRemoteBackground
+		options.CongestionThreshold = maxRemoteBackground
+	}
 	if cfg.Baseline {
 		options.DisabledCapabilities |= optional
 	} else if cfg.Roomy {
 		options.DisabledCapabilities |= fuse.CAP_READDIRPLUS_AUTO
 	}
-	s := &server{fd: int(connection.Fd()), adapter: a, protocol: fuse.NewProtocolServer(a, options)}
+	s := &server{
+		fd: int(connection.Fd()), adapter: a, protocol: fuse.NewProtocolServer(a, options),
+		waiters: newWaiters(stateOfThread), spareWorkers: make(chan *worker, maxParked),
+	}
 	if init, err = s.handshake(); err != nil {
 		return nil, nil, err
 	}
 	s.crew = newCrew(min(runtime.NumCPU(), 16), s.work)
 	var helpers sync.WaitGroup
+	helpers.Go(func() { s.waiters.watch(s.crew.dismissed) })
 	if cfg.Roomy && a.offered&fuse.CAP_READDIRPLUS != 0 {
 		a.primer = newPrimer(cfg.Tree, cfg.Point, func(dir index.Node) { s.invalidate(stretch{node: dir}) })
 		started := make(chan struct{})
@@ -129,6 +145,8 @@ func Start(connection *os.File, cfg Config) (init []byte, _ <-chan struct{}, err
 		<-s.crew.dismissed
 		cfg.Interrupt()
 		s.crew.wait()
+		s.resuming.Wait()
+		s.closeSpareWorkers()
 		helpers.Wait()
 		runtime.KeepAlive(connection)
 		close(done)
@@ -183,11 +201,7 @@ func (s *server) work() {
 		began := s.crew.begin()
 		size, status := w.dispatch(request)
 		// The reply is not timed, since the reader that it wakes may take the core.
-		if took := s.crew.finish(began); w.gaveData {
-			s.adapter.Counters.Latencies.add(took)
-			w.gaveData = false
-		}
-		w.reply(request, size, status)
-		w.dropBehind()
+		took := s.crew.finish(began)
+		w.finish(request, size, status, took)
 	}
 }

@@ -41,19 +41,19 @@ func TestEachLookupOfALiveFileKeepsItsContentUntilItIsForgotten(t *testing.T) {
 	contents := map[uint64]string{}
 	for _, stats = range []string{"first", "the second", "third"} {
 		var out fuse.EntryOut
-		status := a.Lookup(nil, &fuse.InHeader{NodeId: uint64(view.Root)}, "stats.json", &out)
-		if !status.Ok() || out.EntryValid != 0 || out.Size != uint64(len(stats)) || contents[out.NodeId] != "" {
-			t.Fatalf("%q: got %v, %+v", stats, status, out)
+		err := a.lookup(&fuse.InHeader{NodeId: uint64(view.Root)}, "stats.json", &out, nil)
+		if err != nil || out.EntryValid != 0 || out.Size != uint64(len(stats)) || contents[out.NodeId] != "" {
+			t.Fatalf("%q: got %v, %+v", stats, err, out)
 		}
 		contents[out.NodeId] = stats
 	}
 	for id, want := range contents {
 		buf := make([]byte, 100)
-		if n, status := a.read(id, buf, 2); string(buf[:n]) != want[2:] {
-			t.Errorf("got %q, %v, want %q", buf[:n], status, want[2:])
+		if n, err := a.read(id, buf, 2, nil); string(buf[:n]) != want[2:] {
+			t.Errorf("got %q, %v, want %q", buf[:n], err, want[2:])
 		}
-		if n, status := a.read(id, buf, 50); n != 0 || !status.Ok() {
-			t.Errorf("past the end: got %d bytes, %v", n, status)
+		if n, err := a.read(id, buf, 50, nil); n != 0 || err != nil {
+			t.Errorf("past the end: got %d bytes, %v", n, err)
 		}
 		a.Forget(id, 1)
 	}

@@ -2,11 +2,13 @@ package fusefs
 
 import (
 	"errors"
+	"time"
 	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"shardfs/cache"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
@@ -43,6 +45,12 @@ type worker struct {
 	memory, in, out []byte
 
 	gaveData bool // the latest request brought the kernel a member's bytes
+
+	// These are for a request that needs remote storage. See waiting.go.
+	waiting  view.Waiting
+	waiter   *waiter
+	hasSlot  bool
+	deferred *cache.Deferred
 }
 
 func newWorker(s *server) (*worker, error) {
@@ -52,7 +60,9 @@ func newWorker(s *server) (*worker, error) {
 	}
 	// A request that the kernel copies into an untouched page fails if we are killed just then.
 	memory[0] = 1
-	return &worker{server: s, memory: memory, in: memory[:bufferSize], out: memory[bufferSize:]}, nil
+	w := &worker{server: s, memory: memory, in: memory[:bufferSize], out: memory[bufferSize:]}
+	w.waiting.Before = w.beforeWait
+	return w, nil
 }
 
 func (w *worker) close() { _ = unix.Munmap(w.memory) }
@@ -90,6 +100,41 @@ func (w *worker) reply(request []byte, size int, status fuse.Status) {
 	_ = w.send(at[fuse.InHeader](request).Unique, -int32(status), size)
 }
 
+// replyError answers a request without a worker's buffer.
+func (s *server) replyError(unique uint64, status fuse.Status) {
+	header := make([]byte, outHeaderSize)
+	*at[fuse.OutHeader](header) = fuse.OutHeader{Length: uint32(outHeaderSize), Status: -int32(status), Unique: unique}
+	_, _ = unix.Write(s.fd, header) // as in reply
+}
+
+// finish answers a request that has been dispatched, unless it was deferred.
+func (w *worker) finish(request []byte, size int, status fuse.Status, took time.Duration) {
+	if w.deferred == nil {
+		if w.gaveData {
+			w.adapter.Counters.Latencies.add(took)
+		}
+		w.reply(request, size, status)
+	}
+	w.gaveData = false
+	if w.waiter != nil {
+		w.endWait(request)
+	}
+	w.dropBehind()
+}
+
+// statusOf takes the result of a lookup or a read, and notes if that was deferred.
+func (w *worker) statusOf(err error) fuse.Status {
+	if err == nil {
+		return fuse.OK
+	}
+	deferred, ok := errors.AsType[*cache.Deferred](err)
+	if ok {
+		w.deferred = deferred
+		return fuse.EAGAIN // it is never sent
+	}
+	return w.adapter.fail(err)
+}
+
 // dispatch puts the body of the reply in w.out and returns its size, which is
 // negative for a request that takes no reply.
 func (w *worker) dispatch(request []byte) (size int, status fuse.Status) {
@@ -103,19 +148,23 @@ func (w *worker) dispatch(request []byte) (size int, status fuse.Status) {
 	case opLookup:
 		entry := at[fuse.EntryOut](body)
 		*entry = fuse.EntryOut{}
-		return entrySize, w.adapter.Lookup(nil, header, unsafe.String(&request[inHeaderSize], len(request)-inHeaderSize-1), entry)
+		name := unsafe.String(&request[inHeaderSize], len(request)-inHeaderSize-1)
+		return entrySize, w.statusOf(w.adapter.lookup(header, name, entry, &w.waiting))
 	case opRead:
 		in := at[fuse.ReadIn](request)
 		w.gaveData = view.IsData(index.Node(in.NodeId))
-		return w.adapter.read(in.NodeId, body[:in.Size], in.Offset)
+		n, err := w.adapter.read(in.NodeId, body[:in.Size], in.Offset, &w.waiting)
+		return n, w.statusOf(err)
 	case opIoctl:
-		if in := at[fuse.IoctlIn](request); isTerminalCheck(in.Cmd) && in.Flags&ioctlOnDirectory == 0 {
+		in := at[fuse.IoctlIn](request)
+		if isTerminalCheck(in.Cmd) && in.Flags&ioctlOnDirectory == 0 {
 			w.push(index.Node(in.NodeId))
 			return 0, fuse.Status(unix.ENOTTY)
 		}
 	case opInterrupt:
 		// Any signal to a reader sends one, and the reader would take a failed read
-		// for damage. This answer makes the kernel send no more.
+		// for damage. This answer makes the kernel send no more. waiters finds the
+		// readers that have been killed.
 		return 0, fuse.ENOSYS
 	}
 	n, status := w.protocol.HandleRequest([][]byte{request}, [][]byte{w.out})

@@ -4,12 +4,14 @@
 package view
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"iter"
 	"slices"
 	"strings"
 
+	"shardfs/cache"
 	"shardfs/fs/internal/epochs"
 	"shardfs/fs/internal/keep"
 	"shardfs/index"
@@ -48,13 +50,24 @@ type Config struct {
 
 	// Read waits out faults of the storage. TryRead would rather fail, and
 	// ReadCached does not go to the storage at all.
-	Read, TryRead, ReadCached index.ReadFunc
+	Read                func(member index.Extent, p []byte, off int64, w *Waiting) error
+	TryRead, ReadCached index.ReadFunc
 
 	Epochs  *epochs.Epochs // nil if there are to be no plans
 	Kept    *keep.Store    // for the nodes of plans
 	Classes bool           // there is a view of them
 	Only    string         // the view to show at the root, or "" for all
 	Stats   func() []byte  // the content of stats.json
+}
+
+// Waiting says how a read waits for remote storage. Its fields are BeforeWait and Resumes
+// of a cache.Request. With the zero value, a read waits for as long as it takes. It is
+// for one read at a time, of one tree.
+type Waiting struct {
+	Before  func() (context.Context, bool)
+	Resumes *cache.Deferred
+
+	read index.ReadFunc // kept, since making it allocates
 }
 
 // A Tree is safe for concurrent use.
@@ -268,9 +281,14 @@ func (t *Tree) Path(dir index.Node) (path string, err error) {
 func (t *Tree) Readlink(n index.Node) (string, error) { return t.cfg.Index.Readlink(n) }
 
 // Read fills p from a file that is not live, unless the file ends first.
-func (t *Tree) Read(n index.Node, p []byte, off int64) (int, error) {
-	t.tellEpochs(n, off)
-	return t.read(n, p, off, t.cfg.Read)
+func (t *Tree) Read(n index.Node, p []byte, off int64, w *Waiting) (int, error) {
+	if w.Resumes == nil {
+		t.tellEpochs(n, off)
+	}
+	if w.read == nil {
+		w.read = func(member index.Extent, p []byte, off int64) error { return t.cfg.Read(member, p, off, w) }
+	}
+	return t.read(n, p, off, w.read)
 }
 
 // TryRead is Read for bytes that nobody has asked for yet.
