@@ -38,6 +38,12 @@ func TestAMissingFileGivesErrors(t *testing.T) {
 		if c.Read(cache.Request{}, make([]byte, 1)) == nil || c.ReadCached(0, make([]byte, 1), 0) == nil {
 			t.Errorf("%s: a byte of it was read", path)
 		}
+		if err := c.Read(cache.Request{}, nil); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s: an empty read gave %v", path, err)
+		}
+		if !c.Seeks(0) || c.Pins()[0].There {
+			t.Errorf("%s: Seeks is %v, and its pin %+v", path, c.Seeks(0), c.Pins()[0])
+		}
 	}
 }
 

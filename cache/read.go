@@ -37,13 +37,19 @@ type Request struct {
 	// for its content. Such reads are read ahead of, but never start a fill.
 	Stored bool
 
-	// BeforeWait, if set, is called when the read is about to wait for a remote source, and
-	// never for cached bytes. It returns a context that ends the wait, or false if the
-	// caller cannot wait now. The read returns a *Deferred then, and also in an outage.
-	BeforeWait func() (context.Context, bool)
+	// Waiter, if set, decides whether the read may wait for a remote source. The read
+	// returns a *Deferred if it may not, and also in an outage.
+	Waiter Waiter
 
 	// Resumes is what the previous attempt at this read returned, if that was deferred.
 	Resumes *Deferred
+}
+
+// A Waiter is the caller of a read that may have to wait for a remote source.
+type Waiter interface {
+	// BeforeWait is never called for cached bytes. It returns a context that ends the
+	// wait, or false if the caller cannot wait now.
+	BeforeWait() (context.Context, bool)
 }
 
 // Read fills p, or fails.
@@ -55,6 +61,9 @@ func (c *Cache) Read(r Request, p []byte) error {
 	}
 	if end := max(r.Offset+int64(len(p)), r.Member.End, r.Sample.End); r.Offset < 0 || end > at.End-at.Start {
 		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, end)
+	}
+	if err := c.shards.checkOpened(at.source); err != nil {
+		return err
 	}
 	r.Shard, r.Offset, r.Member, r.Sample = at.source, at.Start+r.Offset, r.Member.plus(at.Start), r.Sample.plus(at.Start)
 	if r.Resumes != nil {

@@ -3,12 +3,9 @@ package cache
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
-	"io/fs"
 
 	"shardfs/cache/internal/codec"
-	"shardfs/cache/internal/source"
 )
 
 // A Scanner reads one shard without teaching the read-ahead.
@@ -28,8 +25,8 @@ func (c *Cache) ScanSpan(ctx context.Context, i int, span Span) (Scanner, error)
 	part := func(s Scanner, forget func()) Scanner {
 		return partScanner{io.NewSectionReader(s, span.Start, span.End-span.Start), s, forget}
 	}
-	if c.shards.sources[i] == (source.Nothing{}) {
-		return nil, fmt.Errorf("shard %s could not be opened: %w", c.shards.locations[i], fs.ErrNotExist)
+	if err := c.shards.checkOpened(i); err != nil {
+		return nil, err
 	}
 	if c.Remote(i) {
 		b := c.path.(*blocks)

@@ -2,7 +2,9 @@ package cache
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 	"time"
 
@@ -30,6 +32,14 @@ func (s *shards) stretch(shard int, off int64) (Span, error) {
 		return Span{off, off}, nil
 	}
 	return Span{0, s.sources[shard].Size()}, nil
+}
+
+// checkOpened fails for a file that was missing or unreadable.
+func (s *shards) checkOpened(shard int) error {
+	if s.sources[shard] == (source.Nothing{}) {
+		return fmt.Errorf("shard %s could not be opened: %w", s.locations[shard], fs.ErrNotExist)
+	}
+	return nil
 }
 
 // file returns a shard that is on a mounted filesystem, or nil.

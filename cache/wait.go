@@ -26,7 +26,7 @@ func leastPatience(timeout time.Duration) time.Duration { return min(timeout/4, 
 
 // Deferred is the error of a read that has stopped waiting for a remote source, so that
 // its caller can release the buffer. The caller calls Wait, and then reads again with
-// Request.Resumes set. Only a read with Request.BeforeWait is ever deferred.
+// Request.Resumes set. Only a read with Request.Waiter is ever deferred.
 type Deferred struct {
 	since    time.Time // when the read began to wait
 	deadline time.Time
@@ -140,11 +140,11 @@ func (w *wait) beginOptional() error {
 // and when the source is in an outage.
 func (w *wait) makeContext() error {
 	b, r := w.blocks, &w.request
-	if r.BeforeWait == nil || !b.shards.far[r.Shard] {
+	if r.Waiter == nil || !b.shards.far[r.Shard] {
 		w.ctx = b.ctx
 		return nil
 	}
-	callers, ok := r.BeforeWait()
+	callers, ok := r.Waiter.BeforeWait()
 	if !ok {
 		return w.refused()
 	}

@@ -86,7 +86,6 @@ func (d *dataset) open(ctx context.Context) error {
 	for _, warning := range d.index.Warnings() {
 		d.cfg.Log.Warn(warning)
 	}
-	d.warnOfWids()
 	return nil
 }
 

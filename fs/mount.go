@@ -78,6 +78,9 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 		return nil, err
 	}
 	m.shown = shown{m.shown.Classes, cfg.View == "" && d.sweptSplits() == nil, d.fingerprint(cfg, m.shown.Classes), time.Now()}
+	if cfg.View == "" || cfg.View == view.Shards {
+		d.warnOfWids()
+	}
 	if entries, _ := os.ReadDir(point); len(entries) > 0 {
 		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
 	}

@@ -15,7 +15,7 @@ func readRequest(e index.Extent, off int64) cache.Request {
 
 func (d *dataset) read(e index.Extent, p []byte, off int64, w *view.Waiting) error {
 	r := readRequest(e, off)
-	r.BeforeWait = w.Before
+	r.Waiter = w.Waiter
 	r.Resumes = w.Resumes
 	return d.cache.Read(r, p)
 }

@@ -44,6 +44,9 @@ func (Nothing) Size() int64 { return 0 }
 // Version is empty.
 func (Nothing) Version() string { return "" }
 
+// Seeks is true, as for an empty file.
+func (Nothing) Seeks() bool { return true }
+
 // Counters are what some sources have done so far.
 type Counters struct {
 	Bytes, Requests atomic.Int64

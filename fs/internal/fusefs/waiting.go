@@ -174,8 +174,8 @@ func (ws *waiters) cancelAll() {
 	}
 }
 
-// beforeWait is the cache's Request.BeforeWait for the request that the worker is serving.
-func (w *worker) beforeWait() (context.Context, bool) {
+// BeforeWait makes the worker the cache.Waiter of the request that the worker is serving.
+func (w *worker) BeforeWait() (context.Context, bool) {
 	if w.waiter == nil {
 		w.waiter = w.waiters.add(int(at[fuse.InHeader](w.in).Pid))
 	}

@@ -61,7 +61,7 @@ func newWorker(s *server) (*worker, error) {
 	// A request that the kernel copies into an untouched page fails if we are killed just then.
 	memory[0] = 1
 	w := &worker{server: s, memory: memory, in: memory[:bufferSize], out: memory[bufferSize:]}
-	w.waiting.Before = w.beforeWait
+	w.waiting.Waiter = w
 	return w, nil
 }
 

@@ -4,7 +4,6 @@
 package view
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -60,11 +59,11 @@ type Config struct {
 	Stats   func() []byte  // the content of stats.json
 }
 
-// Waiting says how a read waits for remote storage. Its fields are BeforeWait and Resumes
+// Waiting says how a read waits for remote storage. Its fields are those
 // of a cache.Request. With the zero value, a read waits for as long as it takes. It is
 // for one read at a time, of one tree.
 type Waiting struct {
-	Before  func() (context.Context, bool)
+	Waiter  cache.Waiter
 	Resumes *cache.Deferred
 
 	read index.ReadFunc // kept, since making it allocates
