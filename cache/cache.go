@@ -156,7 +156,7 @@ type limits struct {
 	aheadAtOnce, fillAtOnce int   // pieces
 }
 
-var errNotDirect = errors.New("the direct read path is only for files that are not compressed; use --read-path auto")
+var errNotDirect = errors.New("the direct read path is only for files that are not compressed; use [Config.Path] auto")
 
 // Open fixes the version of the file at each location. ctx is for this call only.
 func Open(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*Cache, error) {
@@ -217,9 +217,9 @@ func (c *Cache) start() {
 	c.routes.slots = make(chan struct{}, c.path.limits().aheadAtOnce)
 	c.prefetch = startPrefetcher(c.ctx, s, c.path, &c.fills, func() {
 		if remote {
-			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise --cache-size, or shuffle by an epoch plan (see epochs/README)")
+			c.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request; raise [Config.DiskSize], or shuffle by an epoch plan (see epochs/README)")
 		} else if compressed {
-			c.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew; raise --cache-size, or shuffle by an epoch plan (see epochs/README)")
+			c.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew; raise [Config.DiskSize], or shuffle by an epoch plan (see epochs/README)")
 		}
 	})
 }
@@ -235,11 +235,11 @@ func (c *Cache) warnIfTooLarge(what, result string) {
 // It must come before the first Read.
 func (c *Cache) Preload() {
 	c.started.Do(c.start)
-	result := "only that part is fetched; raise --cache-size"
+	result := "only that part is fetched; raise [Config.DiskSize]"
 	if c.pathName == Direct {
 		result = "nothing is preloaded"
 	}
-	c.warnIfTooLarge("--preload was given", result)
+	c.warnIfTooLarge("[MountConfig.Preload] was given", result)
 	c.prefetch.preload(func(err error) {
 		text := "preloading has ended"
 		if c.pathName == Blocks {

@@ -51,7 +51,7 @@ func (b *blocks) decode(sources []*decoded) (overhead int64) {
 func (b *blocks) warnOfNoRoom() {
 	b.noRoom.Do(func() {
 		b.log.Warn(fmt.Sprintf("some shards can be decoded only from their start, as one zstd frame is, and the disk cache has no room for "+
-			"the %s of content; reads out of order will be slow unless it fits --memory; raise --cache-size, or compress in frames with pzstd",
+			"the %s of content; reads out of order will be slow unless it fits [Config.Memory]; raise [Config.DiskSize], or compress in frames with pzstd",
 			humanize.IBytes(uint64(b.shards.bytes))))
 	})
 }

@@ -33,7 +33,7 @@ func (b *blocks) reopenDisk() {
 	}
 	if auto && source.OnNetwork(tierDir(cfg.Dir)) {
 		b.doWithoutDisk(fmt.Sprintf("the cache directory %s is on a network filesystem, so no shard data is kept there; "+
-			"name a local one with --cache-dir, or insist with --cache-size", cfg.Dir))
+			"name a local one with [Config.CacheDir], or insist with [Config.DiskSize]", cfg.Dir))
 		return
 	}
 	tier, err := disk.Open(disk.Config{Dir: tierDir(cfg.Dir), Label: cfg.Label, Shards: stored, Bound: cfg.DiskSize, Log: b.log})
@@ -41,7 +41,7 @@ func (b *blocks) reopenDisk() {
 		b.disk.Yield()
 	}
 	if b.disk = tier; err != nil {
-		b.doWithoutDisk(fmt.Sprintf("cannot keep shard data in the cache directory (%v); name another with --cache-dir", err))
+		b.doWithoutDisk(fmt.Sprintf("cannot keep shard data in the cache directory (%v); name another with [Config.CacheDir]", err))
 	}
 }
 

@@ -22,7 +22,7 @@ func (c Config) labels() (index.Labels, error) {
 	l := index.Labels{Source: c.Label, Main: c.Main}
 	if c.Label != "" {
 		if err := index.CheckLabelSource(c.Label); err != nil {
-			return l, fmt.Errorf("--label %s: %w", c.Label, err)
+			return l, fmt.Errorf("[Config.Label] %s: %w", c.Label, err)
 		}
 	}
 	file, ok := strings.CutPrefix(c.Label, "map:")
@@ -79,23 +79,23 @@ func (d *dataset) showsClasses(cfg MountConfig) (bool, error) {
 	case len(splits) > 1:
 		why = "the shards are of several splits, which classes/ and epochs/ would merge, so they are left out; mount one of them: " + describeSplits(splits)
 	case l.Outdated:
-		why = "the portable index is from before labels were kept, so there is no classes/; run shardfs index again, or give --label cls"
+		why = "the portable index is from before labels were kept, so there is no classes/; run shardfs index again, or give [Config.Label] cls"
 	case l.Labelled+l.Unlabelled == 0 && cfg.Label != "":
-		return false, fmt.Errorf("--label %s: the shards have no samples", cfg.Label)
+		return false, fmt.Errorf("[Config.Label] %s: the shards have no samples", cfg.Label)
 	case l.Labelled == 0 && d.labels.Map != nil:
-		return false, fmt.Errorf("--label %s: %s; a row must start with such a path, or with its key", cfg.Label, lack)
+		return false, fmt.Errorf("[Config.Label] %s: %s; a row must start with such a path, or with its key", cfg.Label, lack)
 	case l.Labelled == 0 && cfg.Label != "":
-		return false, fmt.Errorf("--label %s: %s; choose another source", cfg.Label, lack)
+		return false, fmt.Errorf("[Config.Label] %s: %s; choose another source", cfg.Label, lack)
 	case l.Labelled == 0 && l.Flawed:
 		why = lack + ", so there is no classes/"
 	case l.Labelled == 0 && cfg.View == view.Classes:
-		why = "no sample has a label in a .cls member, so there is no classes/; name a source with --label"
+		why = "no sample has a label in a .cls member, so there is no classes/; name a source with [Config.Label]"
 	case l.Labelled == 0:
 		return false, nil
 	case l.Unlabelled > 0 && cfg.Label == "":
-		why = lack + ", so there is no classes/; to show the others there, give --label cls --drop-unlabelled"
+		why = lack + ", so there is no classes/; to show the others there, give [Config.Label] cls [MountConfig.DropUnlabelled]"
 	case l.Unlabelled > 0 && !cfg.DropUnlabelled:
-		return false, fmt.Errorf("--label %s: %s; label them, or leave them out of classes/ with --drop-unlabelled", cfg.Label, lack)
+		return false, fmt.Errorf("[Config.Label] %s: %s; label them, or leave them out of classes/ with [MountConfig.DropUnlabelled]", cfg.Label, lack)
 	case l.Unlabelled > 0:
 		l.Warnings = append(l.Warnings, lack+" and are left out of classes/ and epochs/")
 	}

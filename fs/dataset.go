@@ -50,7 +50,7 @@ func findDataset(ctx context.Context, cfg Config, reindexing bool) (_ *dataset, 
 		return nil, err
 	}
 	if err := checkOwner(cfg.CacheDir); err != nil {
-		cfg.Log.Warn(fmt.Sprintf("%v, so nothing is kept in the cache directory; name one of your own with --cache-dir", err))
+		cfg.Log.Warn(fmt.Sprintf("%v, so nothing is kept in the cache directory; name one of your own with [Config.CacheDir]", err))
 		cfg.CacheDir = ""
 	}
 	labels, err := cfg.labels()

@@ -201,7 +201,7 @@ func (d *dataset) findIndexesAbove(x *indexes) {
 		dir = dir.Dir()
 		at := dir.Join(shardset.IndexName)
 		if isOfAnotherUser(at, d.set.Dir) {
-			d.cfg.Log.Warn(fmt.Sprintf("%s is not used, since it belongs to another user than the shards' directory; to use it, name it with --index", at))
+			d.cfg.Log.Warn(fmt.Sprintf("%s is not used, since it belongs to another user than the shards' directory; to use it, name it with [Config.Indexes]", at))
 			continue
 		}
 		file := d.sidecars.indexAt(at)

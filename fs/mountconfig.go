@@ -87,7 +87,7 @@ func (c MountConfig) check() (point string, err error) {
 			return "", err
 		}
 	} else if int(*c.UID) != os.Getuid() {
-		c.Log.Warn("without --allow-other, the user that --uid names cannot enter the mount")
+		c.Log.Warn("without [MountConfig.AllowOther], the user that [MountConfig.UID] names cannot enter the mount")
 	}
 	point, err = mountpoint.Check(c.MountPoint)
 	if c.isAlreadyMounted(err) {

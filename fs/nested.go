@@ -25,7 +25,7 @@ func (d *dataset) unnest(ctx context.Context) error {
 	}
 	listing, err := d.openIndex(ctx, cfg)
 	if err != nil {
-		return fmt.Errorf("--nested: %w", err)
+		return fmt.Errorf("[Config.Nested]: %w", err)
 	}
 	defer listing.Close()
 	for _, warning := range listing.EndWarnings() {
@@ -50,7 +50,7 @@ func (d *dataset) unnest(ctx context.Context) error {
 			err = d.checkNoneGone(indexed, members, listing.Summary(i).Unfinished)
 		}
 		if err != nil {
-			return fmt.Errorf("--nested: shard %s: %w", outer.Location, err)
+			return fmt.Errorf("[Config.Nested]: shard %s: %w", outer.Location, err)
 		}
 		for _, m := range members {
 			at := "/" + outer.Stem + "/" + m.Path
@@ -95,7 +95,7 @@ func (d *dataset) innerShards(outer index.Shard, members []index.Placed) (shards
 		}
 	}
 	if len(shards) == 0 {
-		return nil, fmt.Errorf("none of its %d files ends in .tar or the like; mount it without --nested", len(members))
+		return nil, fmt.Errorf("none of its %d files ends in .tar or the like; mount it without [Config.Nested]", len(members))
 	}
 	if len(others) > 0 {
 		d.cfg.Log.Warn(fmt.Sprintf("%d of the files in %s are hidden or not named as shards are (first: %q), and are left out",

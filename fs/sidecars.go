@@ -217,7 +217,7 @@ func (s *sidecars) describes(portable *index.Portable, name string, l cache.Loca
 
 // List implements shardset.Storage. On a web server, sidecars stand in for a listing.
 func (s *sidecars) List(dir cache.Location, prefix string) ([]cache.Location, error) {
-	if !dir.IsHTTP() {
+	if dir.CanList() {
 		return s.storage.List(s.ctx, dir.Join(prefix))
 	}
 	sizes, own := s.sizesIn(dir), s.indexAt(dir.Join(shardset.IndexName))

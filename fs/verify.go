@@ -168,7 +168,7 @@ func (v *verification) read(ctx context.Context) error {
 // reportUnlisted is for a shard that no index lists. It is a problem if one should.
 func (v *verification) reportUnlisted(s index.Shard, file cache.Location) {
 	if v.indexes.nested(file) != nil && s.Outer == "" {
-		v.report(index.NotAsListed, s.Name, "shard %s: %s describes the tars inside it; verify with --nested", s.Location, v.indexes.listing(file).at)
+		v.report(index.NotAsListed, s.Name, "shard %s: %s describes the tars inside it; verify with [Config.Nested]", s.Location, v.indexes.listing(file).at)
 		return
 	}
 	if nearest := v.indexes.of(file); len(nearest) > 0 && !nearest[0].above {

@@ -34,7 +34,7 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 	defer d.close()
 	if output == "" {
 		if output = d.set.Dir.Path(); !d.set.Dir.IsLocal() {
-			return IndexReport{}, fmt.Errorf("shardfs does not write to %s; name a file with --output, and upload that as %s", d.set.Dir, d.set.Dir.Join(shardset.IndexName))
+			return IndexReport{}, fmt.Errorf("shardfs does not write to %s; name a file with [WriteIndex.output], and upload that as %s", d.set.Dir, d.set.Dir.Join(shardset.IndexName))
 		}
 		if err := d.checkNoneDropped(); err != nil {
 			return IndexReport{}, err
@@ -44,7 +44,7 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 		output = filepath.Join(output, shardset.IndexName)
 	}
 	cannotWrite := func(err error) error {
-		return fmt.Errorf("cannot write %s: %w; name another place with --output", output, cause(err))
+		return fmt.Errorf("cannot write %s: %w; name another place with [WriteIndex.output]", output, cause(err))
 	}
 	if err := checkOutput(output); err != nil {
 		return IndexReport{}, cannotWrite(err)
@@ -57,7 +57,7 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 		return IndexReport{}, cannotWrite(err)
 	}
 	if l, err := d.index.Labelling(); err == nil && cfg.Label != "" && l.Unlabelled > 0 {
-		cfg.Log.Warn(fmt.Sprintf("--label %s: %s", cfg.Label, describeLack(l)))
+		cfg.Log.Warn(fmt.Sprintf("[Config.Label] %s: %s", cfg.Label, describeLack(l)))
 	}
 	total := d.index.Total()
 	return IndexReport{output, len(d.shards), total.Samples, total.Files}, nil
@@ -74,7 +74,7 @@ func (d *dataset) checkNoneDropped() error {
 	c := takeCensus(d.set)
 	for _, name := range old.Names() {
 		if l := d.set.Dir.Join(name); !c.present[l.String()] && c.exists(l) {
-			return fmt.Errorf("%s also describes %s, which would be dropped from it; index the whole directory, or name a file with --output", at, name)
+			return fmt.Errorf("%s also describes %s, which would be dropped from it; index the whole directory, or name a file with [WriteIndex.output]", at, name)
 		}
 	}
 	return nil

@@ -59,7 +59,7 @@ type shortfall struct{ what, remedy string }
 
 var (
 	outOfDate   = shortfall{"is out of date", "run shardfs index again"}
-	otherLayout = shortfall{"has other keys or labels", "run shardfs index with this mount's shards, --label and --key-dot"}
+	otherLayout = shortfall{"has other keys or labels", "run shardfs index with this mount's shards, [Config.Label] and [Config.LastDot]"}
 	oldLinks    = shortfall{"is from a release that misread some links", "run shardfs index again"}
 	brokenIndex = shortfall{"is damaged", "copy it again, or run shardfs index again"}
 )

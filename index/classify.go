@@ -75,7 +75,7 @@ func (m *merger) classify(ctx context.Context, labels Labels) (blob []byte, id u
 		c.noteHiddenImage(s)
 	}
 	if len(c.names) > maxMembers {
-		return nil, 0, fmt.Errorf("%d classes exceed the limit of %d; check --label", len(c.names), maxMembers)
+		return nil, 0, fmt.Errorf("%d classes exceed the limit of %d; check [Config.Label]", len(c.names), maxMembers)
 	}
 	if m.unlabelled -= uint64(len(c.picks)); len(c.picks) == 0 {
 		return nil, 0, nil

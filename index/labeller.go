@@ -225,7 +225,7 @@ func (c *classifier) byMap(rows map[string]string) labeller {
 					return finding{}, fmt.Errorf("the row for %q in %s is ambiguous: it fits %q in %s and %s; write each as its path below by-shard/, such as %q",
 						name, file, in.path(in.row(other.ref())), c.shards[other.shard()].name, c.example(s)(), c.shards[s.shard].stem+"/"+s.path)
 				case found != "" && rows[found] != label:
-					return finding{}, fmt.Errorf("the rows for %q and %q in %s give one sample two labels; if they are separate samples, try --key-dot last", found, name, file)
+					return finding{}, fmt.Errorf("the rows for %q and %q in %s give one sample two labels; if they are separate samples, try [Config.LastDot]", found, name, file)
 				default:
 					found, takenBy[name] = name, makePlace(s.shard, makeRef(asMember, s.main))
 				}

@@ -84,21 +84,21 @@ var warnings = [noteKinds]struct{ one, many, consequence string }{
 	noteDanglingLink: {"link leads to nothing in its shard", "links lead to nothing in their shard",
 		"such a link stays a link, and belongs to no sample"},
 	noteBackslash: {"member has a backslash in its name", "members have backslashes in their names",
-		"a backslash does not separate directories, so it is part of the key, a dot before it ends the key, and --label dir finds no class; " +
-			`take labels with --label 'regex:([^\\]+)\\[^\\]*$', or pack the files again with slashes`},
+		"a backslash does not separate directories, so it is part of the key, a dot before it ends the key, and [Config.Label] dir finds no class; " +
+			`take labels with [Config.Label] 'regex:([^\\]+)\\[^\\]*$', or pack the files again with slashes`},
 	noteEmpty:     {"shard has no files", "shards have no files", "check that it was meant to be empty"},
-	noteHoldsTars: {"shard holds tar files", "shards hold tar files", "if those are the shards, add --nested"},
+	noteHoldsTars: {"shard holds tar files", "shards hold tar files", "if those are the shards, add [Config.Nested]"},
 	noteLabelGap: {"gap is in the labels", "gaps are in the labels",
 		"ImageFolder numbers the classes that there are from 0, so its numbers differ from the labels after the gap"},
 	noteNotNumbers: {"label is no whole number, as the others are", "labels are no whole numbers, as the others are",
 		"so none is padded, and ImageFolder sorts them as text and gives them other numbers"},
 	noteHiddenImage: {"sample has an image that classes/ does not show", "samples have images that classes/ does not show",
-		"if those are samples of their own, use --key-dot last; or choose among them with the whole extension, as in --main left.jpg"},
+		"if those are samples of their own, use [Config.LastDot]; or choose among them with the whole extension, as in [Config.Main] left.jpg"},
 	noteFlatNameTaken: {"name in classes/ is taken", "names in classes/ are taken", "such a name gets ~2, ~3 and so on"},
 	noteDeepSamples: {"sample lies below its class's directory", "samples lie below their class's directory",
-		"for the directory that holds a sample, use --label 'regex:([^/]+)/[^/]*$'"},
+		"for the directory that holds a sample, use [Config.Label] 'regex:([^/]+)/[^/]*$'"},
 	noteSplitDirs: {"further split is in the members' paths", "further splits are in the members' paths",
-		"classes/ merges them, so read each from its directory in files/, or label only one with --label regex:EXPR and --drop-unlabelled"},
+		"classes/ merges them, so read each from its directory in files/, or label only one with [Config.Label] regex:EXPR and [MountConfig.DropUnlabelled]"},
 }
 
 // Warnings returns one message for each kind of oddity that the shards have.

@@ -44,7 +44,7 @@ func (s store) create(path string, log *slog.Logger) (*output, error) {
 
 func (o *output) warn(cause error) {
 	o.log.Warn(fmt.Sprintf("cannot keep the index in the cache directory (%v), so the next mount will scan again; "+
-		"name another with --cache-dir", cause))
+		"name another with [Config.CacheDir]", cause))
 }
 
 func (o *output) moveToMemory(cause error) error {

@@ -48,9 +48,9 @@ func (c *verifyCommand) run(ctx context.Context, args []string) error {
 	out := bufio.NewWriter(os.Stdout)
 	for i := range r.Problems {
 		if p := &r.Problems[i]; c.json {
-			p.Message = console.WithoutSecrets(p.Message)
+			p.Message = console.ForUser(p.Message)
 		} else {
-			fmt.Fprintln(out, console.Printable(console.WithoutSecrets(p.Message)))
+			fmt.Fprintln(out, console.Printable(console.ForUser(p.Message)))
 		}
 	}
 	if c.json {

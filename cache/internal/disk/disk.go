@@ -208,7 +208,7 @@ func (t *Tier) pause(cause error) {
 	t.pausedUntil.Store(time.Now().Unix() + 30)
 	t.failed.Do(func() {
 		t.cfg.Log.Warn(fmt.Sprintf("cannot write to the disk cache (%v); reads go on without it until it has room again; "+
-			"free some, or lower --cache-size", cause))
+			"free some, or lower [Config.DiskSize]", cause))
 	})
 }
 

@@ -55,6 +55,9 @@ func (l Location) IsLocal() bool { return l.origin == "" }
 // IsHTTP reports whether l is on a web server, which cannot be listed.
 func (l Location) IsHTTP() bool { return strings.HasPrefix(l.origin, "http") }
 
+// CanList reports whether the store can list the files in a directory. A web server cannot.
+func (l Location) CanList() bool { return !l.IsHTTP() }
+
 // Path returns the clean, unescaped path, with no host or query.
 func (l Location) Path() string {
 	if l.IsLocal() {

@@ -67,7 +67,7 @@ func (h *host) succeeded(took time.Duration) {
 func (h *host) complain(cause error) {
 	now := time.Now().Unix()
 	if last := h.complained.Load(); now-last >= 60 && h.complained.CompareAndSwap(last, now) {
-		h.log.Warn(fmt.Sprintf("%s: %v; trying again for up to %v (--io-timeout)", h.name, cause, h.timeout))
+		h.log.Warn(fmt.Sprintf("%s: %v; trying again for up to %v ([Config.Timeout])", h.name, cause, h.timeout))
 	}
 }
 

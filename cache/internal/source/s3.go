@@ -53,7 +53,7 @@ func (s *s3Service) connect(ctx context.Context) error {
 	if !s.cfg.Anonymous {
 		if _, err := settings.Credentials.Retrieve(ctx); err != nil {
 			return fmt.Errorf("there are no AWS credentials (%w); set AWS_PROFILE or AWS_ACCESS_KEY_ID, "+
-				"or use --no-sign-request for a public bucket", withoutOutput(err))
+				"or use [Config.Anonymous] for a public bucket", withoutOutput(err))
 		}
 	}
 	s.transport = settings.HTTPClient.(*awshttp.BuildableClient).GetTransport() // it has the user's certificates
@@ -159,7 +159,7 @@ func unanswered(err error) error {
 
 func (b *bucket) refuse(answer *smithyhttp.ResponseError, opened bool) *refusal {
 	e := refuse(answer.Response.Response)
-	e.advice = "check the AWS credentials, or use --no-sign-request for a public bucket"
+	e.advice = "check the AWS credentials, or use [Config.Anonymous] for a public bucket"
 	if api, ok := errors.AsType[smithy.APIError](answer); ok && s3Word.MatchString(api.ErrorCode()) {
 		e.code = api.ErrorCode()
 	}

@@ -63,6 +63,10 @@ type Config struct {
 	Endpoint  string // of an S3 service other than the one that AWS's settings name
 	Anonymous bool   // S3 requests are not signed
 
+	// Env, if not nil, takes the place of the process's environment as the source of
+	// credentials and of the settings of stores, such as AWS_ACCESS_KEY_ID and HF_TOKEN.
+	Env map[string]string
+
 	// Timeout is how long an outage is waited out.
 	Timeout time.Duration
 }

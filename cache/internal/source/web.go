@@ -166,7 +166,7 @@ func (r *resource) advice() string {
 	case r.url.RawQuery != "":
 		return "if the URL is signed, it may have expired"
 	}
-	return "give valid credentials with --header"
+	return "give valid credentials with [Config.Headers]"
 }
 
 // withoutServerText cuts an error of net/http where it starts to quote a malformed

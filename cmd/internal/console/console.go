@@ -62,7 +62,7 @@ func (c *Console) Handle(_ context.Context, r slog.Record) error {
 	if r.Level == slog.LevelWarn {
 		prefix += "warning: "
 	}
-	_, err := fmt.Fprintln(c.out, prefix+Printable(WithoutSecrets(r.Message)))
+	_, err := fmt.Fprintln(c.out, prefix+Printable(ForUser(r.Message)))
 	return err
 }
 

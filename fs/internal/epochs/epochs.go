@@ -104,7 +104,7 @@ func (e *Epochs) Open(seed, epoch uint64, name string, paths Paths) (*File, erro
 		return nil, ErrNoPlan
 	case m[3] != "txt" && !e.cfg.Labelled:
 		e.noLabels.Do(func() {
-			e.cfg.Log.Warn("a .tsv or .idx plan was asked for, but those need classes/; mount with --label")
+			e.cfg.Log.Warn("a .tsv or .idx plan was asked for, but those need classes/; mount with [Config.Label]")
 		})
 		return nil, ErrNoPlan
 	case m[3] == "idx":
@@ -128,5 +128,5 @@ func (e *Epochs) warnOfSkipped() {
 // NotImages explains a Labelling whose NotImages is not 0.
 func NotImages(l index.Labelling) string {
 	return fmt.Sprintf("ImageFolder would skip %d of %d files in classes/ for their extension (first: %s), and .idx plans count them; "+
-		"choose other members with --main, or pass is_valid_file=lambda path: True", l.NotImages, l.Labelled, l.FirstNotImage)
+		"choose other members with [Config.Main], or pass is_valid_file=lambda path: True", l.NotImages, l.Labelled, l.FirstNotImage)
 }

@@ -131,7 +131,7 @@ func (f *follower) expect(r *reader, start, limit int64) (expected []cache.Expec
 	if cost >= share && need*float64(active) > 1.1*float64(room) && (need > float64(room) || r.lines > 2*staleAfter || active > 2) && !f.warned {
 		f.warned = true
 		f.cfg.Log.Warn(fmt.Sprintf("following an epoch plan takes about %s for each rank on the mount, but the caches have room for %s in all, so samples are fetched in smaller runs; "+
-			"raise --memory or --cache-size, or lower --shuffle-window", humanize.IBytes(uint64(need)), humanize.IBytes(uint64(room))))
+			"raise [Config.Memory] or [Config.DiskSize], or lower [MountConfig.ShuffleWindow]", humanize.IBytes(uint64(need)), humanize.IBytes(uint64(room))))
 	}
 	return expected, end, err
 }

@@ -1,4 +1,4 @@
-// Package labelmap reads the FILE of --label map:FILE, in whichever form it was
+// Package labelmap reads the FILE of the label source map:FILE, in whichever form it was
 // saved. It knows nothing of samples, so a row that matches none is not its concern.
 package labelmap
 

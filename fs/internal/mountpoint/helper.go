@@ -52,7 +52,7 @@ func CheckAllowOther() error {
 	}
 	const path = "/etc/fuse.conf"
 	if text, err := os.ReadFile(path); err == nil && !allowsOther.Match(text) || errors.Is(err, os.ErrNotExist) {
-		return errors.New("--allow-other needs root, or the line user_allow_other in " + path + "; ask an administrator to add it")
+		return errors.New("[MountConfig.AllowOther] needs root, or the line user_allow_other in " + path + "; ask an administrator to add it")
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func Unmount(path string, lazy bool) (lingers bool, err error) {
 		err = detach(path, false)
 	}
 	if lingers = errors.Is(err, unix.EBUSY); lingers && !lazy && !IsDead(path) {
-		return false, fmt.Errorf("%s is busy: %s; end those, or detach it with --lazy", path, describeHolders(path))
+		return false, fmt.Errorf("%s is busy: %s; end those, or detach it with [UnmountLazily]", path, describeHolders(path))
 	} else if lingers {
 		err = detach(path, true)
 	}

@@ -37,7 +37,7 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 		images := 0
 		for _, f := range g.files {
 			if extensionOf(f.name) == "cls" {
-				return fmt.Errorf("%s is a label already; pack without --label, or remove the .cls files", src.show(f.path))
+				return fmt.Errorf("%s is a label already; pack without [PackConfig.Label], or remove the .cls files", src.show(f.path))
 			}
 			if index.IsImage(f.name) {
 				if images++; images == 2 {
@@ -50,10 +50,10 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 		}
 	}
 	if len(filled) == 0 {
-		return fmt.Errorf("--label dir: no sample lies in a directory below %s; name the directory that holds those of the classes", src.root)
+		return fmt.Errorf("[PackConfig.Label] dir: no sample lies in a directory below %s; name the directory that holds those of the classes", src.root)
 	}
 	if outside.count > 0 && !cfg.DropUnlabelled {
-		return fmt.Errorf("--label dir: %s; move such files, or leave them out with --drop-unlabelled",
+		return fmt.Errorf("[PackConfig.Label] dir: %s; move such files, or leave them out with [PackConfig.DropUnlabelled]",
 			outside.say("sample lies in no class's directory", "samples lie in no class's directory"))
 	}
 	names := slices.Collect(maps.Keys(filled))

@@ -86,7 +86,7 @@ func (o *output) prepare(ctx context.Context, shards []*shard, sidecars []sideca
 			return true, nil
 		} else if errors.Is(err, errDiffers) {
 			err = cmp.Or(o.checkReplaceable(there.shards, old, w.src),
-				fmt.Errorf("%s holds another dataset (%s); give each its own directory, or replace that one with --force", o.name, someOf(present)))
+				fmt.Errorf("%s holds another dataset (%s); give each its own directory, or replace that one with [PackConfig.Force]", o.name, someOf(present)))
 		}
 	}
 	if err == nil {
@@ -168,7 +168,7 @@ func (o *output) warnOfShardsBelow(there content, log *slog.Logger) {
 	found.warn(log, "directory below the new shards holds others", "directories below the new shards hold others", "; a mount of "+o.name+" would take them all")
 }
 
-// checkReplaceable keeps --force from removing an archive that is no shard of a dataset, or
+// checkReplaceable keeps [PackConfig.Force] from removing an archive that is no shard of a dataset, or
 // that the source may be served from.
 func (o *output) checkReplaceable(shards []string, old journal, src *source) error {
 	var listed map[string]any
@@ -181,7 +181,7 @@ func (o *output) checkReplaceable(shards []string, old journal, src *source) err
 		}
 	}
 	if path := src.onFUSE(); path != "" && len(shards) > 0 {
-		return fmt.Errorf("%s is on a FUSE mount, which may be of the very shards that --force would remove from %s; pack into a new directory", path, o.name)
+		return fmt.Errorf("%s is on a FUSE mount, which may be of the very shards that [PackConfig.Force] would remove from %s; pack into a new directory", path, o.name)
 	}
 	return nil
 }

@@ -184,7 +184,7 @@ func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
 		return nil
 	}
 	if merged.count > 0 {
-		return fmt.Errorf("%s, because a key ends at the first dot of a name; to pack them as separate samples give --key-dot last, or if they belong together --key-dot first",
+		return fmt.Errorf("%s, because a key ends at the first dot of a name; to pack them as separate samples give [PackConfig.KeyDot] last, or if they belong together [PackConfig.KeyDot] first",
 			merged.say("sample would hold several files of one type", "samples would hold several files of one type"))
 	}
 	for _, g := range set.groups[:set.samples] {
@@ -195,6 +195,6 @@ func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
 		}
 	}
 	odd.warn(cfg.Log, "file has a rare extension with a dot in it", "files have rare extensions with dots in them",
-		"; if such dots are part of the name, pack with --key-dot last, or a loader will not find the file by its type")
+		"; if such dots are part of the name, pack with [PackConfig.KeyDot] last, or a loader will not find the file by its type")
 	return nil
 }

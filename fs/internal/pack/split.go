@@ -39,9 +39,9 @@ func split(set *sampleSet, cfg Config) ([]*shard, error) {
 	}
 	cuts := cutEvenly(bytes, counts, cfg.MaxSize-endSize, cfg.MaxCount)
 	if len(cuts)-1 > maxShards {
-		return nil, fmt.Errorf("%d shards exceed the limit of %d; raise --max-count or --max-size", len(cuts)-1, maxShards)
+		return nil, fmt.Errorf("%d shards exceed the limit of %d; raise [PackConfig.MaxCount] or [PackConfig.MaxSize]", len(cuts)-1, maxShards)
 	}
-	large.warn(cfg.Log, "sample exceeds --max-size", "samples exceed --max-size", "; each has a shard to itself")
+	large.warn(cfg.Log, "sample exceeds [PackConfig.MaxSize]", "samples exceed [PackConfig.MaxSize]", "; each has a shard to itself")
 	shards := make([]*shard, len(cuts)-1)
 	for n := range shards {
 		from, to := cuts[n], cuts[n+1]

@@ -202,7 +202,7 @@ func (r *resolver) add(dir, arg string) error {
 		return r.addPath(path)
 	}
 	if strings.HasPrefix(arg, "pipe:") { // webdataset's form, which often holds a token
-		return errors.New("pipe: commands are not supported; give the URL itself, and any token with --header")
+		return errors.New("pipe: commands are not supported; give the URL itself, and any token with [Config.Headers]")
 	}
 	if IsURL(arg) {
 		return r.addURLs(arg)

@@ -94,8 +94,8 @@ func HasHiddenPart(name string) bool {
 // A web server's listing holds nothing but shards.
 func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
 	for _, file := range files {
-		if name := below(dir, file); strings.HasPrefix(name, prefix) && (dir.IsHTTP() || !HasHiddenPart(name) && r.searchTakes(file)) {
-			r.remote, r.bySearch[file.String()], taken = append(r.remote, file), !dir.IsHTTP(), taken+1
+		if name := below(dir, file); strings.HasPrefix(name, prefix) && (!dir.CanList() || !HasHiddenPart(name) && r.searchTakes(file)) {
+			r.remote, r.bySearch[file.String()], taken = append(r.remote, file), dir.CanList(), taken+1
 		}
 	}
 	return taken
@@ -147,7 +147,7 @@ func (r *resolver) addAmbiguous(l cache.Location) error {
 	if !errors.Is(dirErr, errNoShards) && !errors.Is(dirErr, ErrUnlisted) {
 		return dirErr
 	}
-	if !l.IsHTTP() {
+	if l.CanList() {
 		dir, start := l.Dir(), path.Base(l.Path())
 		files, err := r.list(dir, start)
 		switch {
