@@ -43,13 +43,14 @@ type Request struct {
 
 	// Resumes is what the previous attempt at this read returned, if that was deferred.
 	Resumes *Deferred
+
+	ctx context.Context
 }
 
 // A Waiter is the caller of a read that may have to wait for a remote source.
 type Waiter interface {
-	// BeforeWait is never called for cached bytes. It returns a context that ends the
-	// wait, or false if the caller cannot wait now.
-	BeforeWait() (context.Context, bool)
+	// MayWait reports whether the caller can wait now. It is never called for cached bytes.
+	MayWait() bool
 }
 
 // Read fills p, or fails.

@@ -34,7 +34,7 @@ type Deferred struct {
 	meter    *meter
 
 	isRepeat bool
-	outage   *source.Outage // nil if BeforeWait refused
+	outage   *source.Outage // nil if the Waiter refused
 	coming   *block         // that the read was waiting for, if any
 
 	// hold is how long the next attempt must wait before it may be deferred for an outage.
@@ -44,7 +44,7 @@ type Deferred struct {
 
 func (*Deferred) Error() string { return "the read was deferred" }
 
-// InOutage reports whether the read was deferred for an outage, and not by BeforeWait.
+// InOutage reports whether the read was deferred for an outage, and not by its Waiter.
 func (d *Deferred) InOutage() bool { return d.outage != nil }
 
 // Wait returns when the source answers again, the read's time is up, or ctx ends.
@@ -144,8 +144,8 @@ func (w *wait) makeContext() error {
 		w.ctx = b.ctx
 		return nil
 	}
-	callers, ok := r.Waiter.BeforeWait()
-	if !ok {
+	callers := r.ctx
+	if !r.Waiter.MayWait() {
 		return w.refused()
 	}
 	ctx, cancel := context.WithCancelCause(callers)

@@ -17,7 +17,7 @@ func (d *dataset) read(e index.Extent, p []byte, off int64, w *view.Waiting) err
 	r := readRequest(e, off)
 	r.Waiter = w.Waiter
 	r.Resumes = w.Resumes
-	return d.cache.Read(r, p)
+	return (&cache.Reader{Cache: d.cache}).Read(w.Context, r, p)
 }
 
 func (d *dataset) tryRead(e index.Extent, p []byte, off int64) error {

@@ -68,9 +68,8 @@ func newWaiters(state func(thread int) threadState) *waiters {
 	return &waiters{slots: make(chan struct{}, waitSlots), state: state, all: map[*waiter]struct{}{}, added: make(chan struct{}, 1)}
 }
 
-func (ws *waiters) add(thread int) *waiter {
-	w := &waiter{thread: thread, since: time.Now()}
-	w.ctx, w.cancel = context.WithCancelCause(context.Background())
+func (ws *waiters) add(ctx context.Context, cancel context.CancelCauseFunc, thread int) *waiter {
+	w := &waiter{thread: thread, since: time.Now(), ctx: ctx, cancel: cancel}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.stopped {
@@ -174,15 +173,15 @@ func (ws *waiters) cancelAll() {
 	}
 }
 
-// BeforeWait makes the worker the cache.Waiter of the request that the worker is serving.
-func (w *worker) BeforeWait() (context.Context, bool) {
+// MayWait makes the worker the cache.Waiter of the request that the worker is serving.
+func (w *worker) MayWait() bool {
 	if w.waiter == nil {
-		w.waiter = w.waiters.add(int(at[fuse.InHeader](w.in).Pid))
+		w.waiter = w.waiters.add(w.waiting.Context, w.cancel, int(at[fuse.InHeader](w.in).Pid))
 	}
 	if !w.hasSlot {
 		w.hasSlot = w.waiters.tryTakeSlot()
 	}
-	return w.waiter.ctx, w.hasSlot
+	return w.hasSlot
 }
 
 // endWait is called after a request that has needed remote storage. It gives up the
@@ -202,6 +201,12 @@ func (w *worker) endWait(request []byte) {
 	w.hasSlot = false
 	w.deferred = nil
 	w.waiting.Resumes = nil
+	w.renewContext()
+}
+
+// renewContext makes the context of the worker's requests, up to the next that waits.
+func (w *worker) renewContext() {
+	w.waiting.Context, w.cancel = context.WithCancelCause(context.Background())
 }
 
 type deferredRequest struct {
@@ -226,6 +231,7 @@ func (s *server) resume(r deferredRequest) {
 	}
 	defer s.returnWorker(w)
 	w.waiter = r.waiter
+	w.waiting.Context = r.waiter.ctx
 	w.hasSlot = true
 	w.waiting.Resumes = r.read
 	request := w.in[:copy(w.in, r.message)]

@@ -28,7 +28,7 @@ func TestOnlyRequestsThatNobodyWantsAreCancelled(t *testing.T) {
 		})
 		stop := make(chan struct{})
 		go ws.watch(stop)
-		all := []*waiter{ws.add(alive), ws.add(killed), ws.add(exited), ws.add(exited), ws.add(unseen)}
+		all := []*waiter{addWaiter(ws, alive), addWaiter(ws, killed), addWaiter(ws, exited), addWaiter(ws, exited), addWaiter(ws, unseen)}
 		all[3].inOutage.Store(true)
 		all[4].inOutage.Store(true)
 		wantCancelled := func(want string) {
@@ -50,7 +50,7 @@ func TestOnlyRequestsThatNobodyWantsAreCancelled(t *testing.T) {
 
 		close(stop)
 		synctest.Wait()
-		if all[0].ctx.Err() == nil || ws.add(alive).ctx.Err() == nil {
+		if all[0].ctx.Err() == nil || addWaiter(ws, alive).ctx.Err() == nil {
 			t.Error("a request outlives the mount")
 		}
 	})
@@ -63,7 +63,7 @@ func TestAFreeSlotGoesToTheRequestThatHasWaitedForIt(t *testing.T) {
 			ws.tryTakeSlot()
 		}
 		taken := make(chan bool)
-		go func() { taken <- ws.takeSlot(ws.add(1)) }()
+		go func() { taken <- ws.takeSlot(addWaiter(ws, 1)) }()
 		synctest.Wait()
 		ws.releaseSlot()
 		if ws.tryTakeSlot() || !<-taken {
@@ -95,4 +95,9 @@ func TestAThreadIsDyingOnlyOfAFatalSignal(t *testing.T) {
 	if stateOfThread(os.Getpid()) != threadAlive {
 		t.Error("this process is not alive")
 	}
+}
+
+func addWaiter(ws *waiters, thread int) *waiter {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return ws.add(ctx, cancel, thread)
 }

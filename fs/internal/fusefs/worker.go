@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"context"
 	"errors"
 	"time"
 	"unsafe"
@@ -48,6 +49,7 @@ type worker struct {
 
 	// These are for a request that needs remote storage. See waiting.go.
 	waiting  view.Waiting
+	cancel   context.CancelCauseFunc // ends waiting.Context
 	waiter   *waiter
 	hasSlot  bool
 	deferred *cache.Deferred
@@ -62,6 +64,7 @@ func newWorker(s *server) (*worker, error) {
 	memory[0] = 1
 	w := &worker{server: s, memory: memory, in: memory[:bufferSize], out: memory[bufferSize:]}
 	w.waiting.Waiter = w
+	w.renewContext()
 	return w, nil
 }
 

@@ -4,6 +4,7 @@
 package view
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -63,6 +64,7 @@ type Config struct {
 // of a cache.Request. With the zero value, a read waits for as long as it takes. It is
 // for one read at a time, of one tree.
 type Waiting struct {
+	Context context.Context
 	Waiter  cache.Waiter
 	Resumes *cache.Deferred
 
