@@ -37,9 +37,11 @@ type dataset struct {
 	shards  []index.Shard
 	layouts []cache.Layout
 
-	skipped []string
-	cache   *cache.Cache
-	index   *index.Index
+	skipped  []string
+	files    *cache.Files
+	decoders *cache.Decoders
+	cache    *cache.Reader
+	index    *index.Index
 
 	indexes *indexes // the portable ones; nil in a server that has taken over
 }
@@ -72,6 +74,7 @@ func (d *dataset) connect(ctx context.Context) {
 		access.Header, access.Renewable = headers.Loader(d.cfg.Headers)
 	}
 	d.storage = cache.NewStorage(access, d.cfg.Log)
+	d.decoders = cache.NewDecoders(d.cfg.Cache.Memory)
 	d.sidecars = newSidecars(ctx, d.cfg, d.storage)
 }
 
@@ -127,10 +130,10 @@ func (d *dataset) indexConfig(shards []index.Shard, layouts []cache.Layout) inde
 		Shards:   shards,
 		Listings: func(i int) []index.Listing { return d.listings(d.set.Shards[layouts[i].File].Location) },
 		Open: func(ctx context.Context, i int) (index.Reader, error) {
-			return d.cache.ScanSpan(ctx, layouts[i].File, layouts[i].Span)
+			return d.files.Scan(ctx, layouts[i].File, layouts[i].Span)
 		},
 		Decode: func(ctx context.Context, r io.ReaderAt, size int64) (index.Decoder, error) {
-			return d.cache.Decode(ctx, r, size)
+			return d.decoders.Decode(ctx, r, size)
 		},
 		LastDot: d.cfg.LastDot, Labels: d.labels, CacheDir: d.cfg.indexDir(), Checksums: d.reindexing, Log: d.cfg.Log, Progress: d.cfg.Progress,
 	}
@@ -200,17 +203,17 @@ func (d *dataset) openShards(ctx context.Context) (err error) {
 	if d.problems != nil {
 		cfg.Unreadable = skipAs(index.Unreadable)
 	}
-	if d.cache, err = cache.Open(ctx, d.storage, d.locations(), cfg); err != nil {
+	if d.files, err = cache.OpenFiles(ctx, d.storage, d.locations(), cfg); err != nil {
 		return err
 	}
 	for i, s := range d.set.Shards {
 		if missing[i] {
 			continue
 		}
-		d.layouts = append(d.layouts, cache.Layout{File: i, Span: cache.Span{End: d.cache.Size(i)}})
+		d.layouts = append(d.layouts, cache.Layout{File: i, Span: cache.Span{End: d.files.Size(i)}})
 		d.shards = append(d.shards, index.Shard{
 			Name: s.Name, Stem: s.Stem, Location: s.Location.String(),
-			Size: d.cache.Size(i), Version: d.cache.Version(i), Remote: d.cache.Remote(i),
+			Size: d.files.Size(i), Version: d.files.Version(i), Remote: d.files.Remote(i),
 			FirstPart: s.FirstPart(), NextPart: s.NextPart,
 		})
 	}
@@ -221,12 +224,14 @@ func (d *dataset) openShards(ctx context.Context) (err error) {
 }
 
 // arrange readies the cache for reads of the indexed shards.
-func (d *dataset) arrange() error {
+func (d *dataset) arrange() (err error) {
 	layouts := slices.Clone(d.layouts)
 	for i := range layouts {
 		layouts[i].Map = d.index.Map(i)
 	}
-	return d.cache.Arrange(layouts)
+	d.decoders.Close()
+	d.cache, err = cache.NewReader(d.files, layouts)
+	return err
 }
 
 // cause strips the operation and path from an error whose message gives them anew.
@@ -243,6 +248,10 @@ func cause(err error) error {
 func (d *dataset) close() {
 	if d.cache != nil {
 		d.cache.Close() // first, since its decoders read the index
+	}
+	d.decoders.Close()
+	if d.files != nil {
+		d.files.Close()
 	}
 	if d.index != nil {
 		d.index.Close()

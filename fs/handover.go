@@ -100,7 +100,7 @@ func (m *Mount) Handover() (Handover, error) {
 	var err error
 	if h[checkpointFile] == nil {
 		c := checkpoint{
-			Dir: d.set.Dir, Files: d.set.Shards, Pins: d.cache.Pins(), Shards: d.shards, Layouts: d.layouts, Skipped: d.skipped,
+			Dir: d.set.Dir, Files: d.set.Shards, Pins: d.files.Pins(), Shards: d.shards, Layouts: d.layouts, Skipped: d.skipped,
 			MapVersion: d.labels.MapVersion, Shown: m.shown, CacheDir: d.cfg.CacheDir, Label: absoluteLabel(d.cfg.Label), Headers: d.cfg.Headers,
 			SentHeaders: headers.Values(d.cfg.Headers), UID: *m.cfg.UID, GID: *m.cfg.GID,
 		}
@@ -209,7 +209,7 @@ func (c *checkpoint) reopen(ctx context.Context, cfg Config, indexed *os.File) (
 	d.connect(ctx)
 	tiers := d.cacheConfig()
 	tiers.Pins = c.Pins
-	if d.cache, err = cache.Open(ctx, d.storage, d.locations(), tiers); err == nil {
+	if d.files, err = cache.OpenFiles(ctx, d.storage, d.locations(), tiers); err == nil {
 		d.index, err = index.Reopen(d.indexConfig(d.shards, d.layouts), c.Index, indexed)
 	}
 	if err != nil {

@@ -20,7 +20,7 @@ func (d *dataset) unnest(ctx context.Context) error {
 		outers[i].Remote = false
 	}
 	cfg := index.Config{
-		Shards: outers, Open: func(ctx context.Context, i int) (index.Reader, error) { return d.cache.Skim(ctx, files[i].File) },
+		Shards: outers, Open: func(ctx context.Context, i int) (index.Reader, error) { return d.files.Skim(ctx, files[i].File) },
 		CacheDir: d.cfg.indexDir(), Log: d.cfg.Log, Progress: d.cfg.Progress,
 	}
 	listing, err := d.openIndex(ctx, cfg)
@@ -76,7 +76,7 @@ func (d *dataset) unnest(ctx context.Context) error {
 		d.layouts = append(d.layouts, cache.Layout{File: file, Span: cache.Span{Start: in.Offset, End: in.Offset + in.Size}})
 		d.shards = append(d.shards, index.Shard{
 			Name: s.Name, Stem: s.Stem, Size: in.Size, Location: outer.Location + "/" + in.Path, Version: outer.Version,
-			Remote: d.cache.Remote(file), Outer: outer.Name, Offset: in.Offset, FirstPart: outer.FirstPart,
+			Remote: d.files.Remote(file), Outer: outer.Name, Offset: in.Offset, FirstPart: outer.FirstPart,
 		})
 	}
 	return nil

@@ -1,6 +1,8 @@
 package fs
 
 import (
+	"context"
+
 	"shardfs/cache"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
@@ -17,13 +19,13 @@ func (d *dataset) read(e index.Extent, p []byte, off int64, w *view.Waiting) err
 	r := readRequest(e, off)
 	r.Waiter = w.Waiter
 	r.Resumes = w.Resumes
-	return (&cache.Reader{Cache: d.cache}).Read(w.Context, r, p)
+	return d.cache.Read(w.Context, r, p)
 }
 
 func (d *dataset) tryRead(e index.Extent, p []byte, off int64) error {
 	r := readRequest(e, off)
 	r.Optional = true
-	return d.cache.Read(r, p)
+	return d.cache.Read(context.Background(), r, p)
 }
 
 func (d *dataset) readCached(e index.Extent, p []byte, off int64) error {

@@ -180,7 +180,7 @@ func (s *sidecars) namedIndexes() (named []*placedIndex, err error) {
 func (s *sidecars) Open(l cache.Location) (shardset.File, error) { return s.openJoined(l, nil) }
 
 func (s *sidecars) openJoined(l cache.Location, parts []cache.Location) (shardset.File, error) {
-	c, err := cache.Open(s.ctx, s.storage, []cache.Location{l}, cache.Config{Memory: cache.MinMemory, Parts: map[int][]cache.Location{0: parts}})
+	c, err := cache.OpenFiles(s.ctx, s.storage, []cache.Location{l}, cache.Config{Memory: cache.MinMemory, Parts: map[int][]cache.Location{0: parts}})
 	if err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err) // the caller names the shard
 	}
@@ -195,7 +195,7 @@ func (s *sidecars) openJoined(l cache.Location, parts []cache.Location) (shardse
 // A skimmedFile has a cache of its own.
 type skimmedFile struct {
 	cache.Scanner
-	cache *cache.Cache
+	cache *cache.Files
 }
 
 func (f skimmedFile) Size() int64 { return f.cache.Size(0) }

@@ -23,7 +23,7 @@ import (
 // Config is what plans are made of.
 type Config struct {
 	Index *index.Index
-	Cache *cache.Cache
+	Cache *cache.Reader
 	Log   *slog.Logger
 	Kept  *keep.Store // remembers which epochs were looked up
 

@@ -95,7 +95,7 @@ func (f *follower) recall() {
 }
 
 func (f *follower) add(dataset plan.Dataset, id epochID, slot keep.Slot) {
-	f.cfg.Cache.MayBeRouted()
+	f.cfg.Cache.ExpectSchedules()
 	f.watching.Store(true)
 	f.known[id], f.order = knownEpoch{new(dataset.Epoch(id.Seed, id.Epoch, id.World)), slot}, append(f.order, id)
 }
@@ -224,7 +224,7 @@ func (f *follower) search(sample int64) {
 			continue
 		}
 		if len(f.readers) < maxReaders && !slices.ContainsFunc(f.readers, func(r *reader) bool { return r.epoch == e && r.covers(p, line) }) {
-			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewRoute(), line: line, next: line + 1}
+			r := &reader{epoch: e, plan: p, route: f.cfg.Cache.NewSchedule(), line: line, next: line + 1}
 			f.readers = append(f.readers, r)
 			f.advance(r, line)
 		}

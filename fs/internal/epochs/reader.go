@@ -17,7 +17,7 @@ import (
 type reader struct {
 	epoch *plan.Epoch
 	plan  plan.Plan
-	route *cache.Route
+	route *cache.Schedule
 	legs  []leg // in order
 
 	line  int64 // the furthest that has been read
@@ -31,7 +31,7 @@ type reader struct {
 // A leg is the lines from start up to end: a window, or a part of one if whole
 // windows do not fit.
 type leg struct {
-	*cache.Leg
+	*cache.Batch
 	start, end int64
 	heard      int64 // the reader's count of lines at its latest read
 }
@@ -111,7 +111,7 @@ func (f *follower) expect(r *reader, start, limit int64) (expected []cache.Expec
 		}
 	}
 	w := r.plan.WindowAt(start)
-	room, samples := f.cfg.Cache.RouteRoom()
+	room, samples := f.cfg.Cache.ScheduleRoom()
 	share, cost, number := room/active/5*4, int64(0), int64(0)
 	end, limit = start, min(limit, w.End, start+max(samples/active, 1))
 	err = f.samples.Visit(func(yield func(int64, int64) bool) {

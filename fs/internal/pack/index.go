@@ -72,12 +72,7 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 
 func scan(ctx context.Context, out *output, shards []*shard, plain bool) (*index.Index, error) {
 	log := slog.New(slog.DiscardHandler)
-	storage := cache.NewStorage(cache.Access{}, log)
-	defer storage.Close()
-	decoders, err := cache.Open(ctx, storage, nil, cache.Config{Memory: cache.MinMemory})
-	if err != nil {
-		return nil, err
-	}
+	decoders := cache.NewDecoders(cache.MinMemory)
 	defer decoders.Close()
 	cfg := index.Config{
 		Checksums: true, Log: log,
