@@ -157,7 +157,7 @@ func (b *blocks) awaitBlock(coming *block, rest piece, w *wait) (*block, error) 
 		return nil, err
 	}
 	// In an outage each new block would evict a cached one, and have a fetch that outlasts its read.
-	if coming == nil && source.OutageOf(b.shards.sources[rest.shard]) == nil {
+	if coming == nil && b.shards.sources[rest.shard].Outage() == nil {
 		coming = b.fetchFor(w.request, rest, w.advice, w.forFetch())
 	}
 	if coming == nil {

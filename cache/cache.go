@@ -276,7 +276,7 @@ func (c *Cache) Version(i int) string { return c.shards.sources[i].Version() }
 func (c *Cache) Pins() []Pin {
 	pins := make([]Pin, len(c.shards.opened))
 	for i, src := range c.shards.opened {
-		pins[i] = source.PinOf(src)
+		pins[i] = src.Pin
 	}
 	return pins
 }

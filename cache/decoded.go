@@ -60,6 +60,9 @@ func (d *decoded) Version() string {
 	return fmt.Sprint(d.blocks.shards.sources[d.stream.source].Version(), d.stream.Span, d.ID())
 }
 
+func (d *decoded) Outage() *source.Outage { return nil }
+func (d *decoded) GiveUp(time.Time) error { return nil }
+
 // Seeks is false because even the nearest point may lie before the block.
 func (d *decoded) Seeks() bool { return false }
 

@@ -14,7 +14,7 @@ func (d *direct) read(r Request, p []byte, a policy.Advice, m *meter) error {
 	t := &trip{meter: m, tier: inPageCache}
 	defer t.end()
 	d.pages.serve(piece{r.Shard, r.Offset, int64(len(p))}, a, t)
-	return d.shards.file(r.Shard).ReadTelling(p, r.Offset, r.Checked, func() { t.wait(atSource) })
+	return d.shards.file(r.Shard).ReadOrNotify(p, r.Offset, r.Checked, func() { t.wait(atSource) })
 }
 
 func (d *direct) ahead(p piece) { d.pages.touch(p.shard, p.off, 0, true, nil) }

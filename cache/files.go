@@ -66,8 +66,8 @@ func openShards(ctx context.Context, storage *Storage, locations []Location, cfg
 		s.far[i] = slices.Contains(far[firsts[i]:firsts[i+1]], true)
 		parts := opened[firsts[i]:firsts[i+1]]
 		switch {
-		case slices.Contains(parts, source.Source(source.Nothing{})):
-			s.sources[i] = source.Nothing{}
+		case slices.Contains(parts, source.Missing()):
+			s.sources[i] = source.Missing()
 		case cfg.Parts[i] == nil:
 			s.sources[i] = parts[0]
 		default:
@@ -88,9 +88,9 @@ func (cfg Config) listener(err error) func(int, error) {
 }
 
 // openAll stops at the first error that has no listener. A file that cannot be opened is
-// source.Nothing.
-func openAll(ctx context.Context, client *source.Client, locations []Location, cfg Config, counters *source.Counters) ([]source.Source, []error) {
-	sources := make([]source.Source, len(locations))
+// source.Missing.
+func openAll(ctx context.Context, client *source.Client, locations []Location, cfg Config, counters *source.Counters) ([]source.File, []error) {
+	sources := make([]source.File, len(locations))
 	errs := make([]error, len(locations))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(openAtOnce)
@@ -102,7 +102,7 @@ func openAll(ctx context.Context, client *source.Client, locations []Location, c
 			}
 			sources[i], errs[i] = client.Open(ctx, locations[i], counters)
 			if errs[i] != nil && cfg.listener(errs[i]) != nil {
-				sources[i] = source.Nothing{}
+				sources[i] = source.Missing()
 				return nil
 			}
 			return errs[i]
@@ -121,10 +121,10 @@ func partError(part Location, err error) error {
 }
 
 // join warns of a short part before the last, since a plain tar need not show such a loss.
-func join(locations []Location, sources []source.Source, log *slog.Logger) source.Source {
+func join(locations []Location, sources []source.File, log *slog.Logger) source.Source {
 	parts := make([]source.Part, len(sources))
 	for i, src := range sources {
-		parts[i] = source.Part{Name: path.Base(locations[i].Path()), Source: src}
+		parts[i] = source.Part{Name: path.Base(locations[i].Path()), File: src}
 	}
 	var usual int64
 	for _, part := range parts[:len(parts)-1] {

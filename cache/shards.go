@@ -19,7 +19,7 @@ type shards struct {
 	sources   []source.Source
 	far       []bool // a read of it crosses a network
 	counters  source.Counters
-	opened    []source.Source // each file, or each of its parts
+	opened    []source.File // each file, or each of its parts
 }
 
 // stretch returns the part of a source that must be read from its start to get
@@ -36,16 +36,16 @@ func (s *shards) stretch(shard int, off int64) (Span, error) {
 
 // checkOpened fails for a file that was missing or unreadable.
 func (s *shards) checkOpened(shard int) error {
-	if s.sources[shard] == (source.Nothing{}) {
+	if s.sources[shard] == source.Missing() {
 		return fmt.Errorf("shard %s could not be opened: %w", s.locations[shard], fs.ErrNotExist)
 	}
 	return nil
 }
 
 // file returns a shard that is on a mounted filesystem, or nil.
-func (s *shards) file(shard int) source.Mounted {
-	f, _ := s.sources[shard].(source.Mounted)
-	return f
+func (s *shards) file(shard int) source.Local {
+	f, _ := s.sources[shard].(source.File)
+	return f.Local
 }
 
 // read fills p from the source with one request.

@@ -21,7 +21,7 @@ type decodingKey struct{}
 // the work is decoding: the compressed bytes may all be cached.
 func trackStall(ctx context.Context, s source.Source) (_ context.Context, isStalled func() bool) {
 	decoding := new(atomic.Bool)
-	isStalled = func() bool { return !decoding.Load() && source.OutageOf(s) != nil }
+	isStalled = func() bool { return !decoding.Load() && s.Outage() != nil }
 	return context.WithValue(ctx, decodingKey{}, decoding), isStalled
 }
 

@@ -15,7 +15,7 @@ import (
 type Location = source.Location
 
 // Local returns the location of an absolute path.
-func Local(path string) Location { return source.Local(path) }
+func Local(path string) Location { return source.LocalPath(path) }
 
 // ParseURL takes an http://, https:// or s3:// URL.
 func ParseURL(text string) (Location, error) { return source.ParseURL(text) }

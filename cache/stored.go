@@ -24,7 +24,8 @@ func (b *blocks) reopenDisk() {
 			continue
 		}
 		stored[i].ID, wanted = s.locations[i].String()+"\x00"+src.Version(), true
-		if stored[i].Fleeting = source.IsFleeting(src); isDecoded {
+		file, _ := src.(source.File)
+		if stored[i].Fleeting = file.Unversioned; isDecoded {
 			stored[i].Fleeting, stored[d.stream.source].Uncounted = stored[d.stream.source].Fleeting, true
 		}
 	}

@@ -118,7 +118,7 @@ func (w *wait) begin() error {
 	if w.isRepeat {
 		w.deadline = now.Add(leastPatience(b.timeout))
 	} else if !now.Before(w.deadline) {
-		err := source.GiveUp(w.source, w.since)
+		err := w.source.GiveUp(w.since)
 		if err != nil {
 			return err
 		}
@@ -128,7 +128,7 @@ func (w *wait) begin() error {
 }
 
 func (w *wait) beginOptional() error {
-	if source.OutageOf(w.source) != nil {
+	if w.source.Outage() != nil {
 		return errSlow
 	}
 	w.deadline = w.since.Add(min(optionalPatience, leastPatience(w.blocks.timeout)))
@@ -175,7 +175,7 @@ func (w *wait) hold() time.Duration {
 func (w *wait) refused() error {
 	if w.isRepeat {
 		// Its reader has waited long enough, and other reads are trying the source.
-		err := source.GiveUp(w.source, w.since)
+		err := w.source.GiveUp(w.since)
 		if err != nil {
 			return err
 		}
@@ -197,7 +197,7 @@ func (w *wait) interrupted(coming *block) error {
 	if !errors.Is(cause, errInOutage) {
 		return cause
 	}
-	outage := source.OutageOf(w.source)
+	outage := w.source.Outage()
 	if outage != nil && w.request.Resumes == nil && outage.Since.After(w.since) {
 		w.since = outage.Since // until then the read may have made progress
 	}

@@ -15,7 +15,7 @@ import (
 func (c *Client) Fetch(ctx context.Context, l Location) (content io.ReadCloser, version string, err error) {
 	file, err := c.Open(ctx, l, new(Counters))
 	if errors.Is(err, errNoSize) {
-		data, err := file.(*object).readWhole(ctx)
+		data, err := file.Source.(*object).readWhole(ctx)
 		return sized{io.NopCloser(bytes.NewReader(data)), int64(len(data))}, fmt.Sprintf("%.16x", sha256.Sum256(data)), err
 	}
 	if err != nil {

@@ -13,11 +13,10 @@ import (
 	"shardfs/cache/internal/pagecache"
 )
 
-// Mounted is a source on a mounted filesystem. File describes the methods.
-type Mounted interface {
-	Source
+// Local is what a file on a mounted filesystem can do besides being a Source.
+type Local interface {
 	Read(p []byte, off int64, anyVersion bool) error
-	ReadTelling(p []byte, off int64, anyVersion bool, waits func()) error
+	ReadOrNotify(p []byte, off int64, anyVersion bool, waits func()) error
 	RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser
 	Warm(off, n int64) (wasCold bool)
 	Expect(off, n int64)
@@ -25,8 +24,8 @@ type Mounted interface {
 	Scan() (Scanner, error)
 }
 
-// A File is a shard that is one file on a mounted filesystem.
-type File struct {
+// A localFile is a shard that is one file on a mounted filesystem.
+type localFile struct {
 	path     string
 	identity identity
 	counters *Counters
@@ -49,7 +48,7 @@ func identify(st *unix.Stat_t) identity {
 	return identity{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}
 }
 
-func openFile(path string, pool *pool, counters *Counters) (Source, error) {
+func openFile(path string, pool *pool, counters *Counters) (*localFile, error) {
 	fd, err := open(path)
 	if err != nil {
 		return nil, err
@@ -62,7 +61,7 @@ func openFile(path string, pool *pool, counters *Counters) (Source, error) {
 	if st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, errors.New("not a regular file; a shard must allow reads at any offset")
 	}
-	f := &File{path: path, identity: identify(&st), counters: counters, pool: pool}
+	f := &localFile{path: path, identity: identify(&st), counters: counters, pool: pool}
 	time.Sleep(f.identity.settlesIn(time.Now()))
 	return f, nil
 }
@@ -92,27 +91,35 @@ func open(path string) (int, error) {
 }
 
 // Size returns the file's size when it was opened.
-func (f *File) Size() int64 { return f.identity.size }
+func (f *localFile) Size() int64 { return f.identity.size }
 
 // Version changes whenever the file's content may have.
-func (f *File) Version() string {
+func (f *localFile) Version() string {
 	return fmt.Sprint(f.identity.inode, f.identity.size, f.identity.mtime, f.identity.ctime)
 }
 
+func (f *localFile) Outage() *Outage        { return nil }
+func (f *localFile) GiveUp(time.Time) error { return nil }
+
+func (f *localFile) file() File {
+	id := f.identity
+	return File{Source: f, Local: f, Pin: Pin{There: true, Size: id.size, Inode: id.inode, Mtime: id.mtime, Ctime: id.ctime}}
+}
+
 // Seeks is true of every file.
-func (f *File) Seeks() bool { return true }
+func (f *localFile) Seeks() bool { return true }
 
 // Read fills p from offset off. Unless the caller has checksums and sets
 // anyVersion, it fails if the file has changed.
-func (f *File) Read(p []byte, off int64, anyVersion bool) error {
+func (f *localFile) Read(p []byte, off int64, anyVersion bool) error {
 	f.counters.Requests.Add(1)
 	f.counters.Bytes.Add(int64(len(p)))
 	return f.pool.use(f, func(fd int) error { return f.read(fd, p, off, anyVersion) })
 }
 
-// ReadTelling is Read, and calls waits before it waits for the disk. Where the kernel
+// ReadOrNotify is Read, and calls waits before it waits for the disk. Where the kernel
 // cannot say that beforehand, it never does.
-func (f *File) ReadTelling(p []byte, off int64, anyVersion bool, waits func()) error {
+func (f *localFile) ReadOrNotify(p []byte, off int64, anyVersion bool, waits func()) error {
 	f.counters.Requests.Add(1)
 	f.counters.Bytes.Add(int64(len(p)))
 	return f.pool.use(f, func(fd int) error {
@@ -131,19 +138,19 @@ func (f *File) ReadTelling(p []byte, off int64, anyVersion bool, waits func()) e
 }
 
 // Range has no use for patience: a filesystem waits out its faults in the kernel.
-func (f *File) Range(ctx context.Context, off, end int64, _ time.Duration) io.ReadCloser {
+func (f *localFile) Range(ctx context.Context, off, end int64, _ time.Duration) io.ReadCloser {
 	return io.NopCloser(&fileRange{ctx: ctx, file: f, pos: off, end: end})
 }
 
 // RangeOfAnyVersion is Range for a caller that has checksums.
-func (f *File) RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser {
+func (f *localFile) RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser {
 	return io.NopCloser(&fileRange{ctx: ctx, file: f, pos: off, end: end, anyVersion: true})
 }
 
 type fileRange struct {
 	anyVersion         bool
 	ctx                context.Context
-	file               *File
+	file               *localFile
 	pos, expected, end int64
 }
 
@@ -171,26 +178,26 @@ func (r *fileRange) Read(p []byte) (int, error) {
 
 // Warm reads a range into the kernel's page cache, and reports whether it is
 // known to have been absent.
-func (f *File) Warm(off, n int64) (wasCold bool) {
+func (f *localFile) Warm(off, n int64) (wasCold bool) {
 	f.hint(func(fd int) { wasCold = pagecache.Warm(fd, off, n) })
 	return wasCold
 }
 
 // Expect has the kernel start reading a range into its page cache.
-func (f *File) Expect(off, n int64) { f.hint(func(fd int) { pagecache.Expect(fd, off, n) }) }
+func (f *localFile) Expect(off, n int64) { f.hint(func(fd int) { pagecache.Expect(fd, off, n) }) }
 
 // Drop takes a range out of the kernel's page cache.
-func (f *File) Drop(off, n int64) { f.hint(func(fd int) { pagecache.Drop(fd, off, n) }) }
+func (f *localFile) Drop(off, n int64) { f.hint(func(fd int) { pagecache.Drop(fd, off, n) }) }
 
 // hint leaves a file that cannot be opened for a read to report.
-func (f *File) hint(give func(fd int)) {
+func (f *localFile) hint(give func(fd int)) {
 	_ = f.pool.use(f, func(fd int) error {
 		give(fd)
 		return nil
 	})
 }
 
-func (f *File) read(fd int, p []byte, off int64, anyVersion bool) error {
+func (f *localFile) read(fd int, p []byte, off int64, anyVersion bool) error {
 	for len(p) > 0 {
 		n, err := unix.Pread(fd, p, off)
 		switch {
@@ -226,12 +233,12 @@ type Scanner interface {
 }
 
 type fileScanner struct {
-	file *File
+	file *localFile
 	fd   int
 }
 
 // Scan opens the file for a pass over it.
-func (f *File) Scan() (Scanner, error) {
+func (f *localFile) Scan() (Scanner, error) {
 	fd, err := open(f.path)
 	if err != nil {
 		return nil, err

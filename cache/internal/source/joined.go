@@ -15,21 +15,25 @@ import (
 // A Part is one of the files that a shard has been split into.
 type Part struct {
 	Name string
-	Source
+	File
 }
 
-// Join returns the source that is its parts end to end. It is Mounted if they all are.
-func Join(parts []Part) Source {
+// Join returns the file that is its parts end to end. It has Local if they all do. Its Pin
+// gives only its size: to reopen it, reopen each part and join them again.
+func Join(parts []Part) File {
 	j := &joined{parts: parts, starts: make([]int64, len(parts)+1)}
-	files := make([]*File, len(parts))
+	whole := File{Source: j}
+	locals := make([]Local, len(parts))
 	for i, part := range parts {
 		j.starts[i+1] = j.starts[i] + part.Size()
-		files[i], _ = part.Source.(*File)
+		locals[i] = part.Local
+		whole.Unversioned = whole.Unversioned || part.Unversioned
 	}
-	if slices.Contains(files, nil) {
-		return j
+	whole.Pin = Pin{There: true, Size: j.Size()}
+	if !slices.Contains(locals, nil) {
+		whole.Local = &joinedFiles{j, locals}
 	}
-	return &joinedFiles{j, files}
+	return whole
 }
 
 type joined struct {
@@ -46,6 +50,26 @@ func (j *joined) Version() string {
 		fmt.Fprintf(digest, "%q %q\n", part.Name, part.Version())
 	}
 	return fmt.Sprintf("%.16x", digest.Sum(nil))
+}
+
+// Outage returns the outage of the first part that is in one.
+func (j *joined) Outage() *Outage {
+	for _, part := range j.parts {
+		outage := part.Outage()
+		if outage != nil {
+			return outage
+		}
+	}
+	return nil
+}
+
+func (j *joined) GiveUp(since time.Time) error {
+	for _, part := range j.parts {
+		if err := part.GiveUp(since); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // An overlap is the bytes that one part has of a range.
@@ -123,11 +147,11 @@ func (r *joinedRange) Close() error {
 // joinedFiles is a joined source whose parts are all on mounted filesystems.
 type joinedFiles struct {
 	*joined
-	files []*File
+	files []Local
 }
 
 // fill calls read for each part's share of p.
-func (j *joinedFiles) fill(p []byte, off int64, read func(f *File, p []byte, off int64) error) error {
+func (j *joinedFiles) fill(p []byte, off int64, read func(f Local, p []byte, off int64) error) error {
 	for o := range j.overlaps(off, int64(len(p))) {
 		if err := read(j.files[o.part], p[:o.size()], o.off); err != nil {
 			return j.inPart(o.part, err)
@@ -141,11 +165,11 @@ func (j *joinedFiles) fill(p []byte, off int64, read func(f *File, p []byte, off
 }
 
 func (j *joinedFiles) Read(p []byte, off int64, anyVersion bool) error {
-	return j.fill(p, off, func(f *File, p []byte, off int64) error { return f.Read(p, off, anyVersion) })
+	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.Read(p, off, anyVersion) })
 }
 
-func (j *joinedFiles) ReadTelling(p []byte, off int64, anyVersion bool, waits func()) error {
-	return j.fill(p, off, func(f *File, p []byte, off int64) error { return f.ReadTelling(p, off, anyVersion, waits) })
+func (j *joinedFiles) ReadOrNotify(p []byte, off int64, anyVersion bool, waits func()) error {
+	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.ReadOrNotify(p, off, anyVersion, waits) })
 }
 
 func (j *joinedFiles) RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser {
@@ -180,7 +204,7 @@ func (j *joinedFiles) Scan() (Scanner, error) { return &joinedScanner{joinedFile
 // A joinedScanner has one part open at a time.
 type joinedScanner struct {
 	*joinedFiles
-	file    *File
+	file    Local
 	scanner Scanner // of file
 }
 
@@ -195,7 +219,7 @@ func (s *joinedScanner) ReadAt(p []byte, off int64) (int, error) {
 	return n, nil
 }
 
-func (s *joinedScanner) readPart(f *File, p []byte, off int64) error {
+func (s *joinedScanner) readPart(f Local, p []byte, off int64) error {
 	if f != s.file {
 		scanner, err := f.Scan()
 		if err != nil {

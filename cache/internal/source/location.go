@@ -18,8 +18,8 @@ type Location struct {
 	user   string // with its password, escaped
 }
 
-// Local returns the location of an absolute path.
-func Local(path string) Location { return Location{raw: path} }
+// LocalPath returns the location of an absolute path.
+func LocalPath(path string) Location { return Location{raw: path} }
 
 // ParseURL takes an http://, https:// or s3:// URL. All that follows the bucket
 // of an s3:// URL is the key, as in the AWS command line.
@@ -87,7 +87,7 @@ func (l Location) Dir() Location {
 // with a slash at its end.
 func (l Location) Join(name string) Location {
 	if l.IsLocal() {
-		return Local(path.Join(l.raw, name))
+		return LocalPath(path.Join(l.raw, name))
 	}
 	if l.IsHTTP() {
 		name = (&url.URL{Path: name}).EscapedPath()

@@ -48,7 +48,7 @@ const lookupsAtOnce = 64
 
 // OnNetwork reports whether path is on a network or FUSE filesystem. A path that does not
 // exist is judged by the nearest directory above it that does.
-func OnNetwork(path string) bool { return CrossNetwork([]Location{Local(path)})[0] }
+func OnNetwork(path string) bool { return CrossNetwork([]Location{LocalPath(path)})[0] }
 
 // CrossNetwork reports, for each location, whether a read of it crosses a network.
 func CrossNetwork(locations []Location) []bool {

@@ -39,7 +39,7 @@ func TestNetworkFilesystemsAreKnownFromTheMountTable(t *testing.T) {
 		{"bcachefs", "/dev/sda:/dev/sdb", false},
 		{"zfs", "tank/a:b", false},
 	} {
-		got := crossNetwork([]Location{Local("/")}, pretendMount(t, "/", c.fsType, c.source), noNetworkMagic)
+		got := crossNetwork([]Location{LocalPath("/")}, pretendMount(t, "/", c.fsType, c.source), noNetworkMagic)
 		if got[0] != c.want {
 			t.Errorf("%s from %s: got %v, want %v", c.fsType, c.source, got[0], c.want)
 		}
@@ -53,7 +53,7 @@ func TestEachShardIsJudgedByItsOwnFilesystem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	locations := []Location{Local(dir + "/link"), Local(dir + "/plain"), Local(dir + "/missing/too"), {origin: "s3://bucket", raw: "/key"}}
+	locations := []Location{LocalPath(dir + "/link"), LocalPath(dir + "/plain"), LocalPath(dir + "/missing/too"), {origin: "s3://bucket", raw: "/key"}}
 	got := crossNetwork(locations, pretendMount(t, dir, "nfs", "server:/"), noNetworkMagic)
 	want := []bool{false, true, true, true}
 	if !slices.Equal(got, want) {
@@ -65,7 +65,7 @@ func TestAFilesystemIsAskedForItsTypeOnce(t *testing.T) {
 	dir := t.TempDir()
 	var locations []Location
 	for i := range 1000 {
-		locations = append(locations, Local(fmt.Sprintf("%s/%d/0.tar", dir, i)))
+		locations = append(locations, LocalPath(fmt.Sprintf("%s/%d/0.tar", dir, i)))
 	}
 	calls := 0
 	got := crossNetwork(locations, nil, func(string) bool {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -42,13 +41,10 @@ type object struct {
 	version string
 }
 
-// IsFleeting reports whether a source's version holds for this process alone.
-func IsFleeting(s Source) bool {
-	if j, ok := s.(*joined); ok {
-		return slices.ContainsFunc(j.parts, func(part Part) bool { return IsFleeting(part.Source) })
-	}
-	o, ok := s.(*object)
-	return ok && !o.stamp.isVersioned()
+func (o *object) file() File {
+	s := o.stamp
+	pin := Pin{There: true, Size: s.size, ETag: s.etag, Modified: s.modified, Encoding: s.encoding, Version: o.version}
+	return File{Source: o, Pin: pin, Unversioned: !s.isVersioned()}
 }
 
 var errNoSize = lasting{errors.New("the server does not say how large it is; " +

@@ -33,12 +33,7 @@ type fault struct {
 	notBefore time.Time // from the server's Retry-After
 }
 
-// OutageOf returns the outage that a source is in, or nil.
-func OutageOf(s Source) *Outage {
-	o, ok := s.(*object)
-	if !ok {
-		return nil
-	}
+func (o *object) Outage() *Outage {
 	outage := o.outage()
 	if outage == nil || time.Since(outage.noticed) < outageAfter {
 		return nil
@@ -46,13 +41,7 @@ func OutageOf(s Source) *Outage {
 	return outage
 }
 
-// GiveUp returns the ErrOutage of a read that has waited since the given time. It
-// returns nil unless the source, or the latest request to its host, is failing.
-func GiveUp(s Source, since time.Time) error {
-	o, ok := s.(*object)
-	if !ok {
-		return nil
-	}
+func (o *object) GiveUp(since time.Time) error {
 	outage := o.outage()
 	if outage == nil {
 		outage = o.host.failing.Load()

@@ -16,32 +16,22 @@ type Pin struct {
 	ETag, Modified, Encoding, Version string
 }
 
-// PinOf returns the zero Pin for what Open did not return.
-func PinOf(s Source) Pin {
-	switch s := s.(type) {
-	case *File:
-		return Pin{There: true, Size: s.identity.size, Inode: s.identity.inode, Mtime: s.identity.mtime, Ctime: s.identity.ctime}
-	case *object:
-		return Pin{There: true, Size: s.stamp.size, ETag: s.stamp.etag, Modified: s.stamp.modified, Encoding: s.stamp.encoding, Version: s.version}
-	}
-	return Pin{}
-}
-
 // Reopen returns the source that another process has opened, without a look at it. If it
 // has changed since, its reads fail as they would have there.
-func (c *Client) Reopen(ctx context.Context, l Location, p Pin, counters *Counters) (Source, error) {
+func (c *Client) Reopen(ctx context.Context, l Location, p Pin, counters *Counters) (File, error) {
 	switch {
 	case !p.There:
-		return Nothing{}, nil
+		return Missing(), nil
 	case l.IsLocal():
-		return &File{path: l.raw, identity: identity{p.Inode, p.Size, p.Mtime, p.Ctime}, counters: counters, pool: c.pool}, nil
+		f := &localFile{path: l.raw, identity: identity{p.Inode, p.Size, p.Mtime, p.Ctime}, counters: counters, pool: c.pool}
+		return f.file(), nil
 	}
 	o, err := c.object(ctx, l, counters)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
 	o.stamp, o.version = stamp{size: p.Size, etag: p.ETag, modified: p.Modified, encoding: p.Encoding}, p.Version
-	return o, nil
+	return o.file(), nil
 }
 
 // GobEncode includes the secrets of a URL.

@@ -16,7 +16,7 @@ type pool struct {
 	mu      sync.Mutex
 	changed sync.Cond // a file was opened or released
 	limit   int
-	open    list.List // of *File, most recently used first
+	open    list.List // of *localFile, most recently used first
 }
 
 // slot is a file's place in the pool, guarded by the pool's lock.
@@ -34,7 +34,7 @@ func newPool(limit int) *pool {
 
 // use calls op with the file's descriptor. One that has failed is not kept: on a
 // network filesystem it may be stale, and a new one may work.
-func (p *pool) use(f *File, op func(fd int) error) error {
+func (p *pool) use(f *localFile, op func(fd int) error) error {
 	fd, err := p.acquire(f)
 	if errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("it has been moved or removed (%w); put it back, or mount again", err)
@@ -46,7 +46,7 @@ func (p *pool) use(f *File, op func(fd int) error) error {
 	return err
 }
 
-func (p *pool) acquire(f *File) (int, error) {
+func (p *pool) acquire(f *localFile) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -64,7 +64,7 @@ func (p *pool) acquire(f *File) (int, error) {
 
 func (p *pool) makeRoom() bool {
 	for e := p.open.Back(); e != nil && p.open.Len() >= p.limit; e = e.Prev() {
-		if f := e.Value.(*File); f.slot.users == 0 {
+		if f := e.Value.(*localFile); f.slot.users == 0 {
 			p.close(f)
 			break
 		}
@@ -73,7 +73,7 @@ func (p *pool) makeRoom() bool {
 }
 
 // reopen gives up the lock while it opens the file, which may be slow.
-func (p *pool) reopen(f *File) (int, error) {
+func (p *pool) reopen(f *localFile) (int, error) {
 	f.slot = slot{element: p.open.PushFront(f), fd: -1, users: 1}
 	p.mu.Unlock()
 	fd, err := openPatiently(f.path)
@@ -103,7 +103,7 @@ func openPatiently(path string) (int, error) {
 	return fd, err
 }
 
-func (p *pool) release(f *File, failed bool) {
+func (p *pool) release(f *localFile, failed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if f.slot.users--; f.slot.users == 0 {
@@ -114,7 +114,7 @@ func (p *pool) release(f *File, failed bool) {
 	}
 }
 
-func (p *pool) close(f *File) {
+func (p *pool) close(f *localFile) {
 	_ = unix.Close(f.slot.fd) // nothing was written, so nothing can be lost
 	p.open.Remove(f.slot.element)
 	f.slot = slot{}
@@ -125,6 +125,6 @@ func (p *pool) closeAll() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.open.Len() > 0 {
-		p.close(p.open.Front().Value.(*File))
+		p.close(p.open.Front().Value.(*localFile))
 	}
 }

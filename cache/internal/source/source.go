@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -33,19 +34,38 @@ type Source interface {
 
 	// Seeks is false once a range has been seen to cost all the bytes before it.
 	Seeks() bool
+
+	// Outage returns the outage that the source is in, or nil.
+	Outage() *Outage
+
+	// GiveUp returns the ErrOutage of a read that has waited since the given time. It
+	// returns nil unless the source, or the latest request to its host, is failing.
+	GiveUp(since time.Time) error
 }
 
-// Nothing stands in for a source that is missing.
-type Nothing struct{ Source }
+// A File is an opened source, and what is known about it.
+type File struct {
+	Source
+	Pin         Pin   // Pin.There is false only for Missing
+	Local       Local // nil unless the file is on a mounted filesystem
+	Unversioned bool  // its version holds for this process alone
+}
 
-// Size is 0, so nothing is ever read.
-func (Nothing) Size() int64 { return 0 }
+// Missing stands in for a file that could not be opened.
+func Missing() File { return File{Source: missing{}} }
 
-// Version is empty.
-func (Nothing) Version() string { return "" }
+type missing struct{}
 
-// Seeks is true, as for an empty file.
-func (Nothing) Seeks() bool { return true }
+func (missing) Size() int64              { return 0 }
+func (missing) Version() string          { return "" }
+func (missing) Seeks() bool              { return true }
+func (missing) Outage() *Outage          { return nil }
+func (missing) GiveUp(time.Time) error   { return nil }
+func (missing) Read([]byte) (int, error) { return 0, fs.ErrNotExist }
+
+func (m missing) Range(context.Context, int64, int64, time.Duration) io.ReadCloser {
+	return io.NopCloser(m)
+}
 
 // Counters are what some sources have done so far.
 type Counters struct {
@@ -108,15 +128,20 @@ func NewClient(cfg Config, log *slog.Logger) *Client {
 func (c *Client) Timeout() time.Duration { return c.cfg.Timeout }
 
 // Open fixes the version of the file at l. The source holds no descriptor.
-func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (Source, error) {
+func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (File, error) {
 	if l.IsLocal() {
-		return openFile(l.raw, c.pool, counters)
+		f, err := openFile(l.raw, c.pool, counters)
+		if err != nil {
+			return File{}, err
+		}
+		return f.file(), nil
 	}
 	o, err := c.object(ctx, l, counters)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
-	return o, o.open(ctx)
+	err = o.open(ctx)
+	return o.file(), err
 }
 
 func (c *Client) object(ctx context.Context, l Location, counters *Counters) (*object, error) {
