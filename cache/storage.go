@@ -42,7 +42,7 @@ func NewStorage(a Access, log *slog.Logger) *Storage {
 	return &Storage{client: source.NewClient(a, log), log: log}
 }
 
-// List returns the objects whose s3:// URLs start as prefix does.
+// List returns the files whose locations start as prefix does. It fails unless prefix.CanList().
 func (s *Storage) List(ctx context.Context, prefix Location) ([]Location, error) {
 	return s.client.List(ctx, prefix)
 }

@@ -25,8 +25,8 @@ func descriptorLimit() uint64 {
 func CheckDescriptorLimit() error {
 	limit := descriptorLimit()
 	if limit < minDescriptors {
-		return fmt.Errorf("the limit on open files is %d, and a mount needs at least %d; raise it with ulimit -n, or LimitNOFILE in a systemd unit",
-			limit, minDescriptors)
+		return fmt.Errorf("the limit on open files is %d, and a mount needs at least %d; "+
+			"raise it with ulimit -n, or LimitNOFILE in a systemd unit", limit, minDescriptors)
 	}
 	return nil
 }

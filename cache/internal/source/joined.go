@@ -80,15 +80,17 @@ type overlap struct {
 
 func (o overlap) size() int64 { return o.end - o.off }
 
-// overlapAt returns the first overlap of a range that is not empty and lies in the shard.
+// overlapAt returns the first overlap of a range that is not empty and lies in the file.
 func (j *joined) overlapAt(off, end int64) overlap {
 	i := sort.Search(len(j.parts), func(i int) bool { return j.starts[i+1] > off })
 	return overlap{i, off - j.starts[i], min(end, j.starts[i+1]) - j.starts[i]}
 }
 
+// overlaps yields the share that each part has of n bytes at off.
 func (j *joined) overlaps(off, n int64) iter.Seq[overlap] {
 	return func(yield func(overlap) bool) {
-		for end := min(off+n, j.Size()); off < end; {
+		end := min(off+n, j.Size())
+		for off < end {
 			o := j.overlapAt(off, end)
 			if !yield(o) {
 				return
@@ -168,8 +170,8 @@ func (j *joinedFiles) Read(p []byte, off int64, anyVersion bool) error {
 	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.Read(p, off, anyVersion) })
 }
 
-func (j *joinedFiles) ReadOrNotify(p []byte, off int64, anyVersion bool, waits func()) error {
-	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.ReadOrNotify(p, off, anyVersion, waits) })
+func (j *joinedFiles) ReadOrNotify(p []byte, off int64, anyVersion bool, notify func()) error {
+	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.ReadOrNotify(p, off, anyVersion, notify) })
 }
 
 func (j *joinedFiles) RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser {

@@ -1,130 +1,117 @@
 package source
 
 import (
-	"errors"
 	"fmt"
-	"net/url"
 	"path"
-	"slices"
 	"strings"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/file"
+	"shardfs/cache/internal/backend/web"
 )
 
 // A Location is where a file or a directory is kept. Its query and password may
 // be secrets, so it prints without them.
-type Location struct {
-	origin string // scheme://host, or "" for a path on this machine
-	raw    string // the path as its store spells it: escaped in an HTTP URL
-	query  string
-	user   string // with its password, escaped
-}
+type Location struct{ url backend.URL }
 
 // LocalPath returns the location of an absolute path.
-func LocalPath(path string) Location { return Location{raw: path} }
+func LocalPath(path string) Location { return Location{backend.URL{Path: path}} }
 
-// ParseURL takes an http://, https:// or s3:// URL. All that follows the bucket
-// of an s3:// URL is the key, as in the AWS command line.
+// ParseURL takes a URL of any supported scheme.
 func ParseURL(text string) (Location, error) {
-	scheme, rest, _ := strings.Cut(text, ":")
-	scheme = strings.ToLower(scheme)
-	rest, slashes := strings.CutPrefix(rest, "//")
-	switch {
-	case !slices.Contains([]string{"http", "https", "s3"}, scheme):
-		return Location{}, fmt.Errorf("%s: URLs are not supported; use http://, https:// or s3://, or mount the storage", scheme)
-	case !slashes:
-		return Location{}, fmt.Errorf("a URL must start with %s://", scheme)
-	case scheme == "s3":
-		bucket, key, _ := strings.Cut(rest, "/")
-		if bucket == "" || strings.ContainsAny(bucket, "@:?*") {
-			return Location{}, errors.New("an s3:// URL must start with the name of a bucket")
-		}
-		return Location{origin: "s3://" + bucket, raw: "/" + key}, nil
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" { // err would quote the secrets
-		return Location{}, fmt.Errorf("an %s:// URL is malformed; check its host, its port and its %% escapes", scheme)
-	}
-	return Location{
-		origin: scheme + "://" + strings.ToLower(u.Host), raw: "/" + strings.TrimPrefix(u.EscapedPath(), "/"),
-		query: strings.ReplaceAll(u.RawQuery, " ", "%20"), user: u.User.String(),
-	}, nil
+	u, err := schemes.Parse(text)
+	return Location{u}, err
 }
 
-// IsLocal reports whether l is on a mounted filesystem.
-func (l Location) IsLocal() bool { return l.origin == "" }
+// scheme returns nil for a local path.
+func (l Location) scheme() *backend.Scheme { return schemes.Lookup(l.url) }
 
-// IsHTTP reports whether l is on a web server, which cannot be listed.
-func (l Location) IsHTTP() bool { return strings.HasPrefix(l.origin, "http") }
+// IsLocal reports whether l is on a mounted filesystem.
+func (l Location) IsLocal() bool { return l.url.Origin == "" }
+
+// IsHTTP reports whether l is on a web server.
+func (l Location) IsHTTP() bool { return l.scheme() == web.Scheme }
 
 // CanList reports whether the store can list the files in a directory. A web server cannot.
-func (l Location) CanList() bool { return !l.IsHTTP() }
+func (l Location) CanList() bool { return l.IsLocal() || l.scheme().CanList }
 
 // Path returns the clean, unescaped path, with no host or query.
 func (l Location) Path() string {
+	name := l.url.Path
 	if l.IsLocal() {
-		return l.raw
+		return name
 	}
-	p := l.raw
-	if l.IsHTTP() {
-		p, _ = url.PathUnescape(p) // it has been parsed or escaped here
+	unescape := l.scheme().Unescape
+	if unescape != nil {
+		name = unescape(name)
 	}
-	return path.Clean("/" + p)
+	return path.Clean("/" + name)
 }
 
-func (l Location) String() string { return l.origin + l.Path() }
+func (l Location) String() string { return l.url.Origin + l.Path() }
 
 // Dir returns the directory that holds l. Like Join it keeps the query, since
 // some stores take one token for a whole directory.
 func (l Location) Dir() Location {
-	raw := strings.TrimRight(l.raw, "/")
-	l.raw = raw[:max(strings.LastIndexByte(raw, '/'), 0)]
-	if l.raw == "" {
-		l.raw = "/"
+	trimmed := strings.TrimRight(l.url.Path, "/")
+	lastSlash := strings.LastIndexByte(trimmed, '/')
+	l.url.Path = "/"
+	if lastSlash > 0 {
+		l.url.Path = trimmed[:lastSlash]
 	}
 	return l
 }
 
-// Join returns the location of a relative path below l. An empty name gives l
+// Join returns the location of a relative path below l. An empty name gives a URL
 // with a slash at its end.
 func (l Location) Join(name string) Location {
 	if l.IsLocal() {
-		return LocalPath(path.Join(l.raw, name))
+		return LocalPath(path.Join(l.url.Path, name))
 	}
-	if l.IsHTTP() {
-		name = (&url.URL{Path: name}).EscapedPath()
+	escape := l.scheme().Escape
+	if escape != nil {
+		name = escape(name)
 	}
-	l.raw = strings.TrimSuffix(l.raw, "/") + "/" + name
+	l.url.Path = strings.TrimSuffix(l.url.Path, "/") + "/" + name
 	return l
 }
 
-func (l Location) url() *url.URL {
-	u, _ := url.Parse(strings.Replace(l.origin, "://", "://"+l.user+"@", 1) + l.raw) // it has been parsed before
-	if u.RawQuery = l.query; l.user == "" {
-		u.User = nil
-	}
-	return u
+// GobEncode includes the secrets of a URL.
+func (l Location) GobEncode() ([]byte, error) {
+	return []byte(strings.Join([]string{l.url.Origin, l.url.Query, l.url.User, l.url.Path}, "\x00")), nil
 }
 
-func (l Location) bucketAndKey() (bucket, key string) {
-	return strings.TrimPrefix(l.origin, "s3://"), l.raw[1:]
+// GobDecode undoes GobEncode.
+func (l *Location) GobDecode(data []byte) error {
+	parts := append(strings.SplitN(string(data), "\x00", 4), "", "", "")
+	decoded := Location{backend.URL{Origin: parts[0], Query: parts[1], User: parts[2], Path: parts[3]}}
+	if !decoded.IsLocal() && decoded.scheme() == nil {
+		return fmt.Errorf("the scheme of %s is not supported", decoded.url.Origin)
+	}
+	*l = decoded
+	return nil
 }
 
-// signing lists what S3, CloudFront, Google and Azure add to a URL when they
-// sign it, besides the parameters that start with x-amz- and x-goog-.
-var signing = strings.Fields(`signature expires awsaccesskeyid googleaccessid policy key-pair-id
-	sig se st sp sv sr ss srt spr sip si skoid sktid skt ske sks skv`)
+// OnNetwork reports whether path is on a network or FUSE filesystem. A path that does not
+// exist is judged by the nearest directory above it that does.
+func OnNetwork(path string) bool { return file.OnNetwork([]string{path})[0] }
 
-// identity tells l from every other object. The query may choose the object, so
-// it counts, but an object that is signed anew is still the same.
-func (l Location) identity() string {
-	params := strings.Split(l.query, "&")
-	name := func(param string) string {
-		name, _, _ := strings.Cut(strings.ToLower(param), "=")
-		return name
+// CrossNetwork reports, for each location, whether a read of it crosses a network.
+func CrossNetwork(locations []Location) []bool {
+	var paths []string
+	for _, l := range locations {
+		if l.IsLocal() {
+			paths = append(paths, l.Path())
+		}
 	}
-	if slices.ContainsFunc(params, func(p string) bool { return name(p) == "sig" || strings.HasSuffix(name(p), "signature") }) {
-		params = slices.DeleteFunc(params, func(p string) bool {
-			return slices.Contains(signing, name(p)) || strings.HasPrefix(name(p), "x-amz-") || strings.HasPrefix(name(p), "x-goog-")
-		})
+	onNetwork := file.OnNetwork(paths)
+	crosses := make([]bool, len(locations))
+	for i, l := range locations {
+		crosses[i] = true
+		if l.IsLocal() {
+			crosses[i] = onNetwork[0]
+			onNetwork = onNetwork[1:]
+		}
 	}
-	return l.origin + l.raw + "?" + strings.Join(params, "&")
+	return crosses
 }

@@ -1,5 +1,6 @@
-// Package source reads the bytes of shards from where they are stored, and
-// makes sure that they are of the version first seen. It caches nothing.
+// Package source gives the cache one pinned version of each file, wherever it is stored. It
+// picks the backend for a location, puts a remote one behind package retry, and joins files
+// that are stored in parts. It caches nothing, and leaves all protocols to the backends.
 //
 // No error of this package holds a query, a password, a header or a server's
 // own text: any of them may be a secret.
@@ -7,21 +8,43 @@ package source
 
 import (
 	"context"
-	"errors"
 	"io"
 	"io/fs"
-	"log/slog"
-	"net"
-	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/file"
+	"shardfs/cache/internal/backend/retry"
 )
 
-// ErrChanged reports that a shard is no longer what it was when it was opened.
-var ErrChanged = errors.New("the shard has been changed, replaced or touched since it was opened; mount again")
+// Config says how to reach remote sources. It is not an alias, because it is public as
+// cache.Access, and apidiff knows a type by the package that declares it.
+type Config backend.Config
 
-// A Source is one version of one shard. It is safe for concurrent use.
+type (
+	// Counters are what some sources have done so far.
+	Counters = backend.Counters
+
+	// An Outage is a period in which every request for one source fails or stalls.
+	Outage = retry.Outage
+
+	// A Scanner reads a file from front to back.
+	Scanner = file.Scanner
+)
+
+var (
+	// ErrChanged reports that a file is no longer what it was when it was opened.
+	ErrChanged = backend.ErrChanged
+
+	// ErrOutage reports that faults outlasted the patience of a read.
+	ErrOutage = retry.ErrOutage
+)
+
+// WithoutRetries returns a context whose reads give up, with ErrOutage, as soon as one
+// request fails or stalls.
+func WithoutRetries(ctx context.Context) context.Context { return retry.WithoutRetries(ctx) }
+
+// A Source is one version of one file. It is safe for concurrent use.
 type Source interface {
 	Size() int64
 
@@ -29,7 +52,7 @@ type Source interface {
 	Version() string
 
 	// Range reads the bytes from off up to end, and asks for none before the
-	// first Read. A Read waits out passing faults for as long as patience.
+	// first Read. A Read retries for as long as patience without progress.
 	Range(ctx context.Context, off, end int64, patience time.Duration) io.ReadCloser
 
 	// Seeks is false once a range has been seen to cost all the bytes before it.
@@ -43,142 +66,77 @@ type Source interface {
 	GiveUp(since time.Time) error
 }
 
+// Local is what a file on a mounted filesystem can do besides being a Source.
+// file.File describes the methods.
+type Local interface {
+	Read(p []byte, off int64, anyVersion bool) error
+	ReadOrNotify(p []byte, off int64, anyVersion bool, notify func()) error
+	RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser
+	Warm(off, n int64) (wasCold bool)
+	Expect(off, n int64)
+	Drop(off, n int64)
+	Scan() (Scanner, error)
+}
+
 // A File is an opened source, and what is known about it.
 type File struct {
 	Source
 	Pin         Pin   // Pin.There is false only for Missing
 	Local       Local // nil unless the file is on a mounted filesystem
-	Unversioned bool  // its version holds for this process alone
+	Unversioned bool  // its store gives no version, so Version holds for this process alone
 }
 
-// Missing stands in for a file that could not be opened.
+// A Pin is the version that a source was opened at. The zero Pin is of one that was missing.
+type Pin struct {
+	There bool
+	Size  int64
+
+	Inode        uint64
+	Mtime, Ctime int64
+
+	ETag, Modified, Encoding, Version string
+}
+
+func pinOf(i backend.Info) Pin {
+	return Pin{
+		There: true, Size: i.Size, Inode: i.Inode, Mtime: i.Mtime, Ctime: i.Ctime,
+		ETag: i.ETag, Modified: i.Modified, Encoding: i.Encoding,
+	}
+}
+
+func (p Pin) info() backend.Info {
+	return backend.Info{
+		Size: p.Size, Inode: p.Inode, Mtime: p.Mtime, Ctime: p.Ctime,
+		ETag: p.ETag, Modified: p.Modified, Encoding: p.Encoding,
+	}
+}
+
+// notRemote gives a source the methods that matter only for remote ones.
+type notRemote struct{}
+
+func (notRemote) Seeks() bool            { return true }
+func (notRemote) Outage() *Outage        { return nil }
+func (notRemote) GiveUp(time.Time) error { return nil }
+
+type localSource struct {
+	*file.File
+	notRemote
+}
+
+// Range has no use for patience: a filesystem waits out its faults in the kernel.
+func (s localSource) Range(ctx context.Context, off, end int64, _ time.Duration) io.ReadCloser {
+	return s.RangeOfThisVersion(ctx, off, end)
+}
+
+// Missing stands in for a file that could not be opened. Every read fails with fs.ErrNotExist.
 func Missing() File { return File{Source: missing{}} }
 
-type missing struct{}
+type missing struct{ notRemote }
 
 func (missing) Size() int64              { return 0 }
 func (missing) Version() string          { return "" }
-func (missing) Seeks() bool              { return true }
-func (missing) Outage() *Outage          { return nil }
-func (missing) GiveUp(time.Time) error   { return nil }
 func (missing) Read([]byte) (int, error) { return 0, fs.ErrNotExist }
 
 func (m missing) Range(context.Context, int64, int64, time.Duration) io.ReadCloser {
 	return io.NopCloser(m)
-}
-
-// Counters are what some sources have done so far.
-type Counters struct {
-	Bytes, Requests atomic.Int64
-	Retries         atomic.Int64 // requests that followed a failed or stalled one
-}
-
-// Config says how to reach remote sources.
-type Config struct {
-	// Header, if set, returns what is sent to the hosts of http and https
-	// locations. It is called at first use, and if Renewable after every 401.
-	Header    func() (http.Header, error)
-	Renewable bool
-
-	Endpoint  string // of an S3 service other than the one that AWS's settings name
-	Anonymous bool   // S3 requests are not signed
-
-	// Env, if not nil, takes the place of the process's environment as the source of
-	// credentials and of the settings of stores, such as AWS_ACCESS_KEY_ID and HF_TOKEN.
-	Env map[string]string
-
-	// Timeout is how long an outage is waited out.
-	Timeout time.Duration
-}
-
-// A Client opens sources, and owns their descriptors and connections.
-type Client struct {
-	cfg  Config
-	log  *slog.Logger
-	pool *pool
-	web  *web
-	s3   *s3Service
-
-	mu    sync.Mutex
-	hosts map[string]*host
-}
-
-// NewClient returns a client that takes three quarters of the process's
-// descriptors at most, if its sources are on one host.
-func NewClient(cfg Config, log *slog.Logger) *Client {
-	files, connections := shareDescriptors(descriptorLimit())
-	tune := func(t *http.Transport) {
-		// HTTP/2 would put all ranges on one connection, and compression would
-		// change the bytes that they count.
-		t.Protocols = new(http.Protocols)
-		t.Protocols.SetHTTP1(true)
-		t.DisableCompression = true
-		t.MaxConnsPerHost, t.MaxIdleConnsPerHost, t.MaxIdleConns = connections, connections, connections
-		// A dial outlives the request that began it, and holds a place meanwhile.
-		wait := min(cfg.Timeout, 30*time.Second)
-		t.DialContext, t.TLSHandshakeTimeout = (&net.Dialer{Timeout: wait}).DialContext, wait
-	}
-	return &Client{
-		cfg: cfg, log: log, pool: newPool(files),
-		web: newWeb(cfg, tune), s3: newS3Service(cfg, tune), hosts: map[string]*host{},
-	}
-}
-
-// Timeout returns how long an outage is waited out.
-func (c *Client) Timeout() time.Duration { return c.cfg.Timeout }
-
-// Open fixes the version of the file at l. The source holds no descriptor.
-func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (File, error) {
-	if l.IsLocal() {
-		f, err := openFile(l.raw, c.pool, counters)
-		if err != nil {
-			return File{}, err
-		}
-		return f.file(), nil
-	}
-	o, err := c.object(ctx, l, counters)
-	if err != nil {
-		return File{}, err
-	}
-	err = o.open(ctx)
-	return o.file(), err
-}
-
-func (c *Client) object(ctx context.Context, l Location, counters *Counters) (*object, error) {
-	o := &object{host: c.host(l), counters: counters}
-	if l.IsHTTP() {
-		o.identity, o.request = l.identity(), c.web.resource(l).request
-		return o, nil
-	}
-	b, err := c.s3.bucket(ctx, l)
-	if err != nil {
-		return nil, err
-	}
-	o.identity, o.request = b.endpoint+" "+l.identity(), b.requester(l) //nolint:bodyclose // no request is made here
-	return o, nil
-}
-
-// List returns the objects whose s3:// URLs start as prefix does.
-func (c *Client) List(ctx context.Context, prefix Location) ([]Location, error) {
-	b, err := c.s3.bucket(ctx, prefix)
-	if err != nil {
-		return nil, err
-	}
-	return b.list(ctx, c.host(prefix), prefix)
-}
-
-func (c *Client) host(l Location) *host {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.hosts[l.origin] == nil {
-		c.hosts[l.origin] = &host{name: l.origin, timeout: c.cfg.Timeout, log: c.log}
-	}
-	return c.hosts[l.origin]
-}
-
-// Close releases the client. None of its sources may be in use.
-func (c *Client) Close() {
-	c.pool.closeAll()
-	c.web.client.CloseIdleConnections()
-	c.s3.close()
 }

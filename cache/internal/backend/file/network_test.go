@@ -1,4 +1,4 @@
-package source
+package file
 
 import (
 	"errors"
@@ -39,7 +39,7 @@ func TestNetworkFilesystemsAreKnownFromTheMountTable(t *testing.T) {
 		{"bcachefs", "/dev/sda:/dev/sdb", false},
 		{"zfs", "tank/a:b", false},
 	} {
-		got := crossNetwork([]Location{LocalPath("/")}, pretendMount(t, "/", c.fsType, c.source), noNetworkMagic)
+		got := onNetwork([]string{"/"}, pretendMount(t, "/", c.fsType, c.source), noNetworkMagic)
 		if got[0] != c.want {
 			t.Errorf("%s from %s: got %v, want %v", c.fsType, c.source, got[0], c.want)
 		}
@@ -53,9 +53,9 @@ func TestEachShardIsJudgedByItsOwnFilesystem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	locations := []Location{LocalPath(dir + "/link"), LocalPath(dir + "/plain"), LocalPath(dir + "/missing/too"), {origin: "s3://bucket", raw: "/key"}}
-	got := crossNetwork(locations, pretendMount(t, dir, "nfs", "server:/"), noNetworkMagic)
-	want := []bool{false, true, true, true}
+	paths := []string{dir + "/link", dir + "/plain", dir + "/missing/too"}
+	got := onNetwork(paths, pretendMount(t, dir, "nfs", "server:/"), noNetworkMagic)
+	want := []bool{false, true, true}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -63,12 +63,12 @@ func TestEachShardIsJudgedByItsOwnFilesystem(t *testing.T) {
 
 func TestAFilesystemIsAskedForItsTypeOnce(t *testing.T) {
 	dir := t.TempDir()
-	var locations []Location
+	var paths []string
 	for i := range 1000 {
-		locations = append(locations, LocalPath(fmt.Sprintf("%s/%d/0.tar", dir, i)))
+		paths = append(paths, fmt.Sprintf("%s/%d/0.tar", dir, i))
 	}
 	calls := 0
-	got := crossNetwork(locations, nil, func(string) bool {
+	got := onNetwork(paths, nil, func(string) bool {
 		calls++
 		return true
 	})

@@ -1,9 +1,11 @@
-package source
+package retry
 
 import (
 	"context"
 	"sync"
 	"time"
+
+	"shardfs/cache/internal/backend"
 )
 
 // outageAfter is how long the requests for an object must fail before that counts as
@@ -11,12 +13,12 @@ import (
 const outageAfter = 250 * time.Millisecond
 
 // An Outage is a period in which every request for one object fails or stalls. It ends
-// with the first answer that is not a passing fault.
+// when a request succeeds, or fails in a way that no retry can cure.
 type Outage struct {
 	// Since is when the first of the failed requests was made.
 	Since time.Time
 
-	object  *object
+	object  *Object
 	noticed time.Time
 	ended   chan struct{}
 
@@ -27,22 +29,19 @@ type Outage struct {
 	stopProbe func()
 }
 
-// A fault is one failed or stalled attempt at a request.
-type fault struct {
-	cause     error
-	notBefore time.Time // from the server's Retry-After
-}
-
-func (o *object) Outage() *Outage {
-	outage := o.outage()
+// Outage returns the outage that the object is in, or nil.
+func (o *Object) Outage() *Outage {
+	outage := o.outage.Load()
 	if outage == nil || time.Since(outage.noticed) < outageAfter {
 		return nil
 	}
 	return outage
 }
 
-func (o *object) GiveUp(since time.Time) error {
-	outage := o.outage()
+// GiveUp returns the ErrOutage of a read that has waited since the given time. It
+// returns nil unless the object, or the latest request to its host, is failing.
+func (o *Object) GiveUp(since time.Time) error {
+	outage := o.outage.Load()
 	if outage == nil {
 		outage = o.host.failing.Load()
 	}
@@ -80,25 +79,23 @@ func (o *Outage) unwatch() {
 // probe has no deadline, since each watcher has its own.
 func (o *Outage) probe(ctx context.Context, offset int64, notBefore time.Time) {
 	const forever = 100 * 365 * 24 * time.Hour
-	if sleep(ctx, time.Until(notBefore)) != nil {
+	if err := backend.Sleep(ctx, time.Until(notBefore)); err != nil {
 		return
 	}
-	s := &stream{object: o.object, ctx: ctx, pos: offset, end: offset + 1, patience: forever, begun: true}
-	reply, _ := s.connect(o.Since, nil) // it ends the outage; the watchers' own reads meet any error
-	reply.release()
+	s := &stream{object: o.object, ctx: ctx, pos: offset, end: offset + 1, patience: forever, hasRequested: true}
+	// connect ends the outage. If it fails, the watchers' own reads will report the error.
+	response, _ := s.connect(o.Since, nil)
+	response.close()
 }
 
-func (o *object) outage() *Outage {
-	found, _ := o.host.outages.Load(o)
-	outage, _ := found.(*Outage)
-	return outage
-}
-
-// noteFault records that a request for an offset, made at the given time, is failing.
-func (o *object) noteFault(offset int64, since time.Time, f fault) {
-	begun := &Outage{Since: since, object: o, noticed: time.Now(), ended: make(chan struct{}), latest: f, offset: offset}
-	found, _ := o.host.outages.LoadOrStore(o, begun)
-	outage := found.(*Outage)
+// recordFault records that a request for an offset, first made at the given time, is failing.
+func (o *Object) recordFault(offset int64, since time.Time, f fault) {
+	outage := o.outage.Load()
+	for outage == nil {
+		begun := &Outage{Since: since, object: o, noticed: time.Now(), ended: make(chan struct{}), latest: f, offset: offset}
+		o.outage.CompareAndSwap(nil, begun)
+		outage = o.outage.Load()
+	}
 	o.host.failing.Store(outage)
 	outage.mu.Lock()
 	defer outage.mu.Unlock()
@@ -106,21 +103,10 @@ func (o *object) noteFault(offset int64, since time.Time, f fault) {
 	outage.offset = offset
 }
 
-// noteAnswer records that a request has succeeded, or has failed for good.
-func (o *object) noteAnswer() {
+func (o *Object) endOutage() {
 	o.host.failing.Store(nil)
-	found, ok := o.host.outages.LoadAndDelete(o)
-	if ok {
-		close(found.(*Outage).ended)
+	outage := o.outage.Swap(nil)
+	if outage != nil {
+		close(outage.ended)
 	}
 }
-
-type noRetriesKey struct{}
-
-// WithoutRetries returns a context whose reads give up, with ErrOutage, as soon as one
-// request fails or stalls.
-func WithoutRetries(ctx context.Context) context.Context {
-	return context.WithValue(ctx, noRetriesKey{}, true)
-}
-
-func mayRetry(ctx context.Context) bool { return ctx.Value(noRetriesKey{}) == nil }

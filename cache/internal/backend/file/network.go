@@ -1,4 +1,4 @@
-package source
+package file
 
 import (
 	"errors"
@@ -46,48 +46,39 @@ var networkMagics = []uint32{
 // lookupsAtOnce hides the round trip that finding a file on a network filesystem takes.
 const lookupsAtOnce = 64
 
-// OnNetwork reports whether path is on a network or FUSE filesystem. A path that does not
-// exist is judged by the nearest directory above it that does.
-func OnNetwork(path string) bool { return CrossNetwork([]Location{LocalPath(path)})[0] }
-
-// CrossNetwork reports, for each location, whether a read of it crosses a network.
-func CrossNetwork(locations []Location) []bool {
+// OnNetwork reports, for each path, whether it is on a network or FUSE filesystem. A path that
+// does not exist is judged by the nearest directory above it that does.
+func OnNetwork(paths []string) []bool {
 	mounts, _ := mountinfo.GetMounts(nil) // without them, statfs decides
-	return crossNetwork(locations, mounts, hasNetworkMagic)
+	return onNetwork(paths, mounts, hasNetworkMagic)
 }
 
-// crossNetwork finds the device of every file, since any one may be a link to another
+// onNetwork finds the device of every file, since any one may be a link to another
 // filesystem. It then examines each device once.
-func crossNetwork(locations []Location, mounts []*mountinfo.Info, hasNetworkMagic func(path string) bool) []bool {
-	paths := make([]string, len(locations))
-	devices := make([]uint64, len(locations))
+func onNetwork(paths []string, mounts []*mountinfo.Info, hasNetworkMagic func(path string) bool) []bool {
+	existing := make([]string, len(paths))
+	devices := make([]uint64, len(paths))
 	var lookups errgroup.Group
 	lookups.SetLimit(lookupsAtOnce)
-	for i, location := range locations {
-		if location.IsLocal() {
-			lookups.Go(func() error {
-				paths[i], devices[i] = nearestExisting(location.Path())
-				return nil
-			})
-		}
+	for i, path := range paths {
+		lookups.Go(func() error {
+			existing[i], devices[i] = nearestExisting(path)
+			return nil
+		})
 	}
 	_ = lookups.Wait() // none of them fails
 
-	crosses := make([]bool, len(locations))
+	answers := make([]bool, len(paths))
 	byDevice := map[uint64]bool{}
-	for i, location := range locations {
-		if !location.IsLocal() {
-			crosses[i] = true
-			continue
-		}
-		onNetwork, known := byDevice[devices[i]]
+	for i, device := range devices {
+		answer, known := byDevice[device]
 		if !known {
-			onNetwork = isNetworkMount(mounts, devices[i]) || hasNetworkMagic(paths[i])
-			byDevice[devices[i]] = onNetwork
+			answer = isNetworkMount(mounts, device) || hasNetworkMagic(existing[i])
+			byDevice[device] = answer
 		}
-		crosses[i] = onNetwork
+		answers[i] = answer
 	}
-	return crosses
+	return answers
 }
 
 // nearestExisting returns path, or else the nearest directory above it that can be

@@ -1,14 +1,16 @@
-package source
+package retry
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/mem"
 )
 
 // A step is what one call of a request does. The last step of a script repeats.
@@ -21,13 +23,14 @@ type step struct {
 func play(t *testing.T, script ...step) (began []time.Duration, winner int, err error) {
 	var mu sync.Mutex
 	start := time.Now()
-	winner, err = ask(t.Context(), &host{timeout: 5 * time.Minute, log: slog.New(slog.DiscardHandler)}, func(ctx context.Context) (int, error) {
+	host := NewHost("host", 5*time.Minute, slog.New(slog.DiscardHandler))
+	winner, err = call(t.Context(), host, func(ctx context.Context) (int, error) {
 		mu.Lock()
 		n := len(began)
 		began = append(began, time.Since(start))
 		mu.Unlock()
 		s := script[min(n, len(script)-1)]
-		return n, errors.Join(sleep(ctx, s.takes), s.err)
+		return n, errors.Join(backend.Sleep(ctx, s.takes), s.err)
 	})
 	synctest.Wait()
 	return began, winner, err
@@ -36,14 +39,16 @@ func play(t *testing.T, script ...step) (began []time.Duration, winner int, err 
 func TestAnOutageIsWaitedOutWithGrowingJitteredPauses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		began, _, err := play(t, step{err: &refusal{status: http.StatusServiceUnavailable}})
+		began, _, err := play(t, step{err: mem.ErrUnavailable})
 		if !errors.Is(err, ErrOutage) || time.Since(start) != 5*time.Minute {
 			t.Errorf("%v after %v", err, time.Since(start))
 		}
 		pauses := map[time.Duration]bool{}
 		for n := 1; n < len(began); n++ {
-			pause, most := began[n]-began[n-1], min(firstBackoff<<min(n-1, 10), maxBackoff)
-			if pauses[pause] = true; pause < most/2 || pause > most {
+			pause := began[n] - began[n-1]
+			most := min(firstBackoff<<min(n-1, 10), maxBackoff)
+			pauses[pause] = true
+			if pause < most/2 || pause > most {
 				t.Errorf("pause %d is %v", n, pause)
 			}
 		}
@@ -68,12 +73,22 @@ func TestAStalledRequestIsRacedAndMayStillWin(t *testing.T) {
 	})
 }
 
-func TestWhatCannotPassIsNotTriedAgain(t *testing.T) {
+func TestWhatIsNotRetryableIsTriedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for _, cause := range []error{&refusal{status: 403}, &refusal{status: 404}, &refusal{status: 501}, ErrChanged, errNoSize} {
+		for _, cause := range []error{mem.ErrDenied, backend.ErrChanged, errTooLarge} {
 			if began, _, err := play(t, step{err: cause}); len(began) != 1 || !errors.Is(err, cause) {
 				t.Errorf("%v: %d calls and %v", cause, len(began), err)
 			}
+		}
+	})
+}
+
+func TestAHostThatHasNeverAnsweredIsGivenUpOnSoon(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		_, _, err := play(t, step{err: mem.ErrReset})
+		if !errors.Is(err, mem.ErrReset) || errors.Is(err, ErrOutage) || time.Since(start) > unknownHostPatience+maxBackoff {
+			t.Errorf("%v after %v", err, time.Since(start))
 		}
 	})
 }
