@@ -22,8 +22,8 @@ type Budget struct {
 	Reclaim func()
 
 	mu     sync.Mutex
-	spares []*lease // ended, and kept for their decoders
-	waits  context.Context
+	spares []*lease        // ended, and kept for their decoders
+	waits  context.Context // fail ends it, and with it the waits that have begun
 	fail   context.CancelCauseFunc
 }
 
@@ -31,8 +31,9 @@ const (
 	// decoderSize is what a decoder takes beside its window.
 	decoderSize = 1 << 20
 
-	// One spare decoder may have more than smallWindow. It serves only such frames,
-	// or there would soon be two of its size.
+	// Up to maxSpares decoders are kept for reuse, and one more whose window exceeds
+	// smallWindow. The large one is never given a small frame: a large frame would then
+	// find it taken, and allocate a second large window.
 	maxSpares   = 3
 	smallWindow = 4 << 20
 )
@@ -49,8 +50,8 @@ type waitError struct{ error }
 
 func (e waitError) Unwrap() error { return e.error }
 
-// FailWaits fails the readers that are waiting. It is for an outage, which each
-// would otherwise sit out in its turn.
+// FailWaits fails the readers that are waiting for a decoder. In an outage they would
+// otherwise get one in turn, and each wait out a whole timeout with it.
 func (b *Budget) FailWaits(cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -91,7 +92,8 @@ func (b *Budget) take(ctx context.Context, window int64) (l *lease, err error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if i := slices.IndexFunc(b.spares, func(spare *lease) bool { return spare.isLarge() == l.isLarge() }); i >= 0 {
+	i := slices.IndexFunc(b.spares, func(spare *lease) bool { return spare.isLarge() == l.isLarge() })
+	if i >= 0 {
 		l.zstd = b.spares[i].zstd
 		b.spares = slices.Delete(b.spares, i, i+1)
 		return l, nil
@@ -115,7 +117,8 @@ func (b *Budget) await(ctx context.Context, weight int64) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(waits, cancel)()
+	stop := context.AfterFunc(waits, cancel)
+	defer stop()
 	err := b.free.Acquire(ctx, weight)
 	if err == nil && waits.Err() != nil {
 		b.free.Release(weight)
@@ -130,7 +133,11 @@ func (l *lease) end() {
 	b := l.budget
 	_ = l.zstd.Reset(nil) // it fails only after Close
 	b.mu.Lock()
-	if l.isLarge() && !slices.ContainsFunc(b.spares, (*lease).isLarge) || !l.isLarge() && len(b.spares) < maxSpares {
+	keep := len(b.spares) < maxSpares
+	if l.isLarge() {
+		keep = !slices.ContainsFunc(b.spares, (*lease).isLarge)
+	}
+	if keep {
 		b.spares = append(b.spares, l)
 	}
 	b.mu.Unlock()

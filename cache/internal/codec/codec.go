@@ -1,6 +1,9 @@
-// Package codec reads gzip, zlib and zstd streams at any offset. A scan decodes a
-// stream once and makes its map; with the map, any block of the content is
-// decoded from the point before it and checked. The package stores nothing.
+// Package codec reads gzip, zlib and zstd streams at any offset. "Stream" means the
+// compressed bytes here, and "content" the decoded ones.
+//
+// A Scan decodes a stream once and makes its Map, which lists the points at which decoding
+// can start, and a checksum for each block of content. With the map, any block is decoded
+// from the point before it, and checked. The package neither fetches streams nor stores maps.
 package codec
 
 import (
@@ -29,10 +32,11 @@ func (k kind) String() string {
 
 // detect returns the kind of the stream that starts with head, or 0.
 func detect(head []byte) kind {
+	isSkippableFrame := len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == skippableMagic
 	switch {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		return gzipKind
-	case bytes.HasPrefix(head, []byte(zstdMagic)), len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == skippableMagic:
+	case bytes.HasPrefix(head, []byte(zstdMagic)), isSkippableFrame:
 		return zstdKind
 	case isZlibHeader(head):
 		return zlibKind
@@ -42,8 +46,8 @@ func detect(head []byte) kind {
 
 // A point is a place from which a stream can be decoded.
 type point struct {
-	content int64
-	bit     int64 // of the stream
+	content int64 // offset in the content
+	bit     int64 // offset in the stream, in bits
 
 	// inside is set within a gzip member, where the content may refer to the
 	// window before it. Other points are at the header of a member or frame.
@@ -54,26 +58,29 @@ type point struct {
 // A decoder yields the content from some point on.
 type decoder interface {
 	io.Reader
+	windowNeeded() int64 // the largest zstd window so far, or 0
 	close()
 }
 
 // An input is the compressed side of a decoder.
 type input struct {
 	*bufio.Reader
-	src meter
+	src trackedReader
 }
 
-// A meter tells a source that fails from a stream that is damaged.
-type meter struct {
+// A trackedReader counts the bytes read and keeps the last read error, so that a source
+// that fails is not taken for a stream that is damaged.
+type trackedReader struct {
 	r   io.Reader
 	pos int64
 	err error
 }
 
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.r.Read(p)
-	if m.pos += int64(n); err != nil && !errors.Is(err, io.EOF) {
-		m.err = err
+func (t *trackedReader) Read(p []byte) (int, error) {
+	n, err := t.r.Read(p)
+	t.pos += int64(n)
+	if err != nil && !errors.Is(err, io.EOF) {
+		t.err = err
 	}
 	return n, err
 }
@@ -82,7 +89,7 @@ const inputSize = 64 << 10
 
 // newInput takes a stream from byte pos on.
 func newInput(r io.Reader, pos int64) *input {
-	in := &input{src: meter{r: r, pos: pos}}
+	in := &input{src: trackedReader{r: r, pos: pos}}
 	in.Reader = buffers.Get().(*bufio.Reader)
 	in.Reset(&in.src)
 	return in
@@ -99,23 +106,24 @@ func (in *input) pos() int64 { return in.src.pos - int64(in.Buffered()) }
 
 var errTrailing = errors.New("other data follows the stream")
 
-// ended passes over the zeros that writers to tapes and pipes pad a stream with.
-// It reports io.EOF if nothing else follows.
-func (in *input) ended() error {
+// skipPadding skips the zeros that writers to tapes and pipes pad a stream with.
+// It returns io.EOF if nothing else follows.
+func (in *input) skipPadding() error {
 	for {
 		if _, err := in.Peek(1); err != nil {
 			return err
 		}
 		ahead, _ := in.Peek(in.Buffered())
 		rest := bytes.TrimLeft(ahead, "\x00")
-		if _, _ = in.Discard(len(ahead) - len(rest)); len(rest) > 0 {
+		_, _ = in.Discard(len(ahead) - len(rest)) // they are buffered
+		if len(rest) > 0 {
 			return nil
 		}
 	}
 }
 
-// needed turns the end of the input into an error.
-func needed(err error) error {
+// noEOF turns io.EOF into io.ErrUnexpectedEOF.
+func noEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

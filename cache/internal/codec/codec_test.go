@@ -161,7 +161,7 @@ func TestDamageIsFoundByAScanAndByARead(t *testing.T) {
 			damaged := bytes.Clone(stream)
 			damaged[at] ^= 4
 			if got, _, err := scan(damaged); err == nil && !bytes.Equal(got, want) {
-				t.Errorf("the scan passed a changed byte %d", at)
+				t.Errorf("the scan onPoint a changed byte %d", at)
 			}
 			got, _, err := readRange(stored, damaged, 0, len(want))
 			if !bytes.HasPrefix(want, got) || len(got) < len(want) && !errors.Is(err, ErrMismatch) {

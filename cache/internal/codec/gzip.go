@@ -35,10 +35,10 @@ type deflateDecoder struct {
 	inMember bool
 	content  int64
 
-	// passed is set by a scan, which is told of every point and checks every member.
-	passed func(point)
-	sum    hash.Hash32
-	size   uint32
+	// These are used only by a scan, which is told of every point and checks every member's trailer.
+	onPoint func(point)
+	sum     hash.Hash32
+	size    uint32
 }
 
 func resumeDeflate(k kind, in *input, from point) *deflateDecoder {
@@ -60,7 +60,8 @@ func (d *deflateDecoder) Read(p []byte) (n int, err error) {
 			continue
 		}
 		n, err = d.flate.Read(p)
-		if d.content += int64(n); d.passed != nil {
+		d.content += int64(n)
+		if d.onPoint != nil {
 			_, _ = d.sum.Write(p[:n]) // a hash cannot fail
 			d.size += uint32(n)
 		}
@@ -72,23 +73,24 @@ func (d *deflateDecoder) Read(p []byte) (n int, err error) {
 }
 
 func (d *deflateDecoder) begin() error {
-	if err := d.in.ended(); err != nil {
+	if err := d.in.skipPadding(); err != nil {
 		return err
 	}
 	header := point{content: d.content, bit: 8 * d.in.pos()}
 	if err := d.skipHeader(); err != nil {
-		return needed(err)
+		return noEOF(err)
 	}
 	d.inMember = true
 	switch {
-	case d.passed != nil:
+	case d.onPoint != nil:
 		d.sum.Reset()
 		d.size = 0
-		d.passed(header)
+		d.onPoint(header)
 		start := d.in.pos()
 		d.flate = flate.NewReaderOpts(d.in.Reader, flate.WithEobCallback(func(c flate.InflateCheckpoint) {
 			if !c.Final {
-				d.passed(point{header.content + c.UncompressedOffset, 8*(start+c.CompressedOffset) + int64(c.BitOffset), true, c.Window})
+				bit := 8*(start+c.CompressedOffset) + int64(c.BitOffset)
+				d.onPoint(point{content: header.content + c.UncompressedOffset, bit: bit, inside: true, window: c.Window})
 			}
 		}))
 	case d.flate == nil:
@@ -105,18 +107,20 @@ func (d *deflateDecoder) skipHeader() error {
 	}
 	var fixed [10]byte
 	n, err := io.ReadFull(d.in, fixed[:])
-	if n = min(n, len(gzipMagic)); string(fixed[:n]) != gzipMagic[:n] {
+	n = min(n, len(gzipMagic))
+	if string(fixed[:n]) != gzipMagic[:n] {
 		return errTrailing
 	}
 	flags := fixed[3]
 	if err == nil && flags&hasExtra != 0 {
-		if _, err = io.ReadFull(d.in, fixed[:2]); err == nil {
+		_, err = io.ReadFull(d.in, fixed[:2])
+		if err == nil {
 			_, err = d.in.Discard(int(binary.LittleEndian.Uint16(fixed[:])))
 		}
 	}
-	for _, text := range []byte{hasName, hasComment} {
-		for more := err == nil && flags&text != 0; more; more = errors.Is(err, bufio.ErrBufferFull) {
-			_, err = d.in.ReadSlice(0)
+	for _, field := range []byte{hasName, hasComment} {
+		if err == nil && flags&field != 0 {
+			err = d.skipString()
 		}
 	}
 	if err == nil && flags&hasHeaderSum != 0 {
@@ -125,6 +129,16 @@ func (d *deflateDecoder) skipHeader() error {
 	return err
 }
 
+// skipString skips a field of any length that ends with a zero byte.
+func (d *deflateDecoder) skipString() error {
+	for {
+		if _, err := d.in.ReadSlice(0); !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
+}
+
+// finish reads the trailer of a member.
 func (d *deflateDecoder) finish() error {
 	var buf [8]byte
 	trailer := buf[:]
@@ -132,10 +146,10 @@ func (d *deflateDecoder) finish() error {
 		trailer = buf[:zlibTrailerSize]
 	}
 	if _, err := io.ReadFull(d.in, trailer); err != nil {
-		return needed(err)
+		return noEOF(err)
 	}
 	d.inMember = false
-	if d.passed != nil && !bytes.Equal(trailer, d.wantedTrailer()) {
+	if d.onPoint != nil && !bytes.Equal(trailer, d.wantedTrailer()) {
 		return errors.New("the content fails its checksum")
 	}
 	return nil
@@ -148,25 +162,29 @@ func (d *deflateDecoder) wantedTrailer() []byte {
 	return binary.LittleEndian.AppendUint64(nil, uint64(d.size)<<32|uint64(d.sum.Sum32()))
 }
 
-func (d *deflateDecoder) close() {}
+func (d *deflateDecoder) windowNeeded() int64 { return 0 }
+func (d *deflateDecoder) close()              {}
 
-// tracers are two windows that differ in every byte, and together spell its place.
-var tracers = func() (t [2][windowSize]byte) {
+// markerWindows are two windows that differ in every byte. A pair of their bytes gives its own
+// offset: the first has the low 8 bits, and the second the high 7. The top bit of the second
+// is the opposite of the first's.
+var markerWindows = func() (t [2][windowSize]byte) {
 	for i := range windowSize {
-		t[0][i], t[1][i] = byte(i), byte(i>>8)|^byte(i)&0x80
+		t[0][i] = byte(i)
+		t[1][i] = byte(i>>8) | ^byte(i)&0x80
 	}
 	return t
 }()
 
-// thinWindow returns a point's window with zeros for the bytes that are never
-// referred to. Between images that is nearly all of them. It finds them by
-// decoding what follows the point with each of the tracers: where the results
-// differ, a byte has come from the window.
-func thinWindow(p point, following []byte) []byte {
+// sparseWindow returns a point's window with zeros for the bytes that are never
+// referred to, so that it packs small. In a tar of images that is nearly all of them.
+// It decodes what follows the point once with each of the markerWindows: where the
+// results differ, a byte has come from the window.
+func sparseWindow(p point, following []byte) []byte {
 	var out [2][windowSize]byte
 	var n int
-	for i := range tracers {
-		r := inflateFrom(bytes.NewReader(following), p.bit, tracers[i][:])
+	for i := range markerWindows {
+		r := inflateFrom(bytes.NewReader(following), p.bit, markerWindows[i][:])
 		var err error
 		for n = 0; n < windowSize && err == nil; {
 			var more int
@@ -177,13 +195,13 @@ func thinWindow(p point, following []byte) []byte {
 			return p.window
 		}
 	}
-	thin := make([]byte, len(p.window))
+	sparse := make([]byte, len(p.window))
 	for i := range n {
-		if low, high := out[0][i], out[1][i]; low != high {
-			if at := int(high&0x7f)<<8 + int(low) - (windowSize - len(thin)); at >= 0 {
-				thin[at] = p.window[at]
-			}
+		low, high := out[0][i], out[1][i]
+		at := int(high&0x7f)<<8 + int(low) - (windowSize - len(sparse)) // a short window is the end of a full one
+		if low != high && at >= 0 {
+			sparse[at] = p.window[at]
 		}
 	}
-	return thin
+	return sparse
 }

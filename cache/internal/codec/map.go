@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -19,14 +18,14 @@ type header struct {
 	Kind    kind
 	ID      uint64 // XXH3-64 of all that follows the header
 	Size    int64  // of the content
-	Longest int64  // of the stretches
+	Longest int64  // the most content between a point and the end of the last block that uses it
 	Window  int64  // the most that a zstd frame needs
 	Points  int64
 }
 
 type blockRow struct {
 	Sum       uint32 // CRC-32C of the content
-	Point     uint32 // the last one that is not after the block's start
+	Point     uint32 // the index of the last point that is not after the block's start
 	StreamEnd int64  // how much of the stream it takes to get to the block's end
 }
 
@@ -37,14 +36,15 @@ type pointRow struct {
 	WindowSize   int32 // packed with S2; 0 at a member's or a frame's header
 }
 
-var headerSize, blockRowSize, pointRowSize = int64(binary.Size(header{})), int64(binary.Size(blockRow{})), int64(binary.Size(pointRow{}))
+var (
+	headerSize   = int64(binary.Size(header{}))
+	blockRowSize = int64(binary.Size(blockRow{}))
+	pointRowSize = int64(binary.Size(pointRow{}))
+)
 
 // Map returns the map of a stream that has been read to its end.
 func (s *Scan) Map() []byte {
-	h := header{Kind: s.kind, Size: s.size, Points: int64(len(s.points))}
-	if d, ok := s.decoder.(*zstdDecoder); ok {
-		h.Window = d.window
-	}
+	h := header{Kind: s.kind, Size: s.size, Window: s.decoder.windowNeeded(), Points: int64(len(s.points))}
 	var windows []byte
 	points := make([]pointRow, len(s.points))
 	for i, p := range s.points {
@@ -56,7 +56,8 @@ func (s *Scan) Map() []byte {
 			s.blocks[block].Point = uint32(i)
 		}
 		points[i] = pointRow{p.content, p.bit, min(end*BlockSize, s.size), int64(len(windows)), int32(len(p.window))}
-		h.Longest, windows = max(h.Longest, points[i].StretchEnd-p.content), append(windows, p.window...)
+		h.Longest = max(h.Longest, points[i].StretchEnd-p.content)
+		windows = append(windows, p.window...)
 	}
 	body := append(appendRows(appendRows(nil, s.blocks), points), windows...)
 	h.ID = xxh3.Hash(body)
@@ -85,7 +86,8 @@ func OpenMap(stored io.ReaderAt) (*Map, error) {
 	if err := m.read(0, &m.header); err != nil {
 		return nil, err
 	}
-	if h := m.header; h.Kind < gzipKind || h.Kind > zlibKind || h.Size < 0 || h.Size > 1<<50 || h.Window < 0 || h.Window > maxWindow {
+	h := m.header
+	if h.Kind < gzipKind || h.Kind > zlibKind || h.Size < 0 || h.Size > 1<<50 || h.Window < 0 || h.Window > maxWindow {
 		return nil, errMalformed
 	}
 	return m, nil
@@ -105,7 +107,7 @@ func (m *Map) Memory() int64 {
 	return m.header.Window + decoderSize
 }
 
-// Seeks reports whether a block can be had without decoding much of the stream.
+// Seeks reports whether a block can be read without decoding much of the stream.
 func (m *Map) Seeks() bool {
 	return m.header.Longest <= 64<<20 && (m.header.Kind != zstdKind || m.header.Longest < m.header.Size)
 }
@@ -139,7 +141,8 @@ func (m *Map) pointFor(off int64) (p pointRow, err error) {
 	if err == nil {
 		err = m.read(m.pointAt(int64(b.Point)), &p)
 	}
-	if err == nil && (p.Content < 0 || p.Content > off-off%BlockSize || p.StretchEnd <= off || p.StretchEnd > m.header.Size || p.Bit < 0) {
+	coversBlock := p.Content <= off-off%BlockSize && off < p.StretchEnd
+	if err == nil && (!coversBlock || p.Content < 0 || p.StretchEnd > m.header.Size || p.Bit < 0) {
 		err = errMalformed
 	}
 	return p, err
@@ -150,15 +153,18 @@ func (m *Map) unpack(row pointRow) (point, error) {
 	if !p.inside {
 		return p, nil
 	}
-	var packed bytes.Buffer
-	if _, err := packed.ReadFrom(io.NewSectionReader(m.stored, m.pointAt(m.header.Points)+row.WindowAt, int64(max(row.WindowSize, 0)))); err != nil {
+	at := m.pointAt(m.header.Points) + row.WindowAt
+	packed, err := io.ReadAll(io.NewSectionReader(m.stored, at, int64(max(row.WindowSize, 0))))
+	if err != nil {
 		return p, err
 	}
-	size, err := s2.DecodedLen(packed.Bytes())
-	if err == nil && size <= windowSize {
-		if p.window, err = s2.Decode(nil, packed.Bytes()); err == nil {
-			return p, nil
-		}
+	size, err := s2.DecodedLen(packed)
+	if err != nil || size > windowSize {
+		return p, errMalformed
 	}
-	return p, errMalformed
+	p.window, err = s2.Decode(nil, packed)
+	if err != nil {
+		return p, errMalformed
+	}
+	return p, nil
 }

@@ -9,7 +9,8 @@ import (
 )
 
 // ErrMismatch reports a stream that no longer decodes to what was scanned.
-var ErrMismatch = errors.New("the shard is damaged or has changed since it was indexed; if it was changed on purpose, run shardfs index and mount again")
+var ErrMismatch = errors.New("the shard is damaged or has changed since it was indexed; " +
+	"if it was changed on purpose, run shardfs index and mount again")
 
 // A Stream opens the compressed bytes from off up to end.
 type Stream func(off, end int64) io.ReadCloser
@@ -58,23 +59,28 @@ func (r *reader) Read(p []byte) (n int, err error) {
 		r.unread = r.buf[r.pos-start : size]
 	}
 	n = copy(p, r.unread)
-	r.unread, r.pos = r.unread[n:], r.pos+int64(n)
+	r.unread = r.unread[n:]
+	r.pos += int64(n)
 	return n, nil
 }
 
-// decode fills block with the one that starts at off.
+// decode fills block with the block of content that starts at off, and checks it.
 func (r *reader) decode(block []byte, off int64) error {
 	want, err := r.m.block(off)
-	skip := int64(0)
-	if err == nil && r.decoder == nil {
-		skip, err = r.begin(off)
-	}
 	if err != nil {
 		return err
 	}
-	for n := int64(0); err == nil && skip > 0 && r.ctx.Err() == nil; skip -= n {
-		n = min(skip, int64(len(block)))
+	var skip int64
+	if r.decoder == nil {
+		skip, err = r.begin(off)
+		if err != nil {
+			return err
+		}
+	}
+	for skip > 0 && err == nil && r.ctx.Err() == nil {
+		n := min(skip, int64(len(block)))
 		_, err = io.ReadFull(r.decoder, block[:n])
+		skip -= n
 	}
 	if err == nil {
 		_, err = io.ReadFull(r.decoder, block)
@@ -108,7 +114,8 @@ func (r *reader) begin(off int64) (skip int64, err error) {
 		return 0, err
 	}
 	stream := r.open(from.bit/8, last.StreamEnd)
-	r.stream, r.in = stream, newInput(stream, from.bit/8)
+	r.stream = stream
+	r.in = newInput(stream, from.bit/8)
 	if r.m.header.Kind != zstdKind {
 		r.decoder = resumeDeflate(r.m.header.Kind, r.in, from)
 	} else {

@@ -20,6 +20,9 @@ const (
 
 	// maxWindow is what zstd --long=31 takes, the most that it can.
 	maxWindow = 2 << 30
+
+	blockHeaderSize = 3
+	runLengthBlock  = 1 // a type of block
 )
 
 // A zstdDecoder hands the library one frame at a time, so that it knows where
@@ -32,11 +35,10 @@ type zstdDecoder struct {
 	inFrame bool
 	content int64
 
-	// window is the most that any frame needs. A scan works that out, and sets passed.
-	window int64
-	passed func(point)
+	window  int64       // the most that any frame needs: a scan works it out, and a reader is given it
+	onPoint func(point) // is set only by a scan
 
-	frameStart, frameWindow int64
+	frameStart, frameWindow int64 // of the current frame
 }
 
 func (d *zstdDecoder) Read(p []byte) (n int, err error) {
@@ -46,8 +48,10 @@ func (d *zstdDecoder) Read(p []byte) (n int, err error) {
 			continue
 		}
 		n, err = d.lease.zstd.Read(p)
-		if d.content += int64(n); errors.Is(err, io.EOF) {
-			d.inFrame, err = false, nil
+		d.content += int64(n)
+		if errors.Is(err, io.EOF) {
+			err = nil
+			d.inFrame = false
 			d.window = max(d.window, min(d.frameWindow, windowFor(d.content-d.frameStart)))
 		}
 	}
@@ -57,8 +61,9 @@ func (d *zstdDecoder) Read(p []byte) (n int, err error) {
 // windowFor returns a window that is enough for any frame of this much content.
 func windowFor(content int64) int64 { return 1 << bits.Len64(uint64(max(content, BlockSize)-1)) }
 
+// begin reads the header of the next frame, and readies a decoder unless the frame is skippable.
 func (d *zstdDecoder) begin() error {
-	if err := d.in.ended(); err != nil {
+	if err := d.in.skipPadding(); err != nil {
 		return err
 	}
 	head, _ := d.in.Peek(zstd.HeaderMaxSize) // Decode says if it is too short
@@ -75,30 +80,37 @@ func (d *zstdDecoder) begin() error {
 		return err
 	case h.Skippable:
 		_, err := d.in.Discard(h.HeaderSize + int(h.SkippableSize))
-		return needed(err)
+		return noEOF(err)
 	case h.DictionaryID != 0:
-		return refusal("it was compressed with a zstd dictionary; compress it again without one")
+		return unsupportedError("it was compressed with a zstd dictionary; compress it again without one")
 	case window > maxWindow:
-		return refusal(fmt.Sprintf("its zstd window of %s exceeds the limit of 2 GiB; compress it again with a smaller one", humanize.IBytes(window)))
+		return unsupportedError(fmt.Sprintf("its zstd window of %s exceeds the limit of 2 GiB; compress it again with a smaller one",
+			humanize.IBytes(window)))
 	}
 	f := &frame{in: d.in, header: bytes.Clone(head[:h.HeaderSize]), hasSum: h.HasCheckSum}
-	if d.passed != nil {
-		d.passed(point{content: d.content, bit: 8 * d.in.pos()})
+	if d.onPoint != nil {
+		d.onPoint(point{content: d.content, bit: 8 * d.in.pos()})
 	} else if int64(window) > d.window && !h.SingleSegment {
-		// A writer that reads from a pipe declares its window whatever the size.
+		// A writer that reads from a pipe declares a large window even for little content.
+		// To save memory, rewrite the header with the window that the scan found to be enough.
 		window = uint64(windowFor(d.window))
 		f.header[5] = byte(bits.Len64(window)-11) << 3
 	}
 	_, _ = d.in.Discard(h.HeaderSize) // it is buffered
 	if d.lease == nil || d.lease.window < int64(window) {
 		d.close()
-		if d.lease, err = d.budget.take(d.ctx, max(int64(window), BlockSize)); err != nil {
+		d.lease, err = d.budget.take(d.ctx, max(int64(window), BlockSize))
+		if err != nil {
 			return err
 		}
 	}
-	d.inFrame, d.frameStart, d.frameWindow = true, d.content, int64(window)
-	return d.lease.zstd.ResetWithOptions(f, zstd.IgnoreChecksum(d.passed == nil)) // a map has checksums of its own
+	d.inFrame = true
+	d.frameStart = d.content
+	d.frameWindow = int64(window)
+	return d.lease.zstd.ResetWithOptions(f, zstd.IgnoreChecksum(d.onPoint == nil)) // a map has checksums of its own
 }
+
+func (d *zstdDecoder) windowNeeded() int64 { return d.window }
 
 func (d *zstdDecoder) close() {
 	d.lease.end()
@@ -112,7 +124,7 @@ type frame struct {
 	in     *input
 	header []byte
 	hasSum bool
-	left   int // of the block, with its header and after the last the checksum
+	left   int // bytes of the current block, counting its header and, for the last block, the checksum
 	last   bool
 }
 
@@ -126,19 +138,21 @@ func (f *frame) Read(p []byte) (int, error) {
 		if f.last {
 			return 0, io.EOF
 		}
-		h, err := f.in.Peek(3)
+		h, err := f.in.Peek(blockHeaderSize)
 		if err != nil {
-			return 0, needed(err)
+			return 0, noEOF(err)
 		}
-		f.left, f.last = 3+(int(h[0])|int(h[1])<<8|int(h[2])<<16)>>3, h[0]&1 != 0
-		if repeatsOneByte := h[0]>>1&3 == 1; repeatsOneByte {
-			f.left = 3 + 1
+		f.last = h[0]&1 != 0
+		size := (int(h[0]) | int(h[1])<<8 | int(h[2])<<16) >> 3
+		if h[0]>>1&3 == runLengthBlock {
+			size = 1 // the byte that is repeated
 		}
+		f.left = blockHeaderSize + size
 		if f.last && f.hasSum {
 			f.left += 4
 		}
 	}
 	n, err := f.in.Read(p[:min(len(p), f.left)])
 	f.left -= n
-	return n, needed(err)
+	return n, noEOF(err)
 }

@@ -1,7 +1,8 @@
-// Package disk keeps stretches of shards in a directory that any number of
-// mounts share. It is only a cache: whatever fails or is damaged is a miss.
+// Package disk keeps ranges of shards in a directory that any number of mounts share. It owns
+// that directory's layout, bound and eviction, and does not decide what is worth storing.
+// It is only a cache: whatever fails or is damaged is a miss.
 //
-//	ledger             how many bytes are set aside; its lock orders all changes to that
+//	ledger             how many bytes are reserved; locked by whoever reserves or frees any
 //	datasets/<hash>    which shards a mount has used; locked while one does
 //	shards/<key>/<n>   segment n of one version of one shard
 package disk
@@ -29,10 +30,11 @@ type Shard struct {
 	ID   string // of one version of it; if empty, the shard is never stored
 	Size int64
 
-	// Fleeting says that no later mount will have this ID.
+	// Fleeting says that no later mount will have this ID, so Close removes the shard.
 	Fleeting bool
 
-	// Uncounted says that it is another form of a shard that is listed too.
+	// Uncounted leaves it out of the dataset's size and number of shards. That is for a
+	// compressed file whose decoded content is listed too.
 	Uncounted bool
 }
 
@@ -52,23 +54,25 @@ type Config struct {
 // A Tier is one mount's use of the directory. It is safe for concurrent use.
 //
 // It never evicts what a live mount may read, its own shards included. A dataset
-// that does not fit therefore keeps a fixed part, which is hit once an epoch,
-// where the latest reads would be hit by almost none.
+// that does not fit therefore keeps a fixed part, which is hit once in every epoch.
+// Keeping the latest reads instead would give a shuffled epoch almost no hits.
+//
+// Only reserving room for a new segment takes a lock. Reads take none.
 type Tier struct {
 	cfg  Config
 	keys []string
 
-	mu        sync.Mutex // held with the ledger
+	reserving sync.Mutex // guards lease, and is taken before the ledger's lock
 	lease     *lease
-	fullUntil time.Time
 
-	pausedUntil atomic.Int64 // in Unix seconds
-	failed      sync.Once
-	damaged     sync.Once
+	fullUntil   atomic.Pointer[time.Time] // no room is reserved before then
+	pausedUntil atomic.Int64              // in Unix seconds; nothing is written before then
+
+	writeWarning, damageWarning sync.Once
 
 	counting  sync.Mutex
-	held      int64
-	heldUntil time.Time
+	held      int64     // the latest result of Held
+	heldUntil time.Time // when that is to be counted again
 }
 
 // Open joins the directory, and trims it if it holds more than the bound.
@@ -102,7 +106,7 @@ func Open(cfg Config) (*Tier, error) {
 // lock takes the ledger. It sets the directory up anew if someone has removed it.
 func (t *Tier) lock(patience time.Duration) (*ledger, error) {
 	l, err := lockLedger(t.cfg.Dir, patience)
-	if err != nil || t.lease.stands() {
+	if err != nil || t.lease.isVisible() {
 		return l, err
 	}
 	renewed, err := takeLease(t.cfg, t.keys)
@@ -128,7 +132,8 @@ func (t *Tier) Close() {
 // Yield is Close for a tier whose shards are among those of another that is open.
 // Its record goes, unless some mount still holds it.
 func (t *Tier) Yield() {
-	if l, err := lockLedger(t.cfg.Dir, ledgerPatience); err == nil {
+	l, err := lockLedger(t.cfg.Dir, ledgerPatience)
+	if err == nil {
 		defer l.unlock()
 		t.lease.dropRecord()
 	}
@@ -139,7 +144,8 @@ func (t *Tier) Yield() {
 func (t *Tier) Bound() int64 { return t.cfg.Bound }
 
 func (t *Tier) segment(shard int, off int64) segment {
-	start, key := off-off%segmentSize, t.keys[shard]
+	start := off - off%segmentSize
+	key := t.keys[shard]
 	s := segment{start: start, size: min(segmentSize, t.cfg.Shards[shard].Size-start)}
 	if key != "" {
 		s.name = key + "/" + strconv.FormatInt(start/segmentSize, 10)
@@ -158,21 +164,29 @@ func (t *Tier) Admits(shard int, off int64) bool {
 	if s.exists() {
 		return true
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Now().Before(t.fullUntil) {
+	if t.isFull() {
+		return false
+	}
+	t.reserving.Lock()
+	defer t.reserving.Unlock()
+	if t.isFull() { // found by the goroutine that we waited for
 		return s.exists()
 	}
 	ok, err := t.reserve(s)
 	if errors.Is(err, errBusy) {
-		t.fullUntil = time.Now().Add(2 * ledgerPatience)
-	} else if err != nil && !errors.Is(err, os.ErrNotExist) { // that is a cache being removed
+		t.fullUntil.Store(new(time.Now().Add(2 * ledgerPatience)))
+	} else if err != nil && !errors.Is(err, os.ErrNotExist) { // someone may be removing the cache
 		t.pause(err)
 	}
 	return ok
 }
 
-// ledgerPatience keeps a mount that is stopped with the lock from stopping ours.
+func (t *Tier) isFull() bool {
+	until := t.fullUntil.Load()
+	return until != nil && time.Now().Before(*until)
+}
+
+// ledgerPatience bounds the wait for the ledger, whose lock may be held by a suspended process.
 const ledgerPatience = 2 * time.Second
 
 func (t *Tier) reserve(s segment) (bool, error) {
@@ -192,11 +206,11 @@ func (t *Tier) reserve(s segment) (bool, error) {
 			return false, err
 		}
 		if l.used+cost > t.cfg.Bound {
-			t.fullUntil = time.Now().Add(max(time.Second, 100*time.Since(began)))
+			t.fullUntil.Store(new(time.Now().Add(max(time.Second, 100*time.Since(began)))))
 			return false, nil
 		}
 	}
-	// In this order a crash leaves too much on the ledger, which a survey corrects.
+	// The ledger goes first, so that a crash can only leave it too high, which a survey corrects.
 	if err := l.set(l.used + cost); err != nil {
 		return false, err
 	}
@@ -206,20 +220,20 @@ func (t *Tier) reserve(s segment) (bool, error) {
 
 func (t *Tier) pause(cause error) {
 	t.pausedUntil.Store(time.Now().Unix() + 30)
-	t.failed.Do(func() {
+	t.writeWarning.Do(func() {
 		t.cfg.Log.Warn(fmt.Sprintf("cannot write to the disk cache (%v); reads go on without it until it has room again; "+
 			"free some, or lower [Config.DiskSize]", cause))
 	})
 }
 
-// Write stores data that starts on a page and ends on one or with its shard, and
-// lies in one segment. It reports whether it did.
+// Write stores data, and reports whether it did. The data must lie in one segment, start at
+// a page boundary, and end at one or at the end of the shard.
 func (t *Tier) Write(shard int, off int64, data []byte) bool {
 	if !t.Admits(shard, off) {
 		return false
 	}
 	err := t.segment(shard, off).write(off, data)
-	if err != nil && !errors.Is(err, os.ErrNotExist) { // that is a cache being cleared
+	if err != nil && !errors.Is(err, os.ErrNotExist) { // someone may be clearing the cache
 		t.pause(err)
 	}
 	return err == nil
@@ -231,7 +245,7 @@ func (t *Tier) Read(shard int, p []byte, off int64) int {
 	n, damaged := s.read(p, off)
 	if damaged {
 		t.Forget(shard, off+int64(n), 1)
-		t.damaged.Do(func() {
+		t.damageWarning.Do(func() {
 			t.cfg.Log.Warn(fmt.Sprintf("%s in the disk cache is damaged; what fails its checksum is fetched again", s.path))
 		})
 	}
@@ -276,14 +290,16 @@ func (t *Tier) Drop(shard int, off, n int64) { t.segment(shard, off).drop(off, n
 func (t *Tier) Held() int64 {
 	t.counting.Lock()
 	defer t.counting.Unlock()
-	if began := time.Now(); began.After(t.heldUntil) {
+	began := time.Now()
+	if began.After(t.heldUntil) {
 		t.held = 0
 		for _, key := range t.keys {
 			if key != "" {
 				t.held += measure(filepath.Join(t.cfg.Dir, shardsDir, key)).held
 			}
 		}
-		if took := time.Since(began); took > 20*time.Millisecond {
+		took := time.Since(began)
+		if took > 20*time.Millisecond {
 			t.heldUntil = began.Add(50 * took)
 		}
 	}

@@ -36,7 +36,8 @@ func takeLease(cfg Config, keys []string) (*lease, error) {
 		if key == "" {
 			continue
 		}
-		if r.Keys = append(r.Keys, key); cfg.Shards[i].Uncounted {
+		r.Keys = append(r.Keys, key)
+		if cfg.Shards[i].Uncounted {
 			r.Uncounted++
 		} else {
 			r.Size += cfg.Shards[i].Size
@@ -55,21 +56,22 @@ func takeLease(cfg Config, keys []string) (*lease, error) {
 		return nil, err
 	}
 	_, err = file.WriteAt(text, 0)
-	if err = errors.Join(err, file.Truncate(int64(len(text))), unix.Flock(int(file.Fd()), unix.LOCK_SH)); err != nil {
+	err = errors.Join(err, file.Truncate(int64(len(text))), unix.Flock(int(file.Fd()), unix.LOCK_SH))
+	if err != nil {
 		file.Close()
 		return nil, err
 	}
 	return &lease{file}, nil
 }
 
-// stands reports whether other mounts can still see the lease.
-func (l *lease) stands() bool {
+// isVisible reports whether the lease's file still exists, so that other mounts can see it.
+func (l *lease) isVisible() bool {
 	var st unix.Stat_t
 	return l != nil && unix.Fstat(int(l.file.Fd()), &st) == nil && st.Nlink > 0
 }
 
 func (l *lease) dropRecord() {
-	if l.stands() && unix.Flock(int(l.file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+	if l.isVisible() && tryLock(l.file) == nil {
 		_ = os.Remove(l.file.Name()) // at worst the shards are listed twice
 	}
 }
@@ -81,19 +83,20 @@ func (l *lease) end() error {
 	return errors.Join(os.Chtimes(l.file.Name(), time.Time{}, time.Now()), l.file.Close())
 }
 
-// readRecords takes a record that is damaged for one of no shards.
-func readRecords(dir string) (records []record) {
-	for _, e := range ours(filepath.Join(dir, datasetsDir), hashName) {
-		r := record{path: filepath.Join(dir, datasetsDir, e.Name())}
-		if info, err := e.Info(); err == nil && info.Mode().IsRegular() {
-			r.lastUsed = info.ModTime()
-			if file, err := os.Open(r.path); err == nil {
-				r.inUse = errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
-				_ = json.NewDecoder(file).Decode(&r)
-				file.Close()
-			}
-		}
-		records = append(records, r)
+// readRecord takes a file that is damaged for a record of no shards.
+func readRecord(path string) record {
+	r := record{path: path}
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return r
 	}
-	return records
+	r.lastUsed = info.ModTime()
+	file, err := os.Open(path)
+	if err != nil {
+		return r
+	}
+	defer file.Close()
+	r.inUse = errors.Is(tryLock(file), unix.EWOULDBLOCK)
+	_ = json.NewDecoder(file).Decode(&r)
+	return r
 }

@@ -19,8 +19,8 @@ const (
 	datasetsDir = "datasets"
 )
 
-// A ledger is the locked record of how many bytes the segments may come to. It
-// saves a survey for every new segment, and is never less than the truth.
+// A ledger is the locked file that says how many bytes all segments take once they are full.
+// With it, a new segment needs no survey of the directory. It may be too high, but never too low.
 type ledger struct {
 	dir  string
 	file *os.File
@@ -39,21 +39,31 @@ func lockLedger(dir string, patience time.Duration) (*ledger, error) {
 		return nil, err
 	}
 	l := &ledger{dir: dir, file: file}
-	for deadline := time.Now().Add(patience); err == nil; time.Sleep(time.Millisecond) {
-		if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			err = l.read()
-			break
-		} else if errors.Is(err, unix.EWOULDBLOCK) && time.Now().Before(deadline) {
-			err = nil
-		} else if errors.Is(err, unix.EWOULDBLOCK) {
-			err = errBusy
-		}
+	err = awaitLock(file, patience)
+	if err == nil {
+		err = l.read()
 	}
 	if err != nil {
 		l.unlock()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return l, nil
+}
+
+func tryLock(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
+
+// awaitLock polls, because a blocking flock cannot time out.
+func awaitLock(file *os.File, patience time.Duration) error {
+	deadline := time.Now().Add(patience)
+	for {
+		if err := tryLock(file); !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		if !time.Now().Before(deadline) {
+			return errBusy
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func (l *ledger) unlock() { l.file.Close() }
@@ -78,7 +88,8 @@ func makePrivate(dir string) error {
 
 // openOwn opens a file of ours, in place of anything else that has its name.
 func openOwn(path string) (*os.File, error) {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+	info, err := os.Lstat(path)
+	if err == nil && !info.Mode().IsRegular() {
 		_ = os.Remove(path) // what stays in the way is reported below
 	}
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
@@ -89,7 +100,8 @@ var bootID = sync.OnceValue(func() []byte {
 	return id
 })
 
-// entry is valid for one boot only, since the ledger is never synced.
+// entry returns the text of a ledger. Its checksum covers the boot ID, because the ledger
+// is never synced and so cannot be trusted after a reboot.
 func entry(used int64) []byte {
 	return fmt.Appendf(nil, "%020d %08x\n", used, crc32.ChecksumIEEE(fmt.Appendf(nil, "%s%d", bootID(), used)))
 }
@@ -97,10 +109,11 @@ func entry(used int64) []byte {
 func (l *ledger) read() error {
 	text := entry(0)
 	n, _ := l.file.ReadAt(text, 0)
-	if _, err := fmt.Sscanf(string(text[:n]), "%d", &l.used); err == nil && bytes.Equal(text[:n], entry(l.used)) {
+	_, err := fmt.Sscanf(string(text[:n]), "%d", &l.used)
+	if err == nil && bytes.Equal(text[:n], entry(l.used)) {
 		return nil
 	}
-	_, err := l.survey()
+	_, err = l.survey()
 	return err
 }
 

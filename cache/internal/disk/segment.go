@@ -39,7 +39,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func pages(bytes int64) int64 { return (bytes + pageSize - 1) / pageSize }
 
-// charge is what a file takes of the bound once it is full.
+// charge is how much a file counts against the bound: its size on disk once it is full.
 func charge(fileSize int64) int64 { return pages(fileSize) * pageSize }
 
 func (s segment) fileSize() int64        { return s.sumAt(pages(s.size)) }
@@ -53,6 +53,7 @@ func (s segment) span(off, n int64) (first, count int64) {
 
 func (s segment) seed() uint32 { return crc32.Checksum([]byte(s.name), castagnoli) }
 
+// sum is never 0, which marks an absent page.
 func sum(seed uint32, page int64, data []byte) uint32 {
 	return max(crc32.Update(seed+uint32(page), castagnoli, data[:min(len(data), pageSize)]), 1)
 }
@@ -64,7 +65,8 @@ func (s segment) exists() bool {
 
 func (s segment) create() error {
 	dir := filepath.Dir(s.path)
-	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+	info, err := os.Lstat(dir)
+	if err == nil && !info.IsDir() {
 		_ = os.Remove(dir) // what stays in the way is reported below
 	}
 	_ = os.Remove(s.path) // likewise
@@ -83,9 +85,10 @@ func (s segment) open(mode int) (int, error) {
 	return unix.Open(s.path, mode|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 }
 
-// with calls use with a descriptor, unless there is none to be had.
+// with calls use with a descriptor. It does nothing if the file cannot be opened.
 func (s segment) with(mode int, use func(fd int)) {
-	if fd, err := s.open(mode); err == nil {
+	fd, err := s.open(mode)
+	if err == nil {
 		defer unix.Close(fd)
 		use(fd)
 	}
@@ -126,12 +129,16 @@ func (s segment) read(p []byte, off int64) (n int, damaged bool) {
 		}
 		data := (*buf)[:size]
 		got, _ := unix.Pread(fd, data, first*pageSize)
-		seed, good := s.seed(), int64(0)
-		for page := int64(0); good < size && !damaged; page++ {
+		seed := s.seed()
+		var good int64 // bytes that have passed their checksums
+		for page := int64(0); good < size; page++ {
 			end := min(good+pageSize, size)
-			if damaged = int64(got) < end || sum(seed, first+page, data[good:]) != binary.LittleEndian.Uint32(sums[page*sumSize:]); !damaged {
-				good = end
+			want := binary.LittleEndian.Uint32(sums[page*sumSize:])
+			if int64(got) < end || sum(seed, first+page, data[good:]) != want {
+				damaged = true
+				break
 			}
+			good = end
 		}
 		n = copy(p, data[min(off%pageSize, good):good])
 	})
@@ -142,7 +149,8 @@ func (s segment) read(p []byte, off int64) (n int, damaged bool) {
 func (s segment) readUnchecked(p []byte, off int64) (n int) {
 	first, count := s.span(off, int64(len(p)))
 	s.with(unix.O_RDONLY, func(fd int) {
-		present := min((first+int64(len(s.sums(fd, first, count)))/sumSize)*pageSize, s.size) - (off - s.start)
+		storedPages := int64(len(s.sums(fd, first, count))) / sumSize
+		present := min((first+storedPages)*pageSize, s.size) - (off - s.start)
 		if present > 0 {
 			n, _ = unix.Pread(fd, p[:min(int64(len(p)), present)], off-s.start)
 		}
@@ -156,11 +164,13 @@ func (s segment) write(off int64, data []byte) error {
 		return err
 	}
 	first, count := s.span(off, int64(len(data)))
-	seed, sums := s.seed(), make([]byte, 0, count*sumSize)
+	seed := s.seed()
+	sums := make([]byte, 0, count*sumSize)
 	for page := range count {
 		sums = binary.LittleEndian.AppendUint32(sums, sum(seed, first+page, data[page*pageSize:]))
 	}
-	if err = writeAt(fd, data, first*pageSize); err == nil {
+	err = writeAt(fd, data, first*pageSize)
+	if err == nil {
 		err = writeAt(fd, sums, s.sumAt(first))
 	}
 	return errors.Join(err, unix.Close(fd))
@@ -174,7 +184,8 @@ func writeAt(fd int, data []byte, off int64) error {
 		} else if err != nil {
 			return err
 		}
-		data, off = data[n:], off+int64(n)
+		data = data[n:]
+		off += int64(n)
 	}
 	return nil
 }
@@ -183,7 +194,7 @@ func (s segment) forget(off, n int64) {
 	first, count := s.span(off, n)
 	s.with(unix.O_WRONLY, func(fd int) {
 		if writeAt(fd, make([]byte, count*sumSize), s.sumAt(first)) != nil {
-			_ = unix.Unlink(s.path) // a full disk may allow that, and no write
+			_ = unix.Unlink(s.path) // a full disk may refuse the write and still allow this
 		}
 	})
 }

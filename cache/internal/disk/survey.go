@@ -16,7 +16,7 @@ import (
 
 // usage is what the segments of one shard take.
 type usage struct {
-	charged int64 // of the bound
+	charged int64 // against the bound
 	held    int64 // about how much of the shard they hold
 }
 
@@ -25,10 +25,11 @@ var (
 	segmentName = regexp.MustCompile(`^[0-9]+$`)
 )
 
-// ours lists the entries of a directory whose names this package could have made.
+// ownEntries lists the entries of a directory whose names this package could have made.
 // Nothing else is counted or removed, and nothing is removed recursively.
-func ours(dir string, name *regexp.Regexp) []os.DirEntry {
-	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+func ownEntries(dir string, name *regexp.Regexp) []os.DirEntry {
+	info, err := os.Lstat(dir)
+	if err != nil || !info.IsDir() {
 		return nil
 	}
 	entries, _ := os.ReadDir(dir) // what cannot be listed holds nothing
@@ -36,10 +37,12 @@ func ours(dir string, name *regexp.Regexp) []os.DirEntry {
 }
 
 func measure(shardDir string) (u usage) {
-	for _, e := range ours(shardDir, segmentName) {
-		if info, err := e.Info(); err == nil {
+	for _, e := range ownEntries(shardDir, segmentName) {
+		info, err := e.Info()
+		if err == nil {
 			u.charged += charge(info.Size())
-			u.held += min(info.Sys().(*syscall.Stat_t).Blocks*512, info.Size()) * pageSize / (pageSize + sumSize)
+			allocated := min(info.Sys().(*syscall.Stat_t).Blocks*512, info.Size())
+			u.held += allocated * pageSize / (pageSize + sumSize) // without the checksums
 		}
 	}
 	return u
@@ -55,11 +58,12 @@ type survey struct {
 func (l *ledger) survey() (survey, error) {
 	s := survey{shards: map[string]usage{}}
 	var used int64
-	for _, e := range ours(filepath.Join(l.dir, shardsDir), hashName) {
+	for _, e := range ownEntries(filepath.Join(l.dir, shardsDir), hashName) {
 		s.shards[e.Name()] = measure(filepath.Join(l.dir, shardsDir, e.Name()))
 		used += s.shards[e.Name()].charged
 	}
-	for _, r := range readRecords(l.dir) {
+	for _, e := range ownEntries(filepath.Join(l.dir, datasetsDir), hashName) {
+		r := readRecord(filepath.Join(l.dir, datasetsDir, e.Name()))
 		if r.inUse || slices.ContainsFunc(r.Keys, func(key string) bool { return s.shards[key].charged > 0 }) {
 			s.records = append(s.records, r)
 		} else {
@@ -70,10 +74,10 @@ func (l *ledger) survey() (survey, error) {
 }
 
 // evict removes the shards that were mounted longest ago until the directory is
-// down to target, or only those of live mounts are left. With ownToo it goes on
+// down to target, or only those of live mounts are left. With includeOwn it goes on
 // to the tier's own, unless another mount has them as well.
-func (t *Tier) evict(l *ledger, target int64, ownToo bool) error {
-	if ownToo {
+func (t *Tier) evict(l *ledger, target int64, includeOwn bool) error {
+	if includeOwn {
 		if err := t.lease.end(); err != nil {
 			return err
 		}
@@ -94,14 +98,13 @@ func (t *Tier) evict(l *ledger, target int64, ownToo bool) error {
 		}
 	}
 	used := l.used
-	for _, key := range slices.SortedFunc(maps.Keys(s.shards), func(a, b string) int {
-		return cmp.Or(lastUsed[a].Compare(lastUsed[b]), cmp.Compare(a, b))
-	}) {
+	oldestFirst := func(a, b string) int { return cmp.Or(lastUsed[a].Compare(lastUsed[b]), cmp.Compare(a, b)) }
+	for _, key := range slices.SortedFunc(maps.Keys(s.shards), oldestFirst) {
 		if used > target {
 			used -= removeSegments(filepath.Join(l.dir, shardsDir, key), used-target)
 		}
 	}
-	if ownToo {
+	if includeOwn {
 		t.lease, err = takeLease(t.cfg, t.keys)
 	}
 	return errors.Join(err, l.set(used))
@@ -109,8 +112,9 @@ func (t *Tier) evict(l *ledger, target int64, ownToo bool) error {
 
 // removeSegments frees at least enough bytes, or all that the shard has.
 func removeSegments(shardDir string, enough int64) (freed int64) {
-	for _, e := range slices.Backward(ours(shardDir, segmentName)) {
-		if info, err := e.Info(); freed < enough && err == nil && os.Remove(filepath.Join(shardDir, e.Name())) == nil {
+	for _, e := range slices.Backward(ownEntries(shardDir, segmentName)) {
+		info, err := e.Info()
+		if freed < enough && err == nil && os.Remove(filepath.Join(shardDir, e.Name())) == nil {
 			freed += charge(info.Size())
 		}
 	}
@@ -136,7 +140,8 @@ func List(dir string) (datasets []Dataset, held int64, err error) {
 			for _, key := range r.Keys {
 				d.Held += s.shards[key].held
 			}
-			if d.Held = min(d.Held, d.Size); d.InUse {
+			d.Held = min(d.Held, d.Size)
+			if d.InUse {
 				d.LastUsed = time.Now()
 			}
 			datasets = append(datasets, d)
@@ -156,7 +161,8 @@ func Clear(dir string) (held int64, err error) {
 		for key := range s.shards {
 			removeSegments(filepath.Join(dir, shardsDir, key), math.MaxInt64)
 		}
-		if _, err := l.survey(); err != nil || l.used == 0 {
+		_, err := l.survey()
+		if err != nil || l.used == 0 {
 			return err
 		}
 		return fmt.Errorf("%d bytes in %s cannot be removed; check its permissions", l.used, dir)
@@ -171,7 +177,7 @@ func (s survey) held() (bytes int64) {
 	return bytes
 }
 
-// inspect does nothing where there is no directory.
+// inspect calls look with the ledger locked and a new survey, unless there is no directory.
 func inspect(dir string, look func(*ledger, survey) error) error {
 	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
 		return nil

@@ -1,4 +1,4 @@
-// Package pagecache moves stretches of files into and out of the kernel's page
+// Package pagecache moves ranges of files into and out of the kernel's page
 // cache. These are hints, and report no errors: the read that needs the bytes
 // will meet the same one.
 package pagecache

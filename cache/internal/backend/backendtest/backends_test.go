@@ -126,7 +126,9 @@ func TestS3OnMinIO(t *testing.T) {
 	address := freeAddress(t)
 	endpoint := "http://" + address
 	cmd := exec.Command(program, "server", "--quiet", "--address", address, home+"/objects")
-	cmd.Env = []string{"HOME=" + home, "MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password, "MINIO_UPDATE=off", "MINIO_BROWSER=off"}
+	cmd.Env = []string{
+		"HOME=" + home, "MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password, "MINIO_UPDATE=off", "MINIO_BROWSER=off",
+	}
 	startServer(t, cmd, endpoint+"/minio/health/cluster")
 
 	writer := sdk.New(sdk.Options{
