@@ -49,6 +49,6 @@ linters:
           deny:
             - {pkg: shardfs/cmd, desc: cmd is the top layer}
         fuse:
-          files: ["$all", "!**/fs/internal/fusefs/**"]
+          files: ["$all", "!**/fs/internal/frontend/fuse/**"]
           deny:
-            - {pkg: github.com/hanwen/go-fuse, desc: only the FUSE adapter speaks FUSE}
+            - {pkg: github.com/hanwen/go-fuse, desc: only the FUSE front end speaks FUSE}

@@ -1,13 +1,8 @@
 package fs
 
 import (
-	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/headers"
@@ -19,7 +14,7 @@ type Config struct {
 	// Shards is any mix of files, directories, globs, brace patterns, URLs and @lists.
 	Shards []string
 
-	// Nested takes the tars inside those for the shards.
+	// Nested says that those are tars of tars, and that the inner ones are the shards.
 	Nested bool
 
 	// SkipDamaged leaves out a shard that is missing or damaged, with a warning.
@@ -51,11 +46,16 @@ type Config struct {
 	Anonymous bool          // S3 requests are not signed
 	Timeout   time.Duration // how long a read waits out an outage; cache.DefaultTimeout if 0
 
+	// Env, if not nil, takes the place of the process's environment as the source of credentials
+	// and of the settings of stores, such as AWS_ACCESS_KEY_ID. Paths in it should be absolute,
+	// since a restarted server may run in another directory.
+	Env map[string]string
+
 	// Log receives warnings, and the cause of every failed read. It is required.
-	Log *slog.Logger
+	Log *slog.Logger `json:"-"`
 
 	// Progress, if set, is told the bytes scanned so far and in all.
-	Progress func(done, total int64)
+	Progress func(done, total int64) `json:"-"`
 }
 
 // IsURL reports whether a name of shards or of an index is a URL, and no path.
@@ -64,24 +64,3 @@ func IsURL(name string) bool { return shardset.IsURL(name) }
 // CheckHeader reports whether text can be one of Config.Headers. The error does
 // not quote it.
 func CheckHeader(text string) error { return headers.Check(text) }
-
-func (c Config) indexDir() string {
-	if c.CacheDir == "" {
-		return ""
-	}
-	return filepath.Join(c.CacheDir, "index")
-}
-
-// checkOwner refuses a cache directory in which another user could plant an index, or a
-// link in place of the log.
-func checkOwner(cacheDir string) error {
-	for _, dir := range []string{Config{CacheDir: cacheDir}.indexDir(), logDir(cacheDir)} {
-		var st unix.Stat_t
-		if cacheDir != "" && unix.Lstat(dir, &st) == nil && int(st.Uid) != os.Geteuid() {
-			return fmt.Errorf("%s belongs to another user", dir)
-		}
-	}
-	return nil
-}
-
-func logDir(cacheDir string) string { return filepath.Join(cacheDir, "logs") }

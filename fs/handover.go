@@ -4,24 +4,23 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 
-	"shardfs/cache"
-	"shardfs/fs/internal/fusefs"
+	"shardfs/fs/internal/dataset"
+	"shardfs/fs/internal/frontend/fuse"
 	"shardfs/fs/internal/headers"
 	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/mountpoint"
-	"shardfs/fs/internal/shardset"
-	"shardfs/index"
 )
 
-// A Handover is the files with which another process of the same program can take a
-// mount over when its server has died. Whoever holds them keeps the mount's connection
-// alive, and so its readers waiting, until Abandon.
+// A Handover is the files with which another process of the same program can take a mount
+// over when its server has died. They include the mount's description, with its credentials.
+// Whoever holds them keeps the connection alive, and so its readers waiting, until Abandon.
 type Handover []*os.File
 
 // The files of a Handover.
@@ -34,38 +33,31 @@ const (
 	handoverFiles
 )
 
-// An attachment is the little that a supervisor needs to know.
+// attachmentName is the name of the attachment's file, by which Unmount finds a mount's processes.
+const attachmentName = "shardfs-attachment"
+
+// An attachment describes a mount's connection. It is all that a supervisor needs to know.
 type attachment struct {
 	Mount  mountpoint.Mount
 	Init   []byte // the kernel's first request
-	Resend bool
-	Covers bool // it was made anew
+	Resend bool   // the kernel can resend unanswered requests
+	Covers bool   // the mount was made anew, and a dead one may lie under it
 }
 
-// A checkpoint is all that was found out about the dataset. With it a new server shows
-// the same snapshot under the same inodes, and reads no list, directory or shard first.
+// A checkpoint lets a new server show the same tree under the same inodes. It holds
+// credentials, and so is only ever in memory.
 type checkpoint struct {
-	// These settings may have been relative to a directory, or read from a pipe.
-	CacheDir, Label string
-	Headers         []string
-	UID, GID        uint32
+	Config []byte // the MountConfig, as JSON
 
-	// SentHeaders stand in for Headers if a file of those is gone.
+	// SentHeaders stand in for Config.Headers if a file of those is gone.
 	SentHeaders []string
 
-	Dir     cache.Location
-	Files   []shardset.Shard
-	Pins    []cache.Pin
-	Shards  []index.Shard
-	Layouts []cache.Layout
-	Skipped []string
-	Index   index.Handle
-
-	MapVersion uint64
-	Shown      shown
+	Dataset dataset.Checkpoint
+	Shown   shown
 }
 
-func saved(name string, value any) (*os.File, error) {
+// save returns a file in memory that holds a value.
+func save(name string, value any) (*os.File, error) {
 	file, err := keep.NewFile(name)
 	if err == nil {
 		err = gob.NewEncoder(file).Encode(value)
@@ -73,45 +65,28 @@ func saved(name string, value any) (*os.File, error) {
 	return file, err
 }
 
-func duplicate(file *os.File) (*os.File, error) {
-	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), file.Name()), nil
-}
-
-func restore(file *os.File, value any) error {
+func load[T any](file *os.File) (value T, err error) {
 	data, err := keep.ReadFile(file)
-	if err != nil {
-		return err
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&value)
 	}
-	return gob.NewDecoder(bytes.NewReader(data)).Decode(value)
+	return value, err
 }
 
-// Handover returns files that stay the mount's.
+// Handover returns the files that another server would need. They stay the mount's to close.
 func (m *Mount) Handover() (Handover, error) {
 	m.closing.Lock()
 	defer m.closing.Unlock()
 	if m.closed {
 		return nil, ErrUnmounted
 	}
-	h, d := m.handover, m.dataset
+	h := m.handover
 	var err error
 	if h[checkpointFile] == nil {
-		c := checkpoint{
-			Dir: d.set.Dir, Files: d.set.Shards, Pins: d.files.Pins(), Shards: d.shards, Layouts: d.layouts, Skipped: d.skipped,
-			MapVersion: d.labels.MapVersion, Shown: m.shown, CacheDir: d.cfg.CacheDir, Label: absoluteLabel(d.cfg.Label), Headers: d.cfg.Headers,
-			SentHeaders: headers.Values(d.cfg.Headers), UID: *m.cfg.UID, GID: *m.cfg.GID,
-		}
-		var indexed *os.File
-		c.Index, indexed = d.index.Handle()
-		if h[indexFile], err = duplicate(indexed); err == nil {
-			h[checkpointFile], err = saved("shardfs-checkpoint", c)
-		}
+		err = m.saveCheckpoint()
 	}
 	if err == nil && h[attachmentFile] == nil {
-		h[attachmentFile], err = saved(attachmentName, m.attachment)
+		h[attachmentFile], err = save(attachmentName, m.attachment)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot save the mount's state: %w", err)
@@ -119,20 +94,54 @@ func (m *Mount) Handover() (Handover, error) {
 	return h, nil
 }
 
-func (h Handover) attachment() (a attachment, err error) {
-	if len(h) != handoverFiles {
-		return a, errors.New("the handover is incomplete")
+func (m *Mount) saveCheckpoint() error {
+	config, err := json.Marshal(m.cfg)
+	if err != nil {
+		return err
 	}
-	err = restore(h[attachmentFile], &a)
-	return a, err
+	opened, indexed := m.dataset.Checkpoint()
+	fd, err := unix.FcntlInt(indexed.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	m.handover[indexFile] = os.NewFile(uintptr(fd), indexed.Name())
+	c := checkpoint{Config: config, SentHeaders: headers.Values(m.cfg.Headers), Dataset: opened, Shown: m.shown}
+	m.handover[checkpointFile], err = save("shardfs-checkpoint", c)
+	return err
 }
 
-// Interrupted is for when a server has died, and again when the last of its threads has.
-// It has the requests that it took sent to the next. Where the kernel cannot do that, it
-// fails them and all later ones, and reports false: the next server then mounts anew.
+func (h Handover) attachment() (attachment, error) {
+	if len(h) != handoverFiles {
+		return attachment{}, errors.New("the handover is incomplete")
+	}
+	return load[attachment](h[attachmentFile])
+}
+
+// openKept opens the records that servers leave each other, and makes their file if there is none.
+func (h Handover) openKept() (*keep.Store, error) {
+	if h[keptFile] == nil {
+		file, err := keep.NewFile("shardfs-kept")
+		if err != nil {
+			return nil, err
+		}
+		h[keptFile] = file
+	}
+	kept, err := keep.Open(h[keptFile])
+	if err == nil && h[connectionFile] == nil {
+		// Nodes belong to a connection. The records of opened epochs are still of use.
+		for slot := range keep.Take[struct{}](kept, keep.Node) {
+			kept.Drop(slot)
+		}
+	}
+	return kept, err
+}
+
+// Interrupted is called when a server has died, and again when the last of its threads has.
+// It has the kernel send that server's unanswered requests to the next. Where the kernel
+// cannot, it fails them and all later ones, and reports false: the next server then mounts anew.
 func (h Handover) Interrupted() (resent bool) {
 	a, err := h.attachment()
-	if err == nil && a.Resend && fusefs.Resend(h[connectionFile]) == nil {
+	if err == nil && a.Resend && fuse.Resend(h[connectionFile]) == nil {
 		return true
 	}
 	h.Abandon()
@@ -142,7 +151,8 @@ func (h Handover) Interrupted() (resent bool) {
 // Abandon fails every request, now and later. The mount point stays, so that it does not
 // pass for an empty dataset.
 func (h Handover) Abandon() {
-	if a, err := h.attachment(); err == nil && h[connectionFile] != nil {
+	a, err := h.attachment()
+	if err == nil && h[connectionFile] != nil {
 		a.Mount.Cut(h[connectionFile])
 		h[connectionFile] = nil
 	}
@@ -166,7 +176,8 @@ func (h Handover) Detach() error {
 	if err == nil && h[connectionFile] != nil {
 		err = a.Mount.Detach(h[connectionFile])
 	}
-	if err != nil || !a.Covers && h[connectionFile] != nil {
+	mayHaveDead := a.Covers || h[connectionFile] == nil
+	if err != nil || !mayHaveDead {
 		return err
 	}
 	return mountpoint.ClearDead(a.Mount.Point)
@@ -178,43 +189,40 @@ func IsDying(pid int) bool { return mountpoint.IsDying(pid) }
 // ErrUnmounted is the result of Resume and Handover for a mount that is gone.
 var ErrUnmounted = errors.New("the mount has been removed")
 
-// Resume serves a mount in place of the process that gave the handover, and takes its
-// config. restarts counts this one.
+// Resume serves a mount in place of the process that gave the handover. restarts counts this one.
+//
+// The mount's description comes from the handover. Of cfg, only what belongs to this process
+// is used: Log, Progress, LogFile and Supervisor.
 func Resume(ctx context.Context, cfg MountConfig, h Handover, restarts int) (*Mount, error) {
 	a, err := h.attachment()
-	var c checkpoint
-	if err == nil {
-		err = restore(h[checkpointFile], &c)
-	}
 	if err != nil {
 		return nil, err
 	}
-	cfg.CacheDir, cfg.Label, cfg.Headers, cfg.MountPoint = c.CacheDir, c.Label, c.Headers, a.Mount.Point
-	if cfg.UID, cfg.GID = &c.UID, &c.GID; headers.Values(c.Headers) == nil {
-		cfg.Headers = c.SentHeaders
-	}
-	m := &Mount{cfg: cfg.withDefaults(), shown: c.Shown, attachment: a, handover: h, restarts: restarts}
-	if m.dataset, err = c.reopen(ctx, m.cfg.Config, h[indexFile]); err != nil {
+	c, err := load[checkpoint](h[checkpointFile])
+	if err != nil {
 		return nil, err
 	}
-	if err := m.start(); err != nil {
+	cfg, err = c.config(cfg)
+	if err != nil {
 		return nil, err
 	}
-	return m, nil
+	cfg.MountPoint = a.Mount.Point
+	d, err := dataset.Restore(ctx, dataset.Config(cfg.Config), c.Dataset, h[indexFile])
+	if err != nil {
+		return nil, err
+	}
+	m := &Mount{cfg: cfg, dataset: d, shown: c.Shown, restarts: restarts, attachment: a, handover: h}
+	return m.start()
 }
 
-func (c *checkpoint) reopen(ctx context.Context, cfg Config, indexed *os.File) (_ *dataset, err error) {
-	d := &dataset{cfg: cfg, set: &shardset.Set{Dir: c.Dir, Shards: c.Files}, shards: c.Shards, layouts: c.Layouts, skipped: append([]string{}, c.Skipped...)}
-	d.labels = cfg.labelsAsOf(c.MapVersion)
-	d.connect(ctx)
-	tiers := d.cacheConfig()
-	tiers.Pins = c.Pins
-	if d.files, err = cache.OpenFiles(ctx, d.storage, d.locations(), tiers); err == nil {
-		d.index, err = index.Reopen(d.indexConfig(d.shards, d.layouts), c.Index, indexed)
+// config returns the stored description, with the settings of this process taken from own.
+func (c checkpoint) config(own MountConfig) (MountConfig, error) {
+	cfg := own
+	err := json.Unmarshal(c.Config, &cfg)
+	cfg.LogFile = own.LogFile
+	cfg.Supervisor = own.Supervisor
+	if headers.Values(cfg.Headers) == nil {
+		cfg.Headers = c.SentHeaders
 	}
-	if err != nil {
-		d.close()
-		return nil, err
-	}
-	return d, nil
+	return cfg, err
 }

@@ -1,3 +1,7 @@
+// Package fs mounts a set of shards, and has an entry point for each of the other commands.
+// It owns the public types and the life of a mount, and leaves the rest to its internal packages:
+// dataset opens the shards, view arranges them as a tree, frontend/fuse serves that to the
+// kernel, and order prefetches along epoch plans.
 package fs
 
 import (
@@ -14,36 +18,40 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"shardfs/cache"
-	"shardfs/fs/internal/epochs"
-	"shardfs/fs/internal/fusefs"
-	"shardfs/fs/internal/keep"
+	"shardfs/fs/internal/dataset"
+	"shardfs/fs/internal/frontend"
+	"shardfs/fs/internal/frontend/fuse"
+	"shardfs/fs/internal/kernelcache"
+	"shardfs/fs/internal/mountpoint"
+	"shardfs/fs/internal/order"
+	"shardfs/fs/internal/order/epochs"
+	"shardfs/fs/internal/order/plan"
+	"shardfs/fs/internal/status"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
 
-// kernelEntrySize is about what the kernel takes for a name and its inode.
-const kernelEntrySize = 1 << 10
-
 // A Mount is a dataset that is being served.
 type Mount struct {
 	cfg        MountConfig
-	dataset    *dataset
+	dataset    *dataset.Dataset
 	shown      shown
+	restarts   int
 	attachment attachment
 	handover   Handover
-	restarts   int
 
-	epochs   *epochs.Epochs // nil if there are no plans
-	counters fusefs.Counters
-	history  history
-	resends  atomic.Bool
+	reader    *cache.Reader
+	monitor   *status.Monitor
+	counters  frontend.Counters
+	canResend atomic.Bool
 
 	closing sync.RWMutex
+	closers []func() // in the order that their parts were made
 	closed  bool
 	done    chan struct{}
 }
 
-// shown is what the first server of a mount decided.
+// shown is what the first server of a mount decided to show. Later servers show the same.
 type shown struct {
 	Classes, Plans bool
 	Fingerprint    string
@@ -54,45 +62,62 @@ type shown struct {
 // The calling process must not read the mount itself: that can deadlock.
 func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	cfg = cfg.withDefaults()
-	err := cache.CheckDescriptorLimit()
-	if err != nil {
+	if err := cache.CheckDescriptorLimit(); err != nil {
 		return nil, err
 	}
 	point, err := cfg.check()
 	if err != nil {
 		return nil, err
 	}
-	d, err := findDataset(ctx, cfg.Config, false)
+	src, err := dataset.Resolve(ctx, dataset.Config(cfg.Config))
 	if err != nil {
 		return nil, err
 	}
-	m := &Mount{cfg: cfg, dataset: d, handover: make(Handover, handoverFiles)}
-	if err = checkNothingHidden(point, d.set, cfg.CacheDir); err == nil {
-		err = d.open(ctx)
-	}
-	if err == nil {
-		m.shown.Classes, err = d.showsClasses(cfg)
-	}
+	d, shown, err := openForMount(ctx, src, cfg, point)
 	if err != nil {
-		d.close()
+		src.Close()
 		return nil, err
 	}
-	m.shown = shown{m.shown.Classes, cfg.View == "" && d.sweptSplits() == nil, d.fingerprint(cfg, m.shown.Classes), time.Now()}
-	if cfg.View == "" || cfg.View == view.Shards {
-		d.warnOfWids()
-	}
-	if entries, _ := os.ReadDir(point); len(entries) > 0 {
-		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
-	}
-	if err := m.start(); err != nil {
-		return nil, err
-	}
-	return m, nil
+	cfg.Config = Config(src.Config)
+	cfg.Label = dataset.AbsoluteLabel(cfg.Label)
+	m := &Mount{cfg: cfg, dataset: d, shown: shown, handover: make(Handover, handoverFiles)}
+	return m.start()
 }
 
-// start serves a dataset that is open, and closes it if it cannot.
-func (m *Mount) start() error {
+// openForMount opens a source, warns of its oddities, and decides what its mount shows.
+func openForMount(ctx context.Context, src *dataset.Source, cfg MountConfig, point string) (*dataset.Dataset, shown, error) {
+	if err := checkNothingHidden(point, src.Set, cfg.CacheDir); err != nil {
+		return nil, shown{}, err
+	}
+	d, err := dataset.Open(ctx, src)
+	if err != nil {
+		return nil, shown{}, err
+	}
+	d.WarnOfOddities()
+	classes, err := d.ShowsClasses(cfg.classNeed(), cfg.DropUnlabelled)
+	if err != nil {
+		d.Close()
+		return nil, shown{}, err
+	}
+	if cfg.View == "" || cfg.View == view.Shards {
+		d.WarnOfWids()
+	}
+	entries, _ := os.ReadDir(point) // they serve only this warning
+	if len(entries) > 0 {
+		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
+	}
+	return d, shown{
+		Classes:     classes,
+		Plans:       cfg.View == "" && src.SweptSplits() == nil,
+		Fingerprint: cfg.fingerprint(d.Index, classes),
+		Since:       time.Now(),
+	}, nil
+}
+
+// start serves the mount's dataset. If it cannot, it closes that and the handover.
+func (m *Mount) start() (*Mount, error) {
 	m.done = make(chan struct{})
+	m.closers = []func(){m.handover.Close, m.dataset.Source.Close, m.dataset.Close}
 	tree, err := m.newTree()
 	if err == nil && m.handover[connectionFile] == nil {
 		err = m.attach()
@@ -102,52 +127,114 @@ func (m *Mount) start() error {
 	}
 	if err != nil {
 		m.close()
+		return nil, err
 	}
-	return err
+	return m, nil
 }
 
-func (m *Mount) newTree() (_ *view.Tree, err error) {
-	d, h := m.dataset, m.handover
-	if h[keptFile] == nil {
-		if h[keptFile], err = keep.NewFile("shardfs-kept"); err != nil {
-			return nil, err
-		}
-	}
-	kept, err := keep.Open(h[keptFile])
-	if err == nil {
-		err = d.arrange()
-	}
+// newTree makes the reader, and all that stands between it and the front end.
+func (m *Mount) newTree() (*view.Tree, error) {
+	d := m.dataset
+	kept, err := m.handover.openKept()
 	if err != nil {
 		return nil, err
 	}
-	if h[connectionFile] == nil {
-		// These were of another connection. The plans that were being read are still of use.
-		for slot := range keep.Take[struct{}](kept, keep.Node) {
-			kept.Drop(slot)
-		}
+	m.reader, err = d.NewReader()
+	if err != nil {
+		return nil, err
 	}
+	m.closers = append(m.closers, m.reader.Close)
 	if m.cfg.Preload {
-		d.cache.Preload()
+		m.reader.Preload()
+	}
+	m.monitor = status.NewMonitor(status.Config{
+		Cache: m.reader, Counters: &m.counters, Restarts: m.restarts,
+		Shards: len(d.Shards), Skipped: d.Skipped, Total: d.Index.Total(), Fingerprint: m.shown.Fingerprint,
+	})
+	m.closers = append(m.closers, m.monitor.Close)
+	cfg := view.Config{
+		Index: d.Index, Shards: d.Shards, Splits: d.Splits(), Cache: m.reader,
+		Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.monitor.StatsJSON,
 	}
 	if m.shown.Plans {
-		m.epochs = m.newEpochs(kept)
+		tracker := order.NewTracker(order.Config{
+			Samples:    d.Index.Samples(m.shown.Classes),
+			Prefetcher: order.PrefetchWith(m.reader),
+			OnShortage: func(need, room int64) { m.cfg.Log.Warn(epochs.DescribeShortage(need, room)) },
+		})
+		m.closers = append(m.closers, tracker.Close)
+		cfg.OnRead = tracker.Reading
+		cfg.Epochs = epochs.New(epochs.Config{
+			Index: d.Index, Tracker: tracker, Log: m.cfg.Log, Kept: kept,
+			Labelled: m.shown.Classes, Window: m.cfg.ShuffleWindow, Tail: plan.Tail(m.cfg.EpochTail),
+		})
 	}
-	return view.New(view.Config{
-		Index: d.index, Shards: d.shards, Splits: d.splits(), Read: d.read, TryRead: d.tryRead, ReadCached: d.readCached,
-		Epochs: m.epochs, Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.stats,
-	})
+	return view.New(cfg)
 }
 
+// attach mounts a new connection. After a restart, that takes the place of the dead one.
+func (m *Mount) attach() error {
+	isRemount := m.restarts > 0
+	if isRemount && !mountpoint.IsDead(m.Point()) {
+		return ErrUnmounted
+	}
+	if isRemount && mountpoint.HasAutomounter(m.Point()) {
+		return m.leaveToAutomounter()
+	}
+	connection, mount, err := mountpoint.Attach(m.cfg.MountPoint, mountpoint.Options{
+		Source:     cmp.Or(m.cfg.Source, m.dataset.Source.Set.Dir.String()),
+		MaxRead:    fuse.MaxRead,
+		AllowOther: m.cfg.AllowOther,
+		NoExec:     m.cfg.NoExec,
+		Extra:      m.cfg.KernelOptions,
+		Cover:      isRemount,
+	})
+	if m.cfg.isAlreadyMounted(err) {
+		// Another command, or an automounter, has mounted it since the first check.
+		return ErrAlreadyMounted
+	}
+	if err != nil {
+		return err
+	}
+	m.attachment = attachment{Mount: mount, Covers: isRemount}
+	m.handover[connectionFile] = connection
+	m.handover[attachmentFile].Close() // it describes the dead connection, or is nil
+	m.handover[attachmentFile] = nil
+	return nil
+}
+
+// leaveToAutomounter removes the dead mount, so that the next reader makes the automounter
+// mount again. Covering the dead mount would not be safe: when the mount is stopped, systemd
+// and the supervisor would both unmount the dead one, and the slower would remove the
+// automounter's own mount instead.
+func (m *Mount) leaveToAutomounter() error {
+	m.cfg.Log.Info("the automounter will mount " + m.Point() + " again when it is next used")
+	if err := mountpoint.ClearDead(m.Point()); err != nil {
+		return err
+	}
+	return ErrUnmounted
+}
+
+// serve starts the front end, and closes the mount when that ends.
 func (m *Mount) serve(tree *view.Tree) error {
-	d, cfg := m.dataset, m.cfg
-	m.history.start(m.count)
-	init, ended, err := fusefs.Start(m.handover[connectionFile], fusefs.Config{
-		Tree: tree, Counters: &m.counters, Log: cfg.Log, Point: m.Point(), Baseline: cfg.BaselineKernel,
-		Streaming: d.cache.Streaming, Filling: d.cache.Filling, Interrupt: d.cache.Interrupt,
-		Roomy: d.index.Total().Files*kernelEntrySize <= cache.AvailableMemory()/16,
-		UID:   *cfg.UID, GID: *cfg.GID, Umask: cfg.Umask.Perm(), Status: m.statusJSON, DaemonPID: cmp.Or(cfg.Supervisor, os.Getpid()),
-		Remote:   slices.ContainsFunc(d.shards, func(s index.Shard) bool { return s.Remote }),
-		Greeting: m.attachment.Init, Restarts: m.restarts,
+	cfg := m.cfg
+	init, ended, err := fuse.Start(m.handover[connectionFile], fuse.Config{
+		Tree:        tree,
+		Pattern:     m.reader,
+		Counters:    &m.counters,
+		Log:         cfg.Log,
+		Point:       m.Point(),
+		Prime:       kernelcache.HasRoomForEntries(tree.Total().Files, cache.AvailableMemory()),
+		Remote:      slices.ContainsFunc(m.dataset.Shards, func(s index.Shard) bool { return s.Remote }),
+		Interrupt:   m.reader.Interrupt,
+		UID:         *cfg.UID,
+		GID:         *cfg.GID,
+		Umask:       cfg.Umask.Perm(),
+		Status:      m.statusJSON,
+		DaemonPID:   cmp.Or(cfg.Supervisor, os.Getpid()),
+		EarlierInit: m.attachment.Init,
+		Restarts:    m.restarts,
+		Baseline:    cfg.BaselineKernel,
 	})
 	if err != nil {
 		if m.restarts == 0 {
@@ -155,8 +242,9 @@ func (m *Mount) serve(tree *view.Tree) error {
 		}
 		return fmt.Errorf("cannot serve %s: %w", cfg.MountPoint, err)
 	}
-	m.attachment.Init, m.attachment.Resend = init, fusefs.CanResend(init) && !cfg.BaselineKernel
-	m.resends.Store(m.attachment.Resend)
+	m.attachment.Init = init
+	m.attachment.Resend = fuse.CanResend(init) && !cfg.BaselineKernel
+	m.canResend.Store(m.attachment.Resend)
 	go func() {
 		<-ended
 		m.close()
@@ -169,31 +257,33 @@ func (m *Mount) close() {
 	m.closing.Lock()
 	defer m.closing.Unlock()
 	m.closed = true
-	m.history.stop()
-	if m.epochs != nil {
-		m.epochs.Close()
+	for _, closePart := range slices.Backward(m.closers) {
+		closePart()
 	}
-	m.dataset.close()
-	m.handover.Close()
 }
+
+// Config returns the description of the mount, with its defaults filled in. The caller
+// must not change its slices or its map.
+func (m *Mount) Config() MountConfig { return m.cfg }
 
 // Point returns the canonical path of the mount point.
 func (m *Mount) Point() string { return m.attachment.Mount.Point }
 
 // LogPath returns where in the cache directory the mount's log belongs, or "" if there is none.
 func (m *Mount) LogPath() string {
-	if m.dataset.cfg.CacheDir == "" {
+	if m.cfg.CacheDir == "" {
 		return ""
 	}
-	return filepath.Join(logDir(m.dataset.cfg.CacheDir), fmt.Sprintf("%.50s-%08x.log", filepath.Base(m.Point()), uint32(xxh3.HashString(m.Point()))))
+	name := fmt.Sprintf("%.50s-%08x.log", filepath.Base(m.Point()), uint32(xxh3.HashString(m.Point())))
+	return filepath.Join(dataset.LogDir(m.cfg.CacheDir), name)
 }
 
 // Memory returns the bytes of shard data that the process holds.
-func (m *Mount) Memory() int64 { return m.dataset.cache.Memory() }
+func (m *Mount) Memory() int64 { return m.reader.Memory() }
 
 // Overhead returns how far the window of one zstd frame can take the process past
 // its memory bound.
-func (m *Mount) Overhead() int64 { return m.dataset.cache.Overhead() }
+func (m *Mount) Overhead() int64 { return m.reader.Overhead() }
 
 // Done is closed once the mount is gone and its resources are released.
 func (m *Mount) Done() <-chan struct{} { return m.done }

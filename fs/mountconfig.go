@@ -9,15 +9,27 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
+	"shardfs/fs/internal/dataset"
 	"shardfs/fs/internal/mountpoint"
+	"shardfs/fs/internal/order/plan"
 	"shardfs/fs/internal/shardset"
 	"shardfs/fs/internal/view"
+	"shardfs/index"
 )
 
 // Views lists the names that MountConfig.View accepts.
 func Views() []string { return view.Names() }
 
-// MountConfig says what to mount where.
+// DefaultShuffleWindow is a MountConfig's ShuffleWindow unless that is set.
+const DefaultShuffleWindow = 256 << 20
+
+// EpochTails lists what MountConfig.EpochTail accepts.
+func EpochTails() []string { return []string{string(plan.Pad), string(plan.Drop), string(plan.Exact)} }
+
+// MountConfig says what to mount where. It is the whole description of a mount, credentials
+// included, and can be stored and handed on as JSON.
 type MountConfig struct {
 	Config
 	MountPoint string
@@ -69,11 +81,41 @@ type MountConfig struct {
 var ErrAlreadyMounted = errors.New("it is mounted already")
 
 func (c MountConfig) withDefaults() MountConfig {
-	c.ShuffleWindow, c.EpochTail = cmp.Or(c.ShuffleWindow, DefaultShuffleWindow), cmp.Or(c.EpochTail, EpochTails()[0])
-	c.UID, c.GID = cmp.Or(c.UID, new(uint32(os.Getuid()))), cmp.Or(c.GID, new(uint32(os.Getgid())))
+	c.ShuffleWindow = cmp.Or(c.ShuffleWindow, DefaultShuffleWindow)
+	c.EpochTail = cmp.Or(c.EpochTail, EpochTails()[0])
+	c.UID = cmp.Or(c.UID, new(uint32(os.Getuid())))
+	c.GID = cmp.Or(c.GID, new(uint32(os.Getgid())))
 	return c
 }
 
+func (c MountConfig) classNeed() dataset.ClassNeed {
+	switch c.View {
+	case "":
+		return dataset.ClassesIfAny
+	case view.Classes:
+		return dataset.ClassesRequired
+	}
+	return dataset.ClassesUnused
+}
+
+// fingerprint is a hash of the samples, their labels, and every setting that plans depend on.
+// A setting at its default adds nothing, so that a new setting changes no existing fingerprint.
+func (c MountConfig) fingerprint(x *index.Index, classes bool) string {
+	digest := x.Total().Digest
+	addIf := func(differs bool, setting ...any) {
+		if differs {
+			digest = xxh3.HashStringSeed(fmt.Sprintln(setting...), digest)
+		}
+	}
+	addIf(c.ShuffleWindow != DefaultShuffleWindow, "window", c.ShuffleWindow)
+	addIf(c.EpochTail != string(plan.Pad), "tail", c.EpochTail)
+	addIf(c.LastDot, "last dot")
+	addIf(len(c.Main) > 0 && !slices.Equal(c.Main, index.DefaultMain()), "main", c.Main)
+	addIf(classes, "labels", x.LabelDigest())
+	return fmt.Sprintf("%016x", digest)
+}
+
+// check returns the canonical path of the mount point, or what is wrong with the settings of the mount.
 func (c MountConfig) check() (point string, err error) {
 	if !slices.Contains(EpochTails(), c.EpochTail) {
 		return "", fmt.Errorf("unknown epoch tail %q", c.EpochTail)

@@ -5,32 +5,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"time"
 
-	"shardfs/fs/internal/fusefs"
+	"shardfs/fs/internal/frontend/fuse"
 	"shardfs/fs/internal/mountpoint"
 )
-
-var errNoAnswer = errors.New("its daemon does not answer")
-
-// askDaemon gives up on a question, which cannot be taken back.
-func askDaemon[T any](ask func() (T, error)) (answer T, err error) {
-	type reply struct {
-		answer T
-		err    error
-	}
-	replies := make(chan reply, 1)
-	go func() {
-		answer, err := ask()
-		replies <- reply{answer, err}
-	}()
-	select {
-	case r := <-replies:
-		return r.answer, r.err
-	case <-time.After(mountpoint.Patience):
-		return answer, errNoAnswer
-	}
-}
 
 // Unmount removes the shardfs mount at a path, unless it is busy. It returns the
 // process that served it, or 0 if that is dead or cannot be seen from here. If
@@ -49,13 +27,13 @@ func unmount(point string, lazy bool, log *slog.Logger) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	pid, err = askDaemon(func() (int, error) { return fusefs.DaemonPID(path) })
-	cut := errors.Is(err, errNoAnswer) && !lazy
+	pid, err = fuse.DaemonPID(path, mountpoint.AnswerTimeout)
+	cut := errors.Is(err, fuse.ErrNoAnswer) && !lazy
 	var daemon []int
 	if pid != 0 {
 		daemon = []int{pid}
 	} else if cut || errors.Is(err, os.ErrPermission) {
-		daemon = daemonProcesses(path) // after the unmount there would be nothing to know them by
+		daemon = daemonProcesses(path) // after the unmount they could not be found
 	}
 	if cut {
 		log.Warn(fmt.Sprintf("the daemon of %s does not answer, so its connection is cut", point))
@@ -64,14 +42,14 @@ func unmount(point string, lazy bool, log *slog.Logger) (pid int, err error) {
 			return 0, err
 		}
 	}
-	lingers := false
+	stillOpen := false
 	if !cut || mountpoint.IsShardfs(path) { // the cut may have removed it
-		lingers, err = mountpoint.Unmount(path, lazy)
+		stillOpen, err = mountpoint.Unmount(path, lazy)
 		if err != nil {
 			return 0, err
 		}
 	}
-	if lingers && !cut {
+	if stillOpen && !cut {
 		return 0, nil
 	}
 	if len(daemon) > 0 {
@@ -79,7 +57,8 @@ func unmount(point string, lazy bool, log *slog.Logger) (pid int, err error) {
 		return daemon[0], nil
 	}
 	if cut {
-		return 0, fmt.Errorf("%s is unmounted, but its daemon cannot be seen from here and may still be running; if so, kill it", point)
+		return 0, fmt.Errorf("%s is unmounted, but its daemon cannot be seen from here and may still be running; if so, kill it",
+			point)
 	}
 	return 0, nil
 }
@@ -88,11 +67,7 @@ func unmount(point string, lazy bool, log *slog.Logger) (pid int, err error) {
 // as they can be seen from here. It asks them nothing: both hold the mount's attachment file.
 func daemonProcesses(path string) []int {
 	return mountpoint.Daemons(path, attachmentName, func(file *os.File) (mountpoint.Mount, error) {
-		var a attachment
-		err := restore(file, &a)
+		a, err := load[attachment](file)
 		return a.Mount, err
 	})
 }
-
-// attachmentName is what Handover calls that file.
-const attachmentName = "shardfs-attachment"

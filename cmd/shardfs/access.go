@@ -13,7 +13,8 @@ import (
 // addAccessFlags adds the flags that say how to reach remote shards.
 func addAccessFlags(cmd *cobra.Command, cfg *fs.Config) {
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&cfg.Headers, "header", "H", nil, "send `'NAME: VALUE'` with HTTP requests, or those in @FILE, which is read again on a 401")
+	flags.StringArrayVarP(&cfg.Headers, "header", "H", nil,
+		"send `'NAME: VALUE'` with HTTP requests, or those in @FILE, which is read again on a 401")
 	flags.StringVar(&cfg.Endpoint, "endpoint-url", "", "`URL` of an S3 service other than AWS (default $AWS_ENDPOINT_URL)")
 	flags.BoolVar(&cfg.Anonymous, "no-sign-request", false, "read S3 without credentials")
 	cfg.Timeout = cache.DefaultTimeout

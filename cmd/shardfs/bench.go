@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -28,7 +27,8 @@ func (a *app) benchCommand() *cobra.Command {
 		Short: "Run storage benchmarks on any directory",
 		Long: "Measure a directory as AI workloads use it: a shardfs mount, loose files, NFS or another\n" +
 			"mounter. Each run leaves a folder of results, and compare sets those side by side.",
-		Example: "  shardfs bench dataloader --run-name loose /data/loose\n  shardfs bench dataloader --run-name mount mnt/files\n  shardfs bench compare loose mount",
+		Example: "  shardfs bench dataloader --run-name loose /data/loose\n" +
+			"  shardfs bench dataloader --run-name mount mnt/files\n  shardfs bench compare loose mount",
 		Args: func(cmd *cobra.Command, args []string) error {
 			var names []string
 			for _, sub := range cmd.Commands() {
@@ -40,7 +40,8 @@ func (a *app) benchCommand() *cobra.Command {
 		// The variables are for mounts, and would make results depend on a shell.
 		PersistentPreRun: func(*cobra.Command, []string) {},
 	}
-	cmd.AddCommand(a.listingCommand(), a.loaderCommand(), a.servingCommand(), a.checkpointCommand(), a.mixedCommand(), a.generateCommand(), compareCommand())
+	cmd.AddCommand(a.listingCommand(), a.loaderCommand(), a.servingCommand(), a.checkpointCommand(), a.mixedCommand(),
+		a.generateCommand(), compareCommand())
 	return cmd
 }
 
@@ -59,9 +60,11 @@ type workloadCommand struct {
 
 func (a *app) workloadCommand(w bench.Workload, cmd *cobra.Command) *workloadCommand {
 	c := &workloadCommand{app: a, Command: cmd, workload: w, out: defaultOut, check: func() error { return nil }}
-	cmd.Args, cmd.RunE = needs(1, 1, "one directory"), action(c.run)
+	cmd.Args = needs(1, 1, "one directory")
+	cmd.RunE = action(c.run)
 	flags := cmd.Flags()
-	flags.Var(checkedFlag{&c.name, "NAME", checkRunName}, "run-name", "the name of the run's folder (default: the workload and the time)")
+	flags.Var(checkedFlag{&c.name, "NAME", checkRunName}, "run-name",
+		"the name of the run's folder (default: the workload and the time)")
 	flags.Var(checkedFlag{&c.out, "DIR", checkPath}, "out", "where that folder goes")
 	flags.Var(countFlag{&c.seed, 0}, "seed", "for other random choices")
 	flags.BoolVar(&c.dropCaches, "drop-caches", false, "empty the whole machine's page cache first, as root")
@@ -71,7 +74,8 @@ func (a *app) workloadCommand(w bench.Workload, cmd *cobra.Command) *workloadCom
 }
 
 func checkRunName(name string) error {
-	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") || len(name) > 255 || console.Printable(name) != name {
+	isFileName := name != "" && name != "." && name != ".." && !strings.Contains(name, "/") && len(name) <= 255
+	if !isFileName || console.Printable(name) != name {
 		return errors.New("want a printable name for a folder, without /")
 	}
 	return nil
@@ -86,12 +90,14 @@ func checkPath(path string) error {
 
 func (c *workloadCommand) run(ctx context.Context, args []string) (err error) {
 	m := results.Metadata{Run: c.name, Workload: c.Name(), Version: buildVersion(), Settings: settingsOf(c.Flags())}
-	if m.Filesystem, err = results.FilesystemOf(args[0]); err != nil {
+	m.Filesystem, err = results.FilesystemOf(args[0])
+	if err != nil {
 		return err
 	}
 	if c.checkpointDir != "" {
 		other, err := results.FilesystemOf(c.checkpointDir)
-		if m.Checkpoints = &other; err != nil {
+		m.Checkpoints = &other
+		if err != nil {
 			return err
 		}
 	}
@@ -99,10 +105,12 @@ func (c *workloadCommand) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	c.warnOfStrangers(m)
+	c.warnOfExtraFiles(m)
 	signal.Ignore(syscall.SIGPIPE)    // a reader of our messages that goes away must not leave checkpoints behind
 	alias, _ := filepath.Abs(args[0]) // without one, plans cannot use it
-	stopped := bench.Run(ctx, c.workload, bench.Config{Dir: m.Filesystem.Directory, Alias: alias, Seed: uint64(c.seed), DropCaches: c.dropCaches, Log: c.log}, out)
+	stopped := bench.Run(ctx, c.workload, bench.Config{
+		Dir: m.Filesystem.Directory, Alias: alias, Seed: uint64(c.seed), DropCaches: c.dropCaches, Log: c.log,
+	}, out)
 	cause := stopped
 	if errors.Is(stopped, context.Canceled) {
 		cause = errors.New("interrupted")
@@ -119,24 +127,28 @@ func (c *workloadCommand) run(ctx context.Context, args []string) (err error) {
 			c.log.Warn("the phases that ended are in " + run.Path)
 		}
 	case c.json:
-		return json.NewEncoder(os.Stdout).Encode(run)
+		return printJSON(run)
 	default:
 		_, failed = fmt.Printf("%s\nresults are in %s\n", report.Table([]results.Run{run}), console.Printable(run.Path))
 	}
 	return failed
 }
 
-// warnOfStrangers tells of files that a workload would take for samples.
-func (c *workloadCommand) warnOfStrangers(m results.Metadata) {
+// warnOfExtraFiles tells of files that a workload would take for samples.
+func (c *workloadCommand) warnOfExtraFiles(m results.Metadata) {
 	if c.Name() == "checkpoint" || c.Name() == "dataloader" && m.Settings["order"] == string(bench.Planned) {
 		return
 	}
 	dir := m.Filesystem.Directory
-	if _, err := os.Lstat(filepath.Join(dir, "by-shard")); err == nil && m.Filesystem.Type == "fuse.shardfs" && dir == m.Filesystem.MountPoint {
-		c.log.Warn(dir + " shows every sample in several views, which will all be used; name one, such as " + filepath.Join(dir, "files"))
+	_, err := os.Lstat(filepath.Join(dir, "by-shard"))
+	if err == nil && m.Filesystem.Type == "fuse.shardfs" && dir == m.Filesystem.MountPoint {
+		c.log.Warn(dir + " shows every sample in several views, which will all be used; name one, such as " +
+			filepath.Join(dir, "files"))
 	}
-	if out, err := results.FilesystemOf(c.out); err == nil {
-		if below, _ := filepath.Rel(dir, out.Directory); filepath.IsLocal(below) {
+	out, err := results.FilesystemOf(c.out)
+	if err == nil {
+		below, _ := filepath.Rel(dir, out.Directory)
+		if filepath.IsLocal(below) {
 			c.log.Warn("the results go below " + dir + ", and will be measured with it; move them with --out")
 		}
 	}

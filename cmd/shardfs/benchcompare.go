@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -25,9 +24,10 @@ type comparison struct {
 func compareCommand() *cobra.Command {
 	c := &comparison{out: defaultOut}
 	cmd := &cobra.Command{
-		Use:     "compare [flags] RUN...",
-		Short:   "Set runs side by side, in a table and an HTML report",
-		Long:    "Set runs side by side, with ratios to the first of each workload. A run is the name of a\nfolder in --out, or the path of one.",
+		Use:   "compare [flags] RUN...",
+		Short: "Set runs side by side, in a table and an HTML report",
+		Long: "Set runs side by side, with ratios to the first of each workload. A run is the name of a\n" +
+			"folder in --out, or the path of one.",
 		Example: "  shardfs bench compare loose mount\n  shardfs bench compare --report all.html metrics/*",
 		Args:    needs(1, -1, "one or more runs"),
 		RunE:    action(c.run),
@@ -39,14 +39,16 @@ func compareCommand() *cobra.Command {
 	return cmd
 }
 
-// find takes a name for a run before a directory, which may well be the one that was measured.
+// find returns the folder of a run. It tries a plain name in --out first, since a directory of
+// that name here may well be the one that was measured.
 func (c *comparison) find(arg string) (string, error) {
 	places := []string{arg}
 	if filepath.Base(arg) == arg && filepath.IsLocal(arg) && arg != "." {
 		places = []string{filepath.Join(c.out, arg), arg}
 	}
 	for _, dir := range places {
-		if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
+		_, err := os.Stat(dir)
+		if !errors.Is(err, os.ErrNotExist) {
 			return filepath.Clean(dir), nil
 		}
 	}
@@ -78,7 +80,7 @@ func (c *comparison) run(_ context.Context, args []string) error {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(map[string]any{"report": page, "runs": runs})
+		return printJSON(map[string]any{"report": page, "runs": runs})
 	}
 	_, err := fmt.Printf("%s\nthe report is %s\n", report.Table(runs), console.Printable(page))
 	return err

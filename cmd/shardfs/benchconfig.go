@@ -20,7 +20,8 @@ const maxConfig = 1 << 20
 // addConfigFlag has a YAML file set the flags that were not given. check then sees them all.
 func addConfigFlag(cmd *cobra.Command, check func() error) {
 	var path string
-	cmd.Flags().Var(checkedFlag{&path, "FILE", checkPath}, "config", "take the flags that are not given from YAML, such as a run's metadata.yaml")
+	cmd.Flags().Var(checkedFlag{&path, "FILE", checkPath}, "config",
+		"take the flags that are not given from YAML, such as a run's metadata.yaml")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if path != "" {
 			if err := applyConfig(cmd, path); err != nil {
@@ -36,7 +37,8 @@ func settingsOf(flags *pflag.FlagSet) map[string]any {
 	settings := map[string]any{}
 	flags.VisitAll(func(f *pflag.Flag) {
 		var value any = f.Value.String()
-		if exact, ok := f.Value.(interface{ exact() any }); ok {
+		exact, ok := f.Value.(interface{ exact() any })
+		if ok {
 			value = exact.exact()
 		} else if isSwitch(f) {
 			value = value == "true"
@@ -70,15 +72,20 @@ func applyConfig(cmd *cobra.Command, path string) error {
 	} else if len(top) == 0 {
 		return errors.New("it has no settings")
 	}
-	if i := slices.IndexFunc(top, func(s setting) bool { return s.name == "settings" }); i >= 0 && top[0].name == "format" {
-		if top, err = settingsIn(top[i].value); err != nil {
+	i := slices.IndexFunc(top, func(s setting) bool { return s.name == "settings" })
+	if i >= 0 && top[0].name == "format" {
+		top, err = settingsIn(top[i].value)
+		if err != nil {
 			return err
 		}
 	}
-	workloads := slices.DeleteFunc(slices.Clone(cmd.Parent().Commands()), func(c *cobra.Command) bool { return c.Flags().Lookup("config") == nil })
+	workloads := slices.DeleteFunc(slices.Clone(cmd.Parent().Commands()), func(c *cobra.Command) bool {
+		return c.Flags().Lookup("config") == nil
+	})
 	var own, shared []setting
 	for _, s := range top {
-		if i := slices.IndexFunc(workloads, func(c *cobra.Command) bool { return c.Name() == s.name }); i >= 0 {
+		i := slices.IndexFunc(workloads, func(c *cobra.Command) bool { return c.Name() == s.name })
+		if i >= 0 {
 			section, err := sectionOf(workloads[i], s)
 			if err != nil {
 				return err
@@ -86,12 +93,16 @@ func applyConfig(cmd *cobra.Command, path string) error {
 			if workloads[i] == cmd {
 				own = section
 			}
-		} else if shared = append(shared, s); !slices.ContainsFunc(workloads, func(c *cobra.Command) bool { return s.flagOf(c) != nil }) {
+			continue
+		}
+		if !slices.ContainsFunc(workloads, func(c *cobra.Command) bool { return s.flagOf(c) != nil }) {
 			return s.errorf("is no workload and no flag of one")
 		}
+		shared = append(shared, s)
 	}
 	for _, s := range slices.Concat(shared, own) {
-		if f := s.flagOf(cmd); f != nil && !f.Changed {
+		f := s.flagOf(cmd)
+		if f != nil && !f.Changed {
 			if err := s.apply(f); err != nil {
 				return err
 			}
@@ -123,7 +134,8 @@ func (s setting) apply(f *pflag.Flag) error {
 		return s.errorf("needs one value")
 	}
 	text := s.value.Value
-	if on := false; isSwitch(f) {
+	if isSwitch(f) {
+		var on bool
 		if s.value.Decode(&on) != nil {
 			return s.errorf("is %q; want true or false", text)
 		}
@@ -154,16 +166,19 @@ func readConfig(path string) ([]setting, error) {
 	var all []setting
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return all, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		settings, err := settingsIn(document.Content[0])
 		if err == nil && len(all) > 0 && len(settings) > 0 {
 			err = fmt.Errorf("line %d: a second document begins; keep one in a file", document.Line)
 		}
-		if all = append(all, settings...); err != nil {
+		all = append(all, settings...)
+		if err != nil {
 			return nil, err
 		}
 	}

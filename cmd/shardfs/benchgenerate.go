@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,17 +23,21 @@ type generateCommand struct {
 const bothForms = "both"
 
 func (a *app) generateCommand() *cobra.Command {
-	c := &generateCommand{app: a, dataset: bench.Dataset{Files: 10_000, Size: 100_000, Depth: 1, Fanout: 100, Shards: 8}, form: bothForms}
+	c := &generateCommand{
+		app: a, dataset: bench.Dataset{Files: 10_000, Size: 100_000, Depth: 1, Fanout: 100, Shards: 8}, form: bothForms,
+	}
 	cmd := &cobra.Command{
 		Use:   "generate [flags] DIR",
 		Short: "Make a synthetic dataset, as loose files and as shards",
 		Long: "Write the same files of noise as a tree in DIR/loose and as tar shards in DIR/shards.\n" +
 			"The same flags give the same bytes.",
-		Example: "  shardfs bench generate --files 100000 --size 8KB data\n  shardfs bench generate --depth 5 --fanout 4 --form loose deep",
-		Args:    needs(1, 1, "one directory"),
-		RunE:    action(c.run),
+		Example: "  shardfs bench generate --files 100000 --size 8KB data\n" +
+			"  shardfs bench generate --depth 5 --fanout 4 --form loose deep",
+		Args: needs(1, 1, "one directory"),
+		RunE: action(c.run),
 	}
-	flags, d := cmd.Flags(), &c.dataset
+	flags := cmd.Flags()
+	d := &c.dataset
 	flags.Var(countFlag{&d.Files, 1}, "files", "files in all")
 	flags.Var(sizeFlag{&d.Size, 0}, "size", "the size of a file")
 	flags.Lookup("size").DefValue = "100KB"
@@ -52,7 +54,8 @@ func (a *app) generateCommand() *cobra.Command {
 
 func (c *generateCommand) run(ctx context.Context, args []string) error {
 	forms := []string{c.form}
-	if c.dataset.Seed = uint64(c.seed); c.form == bothForms {
+	c.dataset.Seed = uint64(c.seed)
+	if c.form == bothForms {
 		forms = []string{bench.Loose, bench.Packed}
 	}
 	made, err := bench.Generate(ctx, c.dataset, args[0], forms, c.console.Progress("generating"))
@@ -61,7 +64,7 @@ func (c *generateCommand) run(ctx context.Context, args []string) error {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(made)
+		return printJSON(made)
 	}
 	_, err = fmt.Printf("wrote %s (files: %d, size: %s, shards: %d)\n",
 		console.Printable(strings.Join(made.Paths, " and ")), made.Files, screen.Size(made.Bytes), made.Shards)

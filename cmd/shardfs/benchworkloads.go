@@ -54,25 +54,30 @@ func (a *app) loaderCommand() *cobra.Command {
 
 func addLoaderFlags(flags *pflag.FlagSet, l *bench.Loader) (check func() error) {
 	*l = bench.Loader{Workers: 4, Prefetch: 2, BatchSize: 64, Epochs: 2, Plan: bench.MountPlan}
-	flags.Var(boundedFlag{countFlag{&l.Workers, 0}, maxThreads}, "workers", "threads that load batches; with 0, each is loaded between two steps")
+	flags.Var(boundedFlag{countFlag{&l.Workers, 0}, maxThreads}, "workers",
+		"threads that load batches; with 0, each is loaded between two steps")
 	flags.Var(countFlag{&l.Prefetch, 1}, "prefetch", "batches that each worker may be ahead")
 	flags.Var(countFlag{&l.BatchSize, 1}, "batch-size", "samples in a batch")
 	flags.Var(countFlag{&l.Epochs, 1}, "epochs", "passes over the samples")
 	flags.Var(countFlag{&l.MaxSamples, 0}, "max-samples", "end each epoch after so many (default: all)")
-	flags.Var(choiceFlag[bench.Order]{&l.Order, []bench.Order{bench.Sequential, bench.Shuffled, bench.Planned}}, "order", "the order of the samples (default shuffled)")
-	flags.Var(checkedFlag{&l.Plan, "FILE", checkPath}, "plan", "a path below DIR on each line; {seed} and {epoch} in its name are filled in")
+	flags.Var(choiceFlag[bench.Order]{&l.Order, []bench.Order{bench.Sequential, bench.Shuffled, bench.Planned}}, "order",
+		"the order of the samples (default shuffled)")
+	flags.Var(checkedFlag{&l.Plan, "FILE", checkPath}, "plan",
+		"a path below DIR on each line; {seed} and {epoch} in its name are filled in")
 	flags.Var(durationFlag{&l.StepTime, 0}, "step-time", "how long the accelerator takes for a batch")
 	flags.BoolVar(&l.NoIoctl, "no-ioctl", false, "open files as Python 3.14 does, without asking whether each is a terminal")
 	addMatchFlag(flags, &l.Match)
 	return func() error {
-		// What is typed displaces what a file says against it.
-		switch plan, order := flags.Changed("plan"), flags.Changed("order"); {
+		// A flag on the command line overrides a setting in --config that conflicts with it.
+		plan, order := flags.Changed("plan"), flags.Changed("order")
+		switch {
 		case plan && !order, l.Order == "" && l.Plan != bench.MountPlan:
 			l.Order = bench.Planned
 		case order && !plan && l.Order != bench.Planned:
 			l.Plan = bench.MountPlan
 		}
-		if l.Order = cmp.Or(l.Order, bench.Shuffled); l.Order == bench.Planned && !flags.Changed("match") {
+		l.Order = cmp.Or(l.Order, bench.Shuffled)
+		if l.Order == bench.Planned && !flags.Changed("match") {
 			l.Match = anyName
 		}
 		switch {
@@ -90,7 +95,8 @@ const anyName = "*"
 func addMatchFlag(flags *pflag.FlagSet, pattern *string) {
 	*pattern = anyName
 	flags.Var(checkedFlag{pattern, "PATTERN", func(text string) error {
-		if _, err := path.Match(text, ""); err != nil || path.Base(text) != text {
+		_, err := path.Match(text, "")
+		if err != nil || path.Base(text) != text {
 			return errors.New("want a pattern for names without /, such as '*.jpg'")
 		}
 		return nil
@@ -98,7 +104,10 @@ func addMatchFlag(flags *pflag.FlagSet, pattern *string) {
 }
 
 func (a *app) servingCommand() *cobra.Command {
-	v := &bench.Serving{Workers: 4, BatchSize: 8, Requests: 20_000, ReadSize: 16 << 10, HotFiles: 0.1, HotRequests: 0.9, StepTime: 2 * time.Millisecond}
+	v := &bench.Serving{
+		Workers: 4, BatchSize: 8, Requests: 20_000, ReadSize: 16 << 10, HotFiles: 0.1, HotRequests: 0.9,
+		StepTime: 2 * time.Millisecond,
+	}
 	c := a.workloadCommand(v, &cobra.Command{
 		Use:     "serving [flags] DIR",
 		Short:   "Answer micro-batches of small reads from a hot and a cold set",
@@ -111,7 +120,8 @@ func (a *app) servingCommand() *cobra.Command {
 	flags.Var(sizeFlag{&v.ReadSize, 1}, "read-size", "what a request reads of one file")
 	flags.Var(numberFlag{&v.HotFiles, 1}, "hot-files", "the share of the files that are hot")
 	flags.Var(numberFlag{&v.HotRequests, 1}, "hot-requests", "the share of the requests that go to those")
-	flags.Var(numberFlag{&v.Rate, math.MaxInt32}, "rate", "requests that arrive in a second, at random (default: as many as are answered)")
+	flags.Var(numberFlag{&v.Rate, math.MaxInt32}, "rate",
+		"requests that arrive in a second, at random (default: as many as are answered)")
 	flags.Var(durationFlag{&v.StepTime, 0}, "step-time", "how long an accelerator takes for a batch")
 	flags.Var(numberFlag{&v.HourlyPrice, math.MaxInt32}, "hourly-price", "what the machine costs for an hour, in any currency")
 	addMatchFlag(flags, &v.Match)
@@ -133,7 +143,10 @@ func (a *app) checkpointCommand() *cobra.Command {
 }
 
 func addCheckpointFlags(flags *pflag.FlagSet, k *bench.Checkpoint) {
-	k.Writers, k.Shards, k.ShardSize, k.Keep = 4, 4, 64<<20, 2
+	k.Writers = 4
+	k.Shards = 4
+	k.ShardSize = 64 << 20
+	k.Keep = 2
 	flags.Var(boundedFlag{countFlag{&k.Writers, 1}, maxThreads}, "writers", "shards that are written or read at once")
 	flags.Var(boundedFlag{countFlag{&k.Shards, 1}, maxCalls}, "shards", "files in a checkpoint")
 	flags.Var(sizeFlag{&k.ShardSize, 1}, "shard-size", "the size of each")
@@ -149,13 +162,15 @@ func (a *app) mixedCommand() *cobra.Command {
 		Example: "  shardfs bench mixed --checkpoint-dir /scratch --step-time 40ms mnt/files",
 	})
 	flags := c.Flags()
-	flags.Var(checkedFlag{&c.checkpointDir, "DIR", checkPath}, "checkpoint-dir", "a writable directory, in which checkpoints get a new folder (needed)")
+	flags.Var(checkedFlag{&c.checkpointDir, "DIR", checkPath}, "checkpoint-dir",
+		"a writable directory, in which checkpoints get a new folder (needed)")
 	flags.Var(durationFlag{&m.Interval, 0}, "interval", "the pause between checkpoints")
 	addListingFlags(flags, &m.Listing)
 	addCheckpointFlags(flags, &m.Checkpoint)
 	checkLoader := addLoaderFlags(flags, &m.Loader)
 	c.check = func() error {
-		if m.CheckpointDir = c.checkpointDir; m.CheckpointDir == "" {
+		m.CheckpointDir = c.checkpointDir
+		if m.CheckpointDir == "" {
 			return errors.New("mixed needs --checkpoint-dir")
 		}
 		return checkLoader()

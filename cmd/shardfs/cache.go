@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -31,8 +30,14 @@ func cacheCommand() *cobra.Command {
 	addCacheDirFlag(cmd.PersistentFlags(), &c.dir)
 	cmd.PersistentFlags().BoolVar(&c.json, "json", false, "report as JSON")
 	cmd.AddCommand(
-		&cobra.Command{Use: "ls", Short: "List the datasets that have shard data there", Args: needs(0, 0, "no arguments"), RunE: c.action(c.list)},
-		&cobra.Command{Use: "clear", Short: "Remove all shard data; mounts go on working", Args: needs(0, 0, "no arguments"), RunE: c.action(c.clear)})
+		&cobra.Command{
+			Use: "ls", Short: "List the datasets that have shard data there", Args: needs(0, 0, "no arguments"),
+			RunE: c.action(c.list),
+		},
+		&cobra.Command{
+			Use: "clear", Short: "Remove all shard data; mounts go on working", Args: needs(0, 0, "no arguments"),
+			RunE: c.action(c.clear),
+		})
 	return cmd
 }
 
@@ -51,7 +56,7 @@ func (c *cacheCommands) list() error {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(stored)
+		return printJSON(stored)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for i, d := range stored.Datasets {
@@ -62,7 +67,8 @@ func (c *cacheCommands) list() error {
 		if d.InUse {
 			used = "mounted"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", screen.Size(d.CachedBytes), screen.Size(d.Bytes), d.Shards, used, console.Printable(d.Location))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n",
+			screen.Size(d.CachedBytes), screen.Size(d.Bytes), d.Shards, used, console.Printable(d.Location))
 	}
 	fmt.Fprintf(table, "%s of shard data in %s\n", screen.Size(stored.Bytes), console.Printable(c.dir))
 	return table.Flush()
@@ -74,7 +80,7 @@ func (c *cacheCommands) clear() error {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(map[string]int64{"removed_bytes": removed})
+		return printJSON(map[string]int64{"removed_bytes": removed})
 	}
 	_, err = fmt.Printf("removed %s of shard data from %s\n", screen.Size(removed), console.Printable(c.dir))
 	return err

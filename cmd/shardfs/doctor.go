@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -40,14 +39,16 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (c *doctorCommand) run(ctx context.Context, args []string) error {
-	c.cfg.Shards, c.cfg.Log, c.cfg.Progress = args, c.log, c.console.Progress("indexing")
+	c.cfg.Shards = args
+	c.cfg.Log = c.log
+	c.cfg.Progress = c.console.Progress("indexing")
 	diagnosis, err := fs.Diagnose(ctx, c.cfg, c.job)
 	c.console.EndProgress()
 	if err != nil {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(diagnosis)
+		return printJSON(diagnosis)
 	}
 	_, err = os.Stdout.WriteString(screen.Diagnosis(diagnosis))
 	return err

@@ -32,7 +32,8 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 		if err != nil || value == "" || f.Changed || slices.Contains(noEnvironment, f.Name) {
 			return
 		}
-		if setErr := f.Value.Set(value); setErr != nil {
+		setErr := f.Value.Set(value)
+		if setErr != nil {
 			err = fmt.Errorf("invalid value %q in %s: %w", value, name, setErr)
 		}
 	})
@@ -113,7 +114,8 @@ type numberFlag struct {
 
 func (f numberFlag) Set(text string) error {
 	n, err := strconv.ParseFloat(text, 64)
-	if inRange := n >= 0 && n <= f.most; err != nil || !inRange {
+	inRange := n >= 0 && n <= f.most
+	if err != nil || !inRange {
 		return fmt.Errorf("want a number from 0 to %.0f, such as 0.5", f.most)
 	}
 	*f.value = n
@@ -131,7 +133,8 @@ type durationFlag struct {
 }
 
 func (t durationFlag) Set(text string) error {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
+	_, err := strconv.ParseFloat(text, 64)
+	if err == nil {
 		text += "s"
 	}
 	d, err := time.ParseDuration(text)
@@ -191,10 +194,12 @@ func (p pathFlag) Set(text string) (err error) {
 	if text == "" || fs.IsURL(text) {
 		return errors.New("want a path")
 	}
-	if *p.value = text; !filepath.IsAbs(text) {
+	*p.value = text
+	if !filepath.IsAbs(text) {
 		var cwd string
 		cwd, err = syscall.Getwd() // not $PWD, from which ".." may lead elsewhere
-		if *p.value = filepath.Join(cwd, text); strings.HasSuffix(text, "/") {
+		*p.value = filepath.Join(cwd, text)
+		if strings.HasSuffix(text, "/") {
 			*p.value += "/" // it must be a directory
 		}
 	}
@@ -226,7 +231,8 @@ func addCacheDirFlag(flags *pflag.FlagSet, dir *string) {
 }
 
 func defaultCacheDir() string {
-	if base := os.Getenv("XDG_CACHE_HOME"); filepath.IsAbs(base) {
+	base := os.Getenv("XDG_CACHE_HOME")
+	if filepath.IsAbs(base) {
 		return filepath.Join(base, "shardfs")
 	}
 	if os.Geteuid() == 0 {

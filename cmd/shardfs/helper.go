@@ -70,7 +70,8 @@ func (a *app) runAsHelper(ctx context.Context) int {
 		}
 	}
 	os.Args = append([]string{"shardfs"}, call.args...)
-	return [...]int{0, helperFailure, helperMisuse}[a.execute(ctx)]
+	helperStatus := [...]int{0: 0, 1: helperFailure, 2: helperMisuse}
+	return helperStatus[a.execute(ctx)]
 }
 
 // parseHelperCall parses a helper's arguments. known are the flags of shardfs mount.
@@ -129,7 +130,8 @@ func optionsToFlags(options []string, known *pflag.FlagSet, sloppy bool) ([]stri
 			flags = append(flags, "--kernel-option="+option)
 		case flag == nil || slices.Contains(reservedFlags, name):
 			if !sloppy {
-				return nil, fmt.Errorf("unknown option %q; the options are the flags of shardfs mount, and a value with a comma needs double quotes", name)
+				return nil, fmt.Errorf("unknown option %q; the options are the flags of shardfs mount, "+
+					"and a value with a comma needs double quotes", name)
 			}
 		case hasValue:
 			flags = append(flags, "--"+name+"="+value)

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -40,14 +38,16 @@ func (a *app) indexCommand() *cobra.Command {
 }
 
 func (c *indexCommand) run(ctx context.Context, args []string) error {
-	c.cfg.Shards, c.cfg.Log, c.cfg.Progress = args, c.log, c.console.Progress("indexing")
+	c.cfg.Shards = args
+	c.cfg.Log = c.log
+	c.cfg.Progress = c.console.Progress("indexing")
 	report, err := fs.WriteIndex(ctx, c.cfg, c.output)
 	c.console.EndProgress()
 	if err != nil {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(report)
+		return printJSON(report)
 	}
 	_, err = fmt.Printf("wrote %s (shards: %d, samples: %d, files: %d)\n",
 		console.Printable(report.Path), report.Shards, report.Samples, report.Files)

@@ -18,14 +18,16 @@ func addSampleFlags(flags *pflag.FlagSet, cfg *fs.Config) {
 }
 
 func addIndexFlag(flags *pflag.FlagSet, cfg *fs.Config) {
-	flags.Var(locationsFlag{&cfg.Indexes}, "index", "portable index `FILE|URL`; may be repeated (default the nearest shardfs.index at or above each shard)")
+	flags.Var(locationsFlag{&cfg.Indexes}, "index",
+		"portable index `FILE|URL`; may be repeated (default the nearest shardfs.index at or above each shard)")
 }
 
 // addLayoutFlags adds the sample flags, and those that sort samples into classes.
 func addLayoutFlags(flags *pflag.FlagSet, cfg *fs.Config) {
 	addSampleFlags(flags, cfg)
 	cfg.Main = index.DefaultMain()
-	flags.Var(checkedFlag{&cfg.Label, "SOURCE", index.CheckLabelSource}, "label", "cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
+	flags.Var(checkedFlag{&cfg.Label, "SOURCE", index.CheckLabelSource}, "label",
+		"cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
 	flags.Var(extensionsFlag{&cfg.Main}, "main", "which member stands for a sample in classes/ and epochs/")
 }
 
@@ -57,7 +59,8 @@ type extensionsFlag struct{ value *[]string }
 func (e extensionsFlag) Set(text string) error {
 	*e.value = nil
 	for extension := range strings.SplitSeq(text, ",") {
-		if extension = strings.TrimLeft(strings.TrimSpace(extension), "*."); extension == "" || strings.Contains(extension, "/") {
+		extension = strings.TrimLeft(strings.TrimSpace(extension), "*.")
+		if extension == "" || strings.Contains(extension, "/") {
 			return errors.New("want extensions with commas between, such as jpg,png")
 		}
 		*e.value = append(*e.value, strings.ToLower(extension))

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,13 +25,14 @@ var version string
 type app struct {
 	console *console.Console
 	log     *slog.Logger
+	server  *daemon.Server // nil unless a supervisor has started this process
 }
 
 func main() { os.Exit(run()) }
 
 func run() int {
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as nohup has it
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
@@ -39,23 +41,38 @@ func run() int {
 	context.AfterFunc(ctx, stop)
 
 	out := console.New(os.Stderr)
-	a := &app{out, slog.New(out)}
+	a := &app{console: out, log: slog.New(out)}
 	daemon.RestoreArgs()
-	if isHelper(os.Args[0]) {
+	var err error
+	a.server, err = daemon.AsServer()
+	switch {
+	case err != nil:
+		return a.reportFailure(err)
+	case a.server != nil && a.server.Restarts > 0:
+		return a.reportFailure(a.resume(ctx))
+	case isHelper(os.Args[0]):
 		return a.runAsHelper(ctx)
 	}
 	return a.execute(ctx)
 }
 
+// execute runs the command line, and returns the exit status.
 func (a *app) execute(ctx context.Context) int {
 	cmd, err := a.root().ExecuteContextC(ctx)
 	a.console.EndProgress()
-	switch _, failed := errors.AsType[failure](err); {
-	case err == nil:
-		return 0
-	case !failed:
+	_, failed := errors.AsType[failure](err)
+	if err != nil && !failed {
 		a.log.Error(fmt.Sprintf("%v; see '%s --help'", err, cmd.CommandPath()))
 		return 2
+	}
+	return a.reportFailure(err)
+}
+
+// reportFailure logs the error of a command that was called rightly, if any, and returns the exit status.
+func (a *app) reportFailure(err error) int {
+	switch {
+	case err == nil:
+		return 0
 	case errors.Is(err, context.Canceled):
 		a.log.Error("interrupted")
 	case !errors.Is(err, daemon.ErrReported):
@@ -73,7 +90,8 @@ func (a *app) root() *cobra.Command {
 			if len(args) == 0 {
 				return errors.New("a command is needed, such as mount")
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			near := cmd.SuggestionsFor(args[0])
+			if len(near) > 0 {
 				return fmt.Errorf("unknown command %q (did you mean %s?)", args[0], near[0])
 			}
 			return fmt.Errorf("unknown command %q", args[0])
@@ -85,11 +103,13 @@ func (a *app) root() *cobra.Command {
 		SilenceUsage:               true,
 	}
 	root.SetVersionTemplate("shardfs {{.Version}}\n")
-	root.AddCommand(a.mountCommand(), a.unmountCommand(), newStatusCommand(), a.indexCommand(), a.packCommand(), a.verifyCommand(), a.doctorCommand(), a.benchCommand(), cacheCommand(), manCommand())
+	root.AddCommand(a.mountCommand(), a.unmountCommand(), newStatusCommand(), a.indexCommand(), a.packCommand(), a.verifyCommand(),
+		a.doctorCommand(), a.benchCommand(), cacheCommand(), manCommand())
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"}) // it has just been added
 	help.Args = func(_ *cobra.Command, args []string) error {
-		if _, unknown, _ := root.Find(args); len(unknown) > 0 {
+		_, unknown, _ := root.Find(args)
+		if len(unknown) > 0 {
 			return fmt.Errorf("unknown command %q", unknown[0])
 		}
 		return nil
@@ -98,7 +118,8 @@ func (a *app) root() *cobra.Command {
 }
 
 func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && version == "" {
 		return info.Main.Version
 	}
 	return version
@@ -119,7 +140,10 @@ func action(run func(ctx context.Context, args []string) error) func(*cobra.Comm
 	}
 }
 
-// needs accepts from least to most arguments, any number if most is negative.
+// printJSON prints a report on one line.
+func printJSON(report any) error { return json.NewEncoder(os.Stdout).Encode(report) }
+
+// needs accepts from least to most arguments. A negative most sets no upper bound.
 func needs(least, most int, what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {

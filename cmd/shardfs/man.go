@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,8 @@ and the pages in share/doc/shardfs.
 
 func manPage(root *cobra.Command) string {
 	var page strings.Builder
-	fmt.Fprintf(&page, ".TH SHARDFS 1 \"\" \"shardfs %s\"\n.nh\n.ad l\n.SH NAME\nshardfs \\- %s\n.SH SYNOPSIS\n.B shardfs\nCOMMAND [flags] ARGUMENTS...\n.SH COMMANDS\n",
+	fmt.Fprintf(&page, ".TH SHARDFS 1 \"\" \"shardfs %s\"\n.nh\n.ad l\n.SH NAME\nshardfs \\- %s\n"+
+		".SH SYNOPSIS\n.B shardfs\nCOMMAND [flags] ARGUMENTS...\n.SH COMMANDS\n",
 		roff.Replace(root.Version), strings.ToLower(root.Short))
 	var describe func(*cobra.Command)
 	describe = func(cmd *cobra.Command) {
@@ -57,11 +59,14 @@ func manPage(root *cobra.Command) string {
 			fmt.Fprintf(&page, ".SS %s %s\n%s\n", cmd.CommandPath(), roff.Replace(sub.Use), roff.Replace(text))
 			sub.LocalFlags().VisitAll(func(f *pflag.Flag) {
 				kind, usage := pflag.UnquoteUsage(f)
-				if f.DefValue != "" && f.DefValue != "false" && f.DefValue != "0" && f.DefValue != "[]" && f.Name != "cache-dir" && f.Name != "memory" {
-					usage += " (default " + f.DefValue + ")" // those two depend on the machine
+				isZero := slices.Contains([]string{"", "false", "0", "[]"}, f.DefValue)
+				dependsOnMachine := f.Name == "cache-dir" || f.Name == "memory"
+				if !isZero && !dependsOnMachine {
+					usage += " (default " + f.DefValue + ")"
 				}
 				if !f.Hidden {
-					fmt.Fprintf(&page, ".TP\n\\fB%s\\fR %s\n\\&%s\n", roff.Replace("--"+f.Name), roff.Replace(kind), roff.Replace(usage))
+					fmt.Fprintf(&page, ".TP\n\\fB%s\\fR %s\n\\&%s\n",
+						roff.Replace("--"+f.Name), roff.Replace(kind), roff.Replace(usage))
 				}
 			})
 			if sub.Example != "" {

@@ -56,10 +56,13 @@ func (a *app) mountCommand() *cobra.Command {
 		"read-path", "read through the kernel's page cache, or through blocks in the daemon")
 	flags.BoolVar(&c.cfg.BaselineKernel, "baseline-kernel", false, "use no optional feature of the kernel")
 	flags.Lookup("baseline-kernel").Hidden = true
-	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false, "with --label, leave samples that have none out of classes/ and epochs/")
-	c.cfg.ShuffleWindow, c.cfg.EpochTail = fs.DefaultShuffleWindow, fs.EpochTails()[0]
+	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false,
+		"with --label, leave samples that have none out of classes/ and epochs/")
+	c.cfg.ShuffleWindow = fs.DefaultShuffleWindow
+	c.cfg.EpochTail = fs.EpochTails()[0]
 	flags.Var(sizeFlag{&c.cfg.ShuffleWindow, 1}, "shuffle-window", "data that one rank of an epoch plan shuffles at a time")
-	flags.Var(choiceFlag[string]{&c.cfg.EpochTail, fs.EpochTails()}, "epoch-tail", "what plans do when ranks do not divide the samples evenly")
+	flags.Var(choiceFlag[string]{&c.cfg.EpochTail, fs.EpochTails()}, "epoch-tail",
+		"what plans do when ranks do not divide the samples evenly")
 	return cmd
 }
 

@@ -7,11 +7,7 @@ import (
 	"math"
 	"os/user"
 	"strconv"
-
-	"shardfs/cmd/internal/daemon"
 )
-
-const nobody = 65534
 
 // An idFlag is a user or a group, by number or by name.
 type idFlag struct {
@@ -19,21 +15,27 @@ type idFlag struct {
 	kind  string
 }
 
+// number returns the id of a name, or else the text itself.
+func (f idFlag) number(text string) string {
+	_, err := strconv.ParseUint(text, 10, 64)
+	switch {
+	case err == nil:
+	case f.kind == "USER":
+		account, err := user.Lookup(text)
+		if err == nil {
+			return account.Uid
+		}
+	default:
+		group, err := user.LookupGroup(text)
+		if err == nil {
+			return group.Gid
+		}
+	}
+	return text
+}
+
 func (f idFlag) Set(text string) error {
-	number := text
-	if _, err := strconv.ParseUint(text, 10, 64); err != nil && f.kind == "USER" {
-		if account, err := user.Lookup(text); err == nil {
-			number = account.Uid
-		}
-	} else if err != nil {
-		if group, err := user.LookupGroup(text); err == nil {
-			number = group.Gid
-		}
-	}
-	id, err := strconv.ParseUint(number, 10, 32)
-	if err != nil && daemon.IsServer() {
-		id, err = nobody, nil // the name has gone since the mount began, whose numbers count
-	}
+	id, err := strconv.ParseUint(f.number(text), 10, 32)
 	if err != nil || id == math.MaxUint32 {
 		return errors.New("want a number, or a name from /etc/passwd or /etc/group")
 	}
@@ -54,7 +56,8 @@ type umaskFlag struct{ value *fs.FileMode }
 
 func (u umaskFlag) Set(text string) error {
 	mask, err := strconv.ParseUint(text, 8, 9)
-	if *u.value = fs.FileMode(mask); err != nil {
+	*u.value = fs.FileMode(mask)
+	if err != nil {
 		return errors.New("want octal digits, such as 027")
 	}
 	return nil

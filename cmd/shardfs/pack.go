@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -28,8 +26,9 @@ func (a *app) packCommand() *cobra.Command {
 		Long: "Pack a directory tree, or the files in @list.txt, into shards of even size, with\n" +
 			"sizes.json and a portable index. Files that share a key are one sample. If it is\n" +
 			"stopped, the same command finishes the job.",
-		Example: "  shardfs pack --label dir imagenet/train /data/train\n  shardfs pack --compress zstd --max-size 256M @files.txt /data/latents",
-		Args:    needs(2, 2, "a directory or @list, and then a directory for the shards"),
+		Example: "  shardfs pack --label dir imagenet/train /data/train\n" +
+			"  shardfs pack --compress zstd --max-size 256M @files.txt /data/latents",
+		Args: needs(2, 2, "a directory or @list, and then a directory for the shards"),
 		// The variables are for mounts, where --label and --key-dot mean something else.
 		PersistentPreRun: func(*cobra.Command, []string) {},
 		RunE:             action(c.run),
@@ -40,9 +39,12 @@ func (a *app) packCommand() *cobra.Command {
 	flags.Var(sizeFlag{&c.cfg.MaxSize, 4 << 10}, "max-size", "the most bytes in a shard, before compression")
 	flags.Uint64Var(&c.cfg.Seed, "seed", 0, "`N` for another shuffle")
 	flags.BoolVar(&c.noShuffle, "no-shuffle", false, "keep the order of the names, or of the list")
-	flags.Var(choiceFlag[string]{&c.cfg.Label, []string{"dir"}}, "label", "add a .cls member with the number that ImageFolder gives its directory")
-	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false, "with --label, leave out samples that lie in no class's directory")
-	flags.Var(choiceFlag[string]{&c.cfg.Compress, []string{"zstd", "gzip"}}, "compress", "write shards that are compressed and seekable")
+	flags.Var(choiceFlag[string]{&c.cfg.Label, []string{"dir"}}, "label",
+		"add a .cls member with the number that ImageFolder gives its directory")
+	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false,
+		"with --label, leave out samples that lie in no class's directory")
+	flags.Var(choiceFlag[string]{&c.cfg.Compress, []string{"zstd", "gzip"}}, "compress",
+		"write shards that are compressed and seekable")
 	flags.Var(choiceFlag[string]{&c.cfg.KeyDot, []string{"first", "last"}}, "key-dot",
 		"which dot of a file name ends the key (default first, unless that seems to merge samples)")
 	flags.BoolVar(&c.cfg.Force, "force", false, "replace another dataset in OUTDIR")
@@ -60,15 +62,18 @@ func (a *app) packCommand() *cobra.Command {
 }
 
 func (c *packCommand) run(ctx context.Context, args []string) error {
-	c.cfg.Source, c.cfg.OutDir, c.cfg.Shuffle = args[0], args[1], !c.noShuffle
-	c.cfg.Log, c.cfg.Progress = c.log, c.console.Progress("packing")
+	c.cfg.Source = args[0]
+	c.cfg.OutDir = args[1]
+	c.cfg.Shuffle = !c.noShuffle
+	c.cfg.Log = c.log
+	c.cfg.Progress = c.console.Progress("packing")
 	r, err := fs.Pack(ctx, c.cfg)
 	c.console.EndProgress()
 	if err != nil {
 		return err
 	}
 	if c.json {
-		return json.NewEncoder(os.Stdout).Encode(r)
+		return printJSON(r)
 	}
 	text := fmt.Sprintf("shards: %d, samples: %d, files: %d, size: %s", r.Shards, r.Samples, r.Files, screen.Size(r.Bytes))
 	if r.Classes > 0 {

@@ -14,24 +14,23 @@ import (
 	"shardfs/fs"
 )
 
-// A mount is two processes with one command line. The supervisor only holds what a new
-// server would need. Unless it is in the foreground, a third starts it and returns.
+// A mount is two processes with one command line: a server, and a supervisor that starts it and
+// holds what a new one would need. Unless the mount is in the foreground, a third process, the
+// one that the user ran, starts the supervisor and returns once the mount is ready.
 
 func (c *mountCommand) run(ctx context.Context, args []string) error {
 	c.cfg.Shards = args[:len(args)-1]
 	c.cfg.MountPoint = args[len(args)-1]
-	server, err := daemon.AsServer()
-	switch child := daemon.Self(); {
-	case err != nil:
-		return err
-	case server != nil:
-		return c.serve(ctx, server)
+	child := daemon.Self()
+	switch {
+	case c.server != nil:
+		return c.serve(ctx)
 	case child != nil:
 		return c.superviseDetached(ctx, child)
 	case !c.foreground:
 		return daemon.Spawn(ctx, c.cfg.MountPoint)
 	}
-	return daemon.Supervise(ctx, c.log, func(point, _ string) error {
+	return daemon.Supervise(ctx, c.log, daemon.Foreground, func(point, _ string) error {
 		c.log.Info("mounted on " + point)
 		if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
 			c.log.Warn(fmt.Sprintf("cannot tell systemd that the mount is ready: %v", err))
@@ -40,17 +39,25 @@ func (c *mountCommand) run(ctx context.Context, args []string) error {
 	})
 }
 
+// resume runs a server that replaces another. It parses no flag and no SHARDFS_ variable: the
+// mount's description is in the handover.
+func (a *app) resume(ctx context.Context) error {
+	c := &mountCommand{app: a, foreground: a.server.Mode == daemon.Foreground}
+	c.cfg.MountPoint = a.server.Point
+	return c.serve(ctx)
+}
+
 func (c *mountCommand) superviseDetached(ctx context.Context, child *daemon.Child) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// A mount that nobody waits for any more is given up.
-	stay := context.AfterFunc(child.WhileAwaited(ctx), cancel)
-	return daemon.Supervise(ctx, c.log, func(point, logPath string) error {
+	// If the command that the user ran ends before the mount is ready, the mount is given up.
+	outliveParent := context.AfterFunc(child.WhileAwaited(ctx), cancel)
+	return daemon.Supervise(ctx, c.log, daemon.Detached, func(point, logPath string) error {
 		if err := c.leaveCaller(point, logPath); err != nil {
 			return err
 		}
 		c.log.Info("mounted on " + point)
-		stay()
+		outliveParent()
 		return child.Ready()
 	})
 }
@@ -63,13 +70,14 @@ func (c *mountCommand) leaveCaller(point, logPath string) error {
 		return err
 	}
 	c.console.Stamp(func() { daemon.TrimLog(logPath) })
-	return daemon.LetGo(logPath)
+	return daemon.ReleaseCaller(logPath)
 }
 
 // lingerTime is how long files that are still open are served after a signal.
 const lingerTime = time.Second
 
-func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
+func (c *mountCommand) serve(ctx context.Context) error {
+	server := c.server
 	ctx, orphaned := server.Watch(ctx)
 	mount, err := c.start(ctx, server, orphaned)
 	switch {
@@ -96,18 +104,9 @@ func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
 		return err
 	}
 	defer stopMetrics()
-	daemon.Tune(c.cfg.Cache.Memory+mount.Overhead(), mount.Memory())
-	for stay := true; stay; {
-		select {
-		case <-mount.Done():
-			return nil
-		case <-orphaned:
-			if orphaned, stay = nil, !c.foreground; stay {
-				c.log.Warn("the supervisor has died, so a crash would now end the mount; mount again when that is convenient")
-			}
-		case <-ctx.Done():
-			stay = false
-		}
+	daemon.Tune(mount.Config().Cache.Memory+mount.Overhead(), mount.Memory())
+	if !c.awaitStop(ctx, mount, orphaned) {
+		return nil
 	}
 	if err := mount.Detach(); err != nil {
 		return fmt.Errorf("cannot unmount %s: %w", mount.Point(), err)
@@ -117,6 +116,24 @@ func (c *mountCommand) serve(ctx context.Context, server *daemon.Server) error {
 	case <-time.After(lingerTime):
 	}
 	return nil
+}
+
+// awaitStop returns true when the server is to unmount, or false when the mount is gone already.
+func (c *mountCommand) awaitStop(ctx context.Context, mount *fs.Mount, orphaned <-chan struct{}) bool {
+	for {
+		select {
+		case <-mount.Done():
+			return false
+		case <-ctx.Done():
+			return true
+		case <-orphaned:
+			if c.foreground {
+				return true
+			}
+			c.log.Warn("the supervisor has died, so a crash would now end the mount; mount again when that is convenient")
+			orphaned = nil
+		}
+	}
 }
 
 // explainFailedStart returns the error to report when the first server has failed with err.
@@ -133,7 +150,8 @@ func (c *mountCommand) explainFailedStart(err error, orphaned <-chan struct{}) e
 	}
 }
 
-func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphaned <-chan struct{}) (_ *fs.Mount, err error) {
+// start starts the mount, or resumes it.
+func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphaned <-chan struct{}) (*fs.Mount, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -145,7 +163,9 @@ func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphane
 		case <-ctx.Done():
 		}
 	}()
-	c.cfg.Log, c.cfg.LogFile, c.cfg.Supervisor = c.log, !c.foreground, os.Getppid()
+	c.cfg.Log = c.log
+	c.cfg.LogFile = !c.foreground
+	c.cfg.Supervisor = os.Getppid()
 	if server.Restarts > 0 {
 		if !c.foreground {
 			c.console.Stamp(func() {})
@@ -155,9 +175,11 @@ func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphane
 	stopRecording := daemon.RecordCrash()
 	defer stopRecording()
 	if c.metricsAddress != "" {
-		if server.Metrics, err = metrics.Listen(ctx, c.metricsAddress); err != nil {
+		listener, err := metrics.Listen(ctx, c.metricsAddress)
+		if err != nil {
 			return nil, err
 		}
+		server.Metrics = listener
 	}
 	c.cfg.Progress = c.console.Progress("indexing")
 	defer c.console.EndProgress()
@@ -168,7 +190,8 @@ func (c *mountCommand) start(ctx context.Context, server *daemon.Server, orphane
 // announce hands the supervisor what the next server would need.
 func (c *mountCommand) announce(mount *fs.Mount, server *daemon.Server) (stopMetrics func(), err error) {
 	handover, err := mount.Handover()
-	if stopMetrics = func() {}; err == nil && server.Metrics != nil {
+	stopMetrics = func() {}
+	if err == nil && server.Metrics != nil {
 		stopMetrics, err = metrics.Serve(server.Metrics, mount.Activity)
 	}
 	if err != nil {
@@ -177,7 +200,7 @@ func (c *mountCommand) announce(mount *fs.Mount, server *daemon.Server) (stopMet
 	logPath := mount.LogPath()
 	switch {
 	case c.foreground:
-	case server.Restarts > 0: // it has the supervisor's streams
+	case server.Restarts > 0: // it has inherited the supervisor's log
 		c.console.Stamp(func() { daemon.TrimLog(logPath) })
 	default:
 		if logPath != "" {

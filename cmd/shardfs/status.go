@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"time"
@@ -31,7 +30,10 @@ func newStatusCommand() *cobra.Command {
 }
 
 func (c *statusCommand) run(ctx context.Context, args []string) error {
-	point := append(args, "")[0]
+	var point string
+	if len(args) > 0 {
+		point = args[0]
+	}
 	for tick := time.Tick(time.Second); ; {
 		mounts, err := fs.StatusOf(point)
 		if err == nil {
@@ -54,9 +56,9 @@ func (c *statusCommand) run(ctx context.Context, args []string) error {
 func (c *statusCommand) show(mounts []fs.Status, one bool) (err error) {
 	switch {
 	case c.json && one:
-		return json.NewEncoder(os.Stdout).Encode(mounts[len(mounts)-1])
+		return printJSON(mounts[len(mounts)-1])
 	case c.json:
-		return json.NewEncoder(os.Stdout).Encode(mounts)
+		return printJSON(mounts)
 	case !c.watch && one && mounts[len(mounts)-1].Error != "": // the error says it
 	case !c.watch:
 		_, err = fmt.Print(screen.Status(mounts))

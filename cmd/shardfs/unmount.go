@@ -12,8 +12,8 @@ import (
 	"shardfs/fs"
 )
 
-// exitPatience allows for the kernel dropping millions of cached files.
-const exitPatience = 30 * time.Second
+// exitTimeout allows for the kernel dropping millions of cached files.
+const exitTimeout = 30 * time.Second
 
 func (a *app) unmountCommand() *cobra.Command {
 	var lazy bool
@@ -37,11 +37,12 @@ func (a *app) unmount(ctx context.Context, point string, lazy bool) error {
 	if err != nil || pid == 0 {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, exitPatience)
+	ctx, cancel := context.WithTimeout(ctx, exitTimeout)
 	defer cancel()
-	if err = daemon.AwaitExit(ctx, pid); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%s is unmounted, but its daemon (pid %d) still runs: it serves a bind mount or a container, or it is frozen; "+
-			"end that, or kill the daemon", point, pid)
+	err = daemon.AwaitExit(ctx, pid)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%s is unmounted, but its daemon (pid %d) still runs: it serves a bind mount or a container, "+
+			"or it is frozen; end that, or kill the daemon", point, pid)
 	}
 	return err
 }

@@ -39,7 +39,9 @@ func (a *app) verifyCommand() *cobra.Command {
 }
 
 func (c *verifyCommand) run(ctx context.Context, args []string) error {
-	c.cfg.Shards, c.cfg.Log, c.cfg.Progress = args, c.log, c.console.Progress("verifying")
+	c.cfg.Shards = args
+	c.cfg.Log = c.log
+	c.cfg.Progress = c.console.Progress("verifying")
 	r, err := fs.Verify(ctx, c.cfg)
 	c.console.EndProgress()
 	if err != nil && (c.json || len(r.Problems) == 0) {
@@ -47,7 +49,8 @@ func (c *verifyCommand) run(ctx context.Context, args []string) error {
 	}
 	out := bufio.NewWriter(os.Stdout)
 	for i := range r.Problems {
-		if p := &r.Problems[i]; c.json {
+		p := &r.Problems[i]
+		if c.json {
 			p.Message = console.ForUser(p.Message)
 		} else {
 			fmt.Fprintln(out, console.Printable(console.ForUser(p.Message)))
@@ -56,12 +59,15 @@ func (c *verifyCommand) run(ctx context.Context, args []string) error {
 	if c.json {
 		err = json.NewEncoder(out).Encode(r)
 	} else if err == nil {
-		fmt.Fprintf(out, "read %s (shards: %d, samples: %d, files: %d, problems: %d)\n", screen.Size(r.Bytes), r.Shards, r.Samples, r.Files, len(r.Problems))
+		fmt.Fprintf(out, "read %s (shards: %d, samples: %d, files: %d, problems: %d)\n",
+			screen.Size(r.Bytes), r.Shards, r.Samples, r.Files, len(r.Problems))
 		if r.Compared < r.Shards {
-			fmt.Fprintf(out, "%d of %d shards were not compared with a portable index; without one, a flipped bit in a plain tar's data does not show\n", r.Shards-r.Compared, r.Shards)
+			fmt.Fprintf(out, "%d of %d shards were not compared with a portable index; "+
+				"without one, a flipped bit in a plain tar's data does not show\n", r.Shards-r.Compared, r.Shards)
 		}
 	}
-	if flushErr := out.Flush(); err == nil {
+	flushErr := out.Flush()
+	if err == nil {
 		err = flushErr
 	}
 	if err == nil && len(r.Problems) > 0 {

@@ -1,5 +1,6 @@
 // Package daemon runs a mount's processes. It detaches the command, lets the first
 // process return only when the mount is ready or has failed, and replaces a server that dies.
+// It also owns their log and the settings of their Go runtime. It does not serve or parse flags.
 package daemon
 
 import (
@@ -31,7 +32,7 @@ func Spawn(ctx context.Context, point string) error {
 	if err != nil {
 		return err
 	}
-	cmd := again()
+	cmd := selfCommand()
 	cmd.Args[0] = self
 	cmd.Stdin = os.Stdin
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: !inAutomounterGroup(point)}
@@ -43,10 +44,12 @@ func Spawn(ctx context.Context, point string) error {
 	defer link.Close()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
 
-	if n, _ := link.Read(make([]byte, 1)); n == 1 && ctx.Err() == nil {
+	n, _ := link.Read(make([]byte, 1))
+	if n == 1 && ctx.Err() == nil {
 		return nil
 	}
-	if err = cmd.Wait(); cmd.ProcessState.ExitCode() == 1 {
+	err = cmd.Wait()
+	if cmd.ProcessState.ExitCode() == 1 {
 		return ErrReported
 	}
 	if err == nil {
@@ -98,7 +101,8 @@ func closeInherited() {
 	entries, _ := os.ReadDir("/proc/self/fd") // without /proc, mounting has failed already
 	for _, e := range entries {
 		fd, _ := strconv.Atoi(e.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > 2 && flags&unix.FD_CLOEXEC == 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if err == nil && fd > 2 && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}

@@ -14,12 +14,16 @@ import (
 type link struct{ conn *net.UnixConn }
 
 type message struct {
-	Stop     bool   // to a server: unmount and end
-	Restarts int    // to a server
-	Point    []byte // to the supervisor
-	LogPath  []byte
+	// To a server.
+	Stop     bool // unmount and end
+	Restarts int
+	Mode     Mode
 
-	Present []bool
+	// To the supervisor, which hands Point on to later servers. A path need not be UTF-8.
+	Point   []byte
+	LogPath []byte
+
+	Present []bool // whether each of the files is not nil
 }
 
 const maxFiles = 16
@@ -37,7 +41,8 @@ func openLink(fd int) (link, error) {
 func (l link) send(m message, files ...*os.File) error {
 	var fds []int
 	for _, file := range files {
-		if m.Present = append(m.Present, file != nil); file == nil {
+		m.Present = append(m.Present, file != nil)
+		if file == nil {
 			continue
 		}
 		// Fd would make a listener block, for every process that has it.
@@ -57,13 +62,15 @@ func (l link) send(m message, files ...*os.File) error {
 }
 
 func (l link) receive() (m message, files []*os.File, err error) {
-	data, control := make([]byte, 32<<10), make([]byte, unix.CmsgSpace(4*maxFiles))
+	data := make([]byte, 32<<10)
+	control := make([]byte, unix.CmsgSpace(4*maxFiles))
 	n, controls, _, _, err := l.conn.ReadMsgUnix(data, control)
 	if err != nil || n == 0 {
 		return m, nil, errors.Join(err, io.EOF)
 	}
 	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(control[:controls]); len(messages) > 0 {
+	messages, _ := unix.ParseSocketControlMessage(control[:controls])
+	if len(messages) > 0 {
 		fds, _ = unix.ParseUnixRights(&messages[0]) // too few are found out below
 	}
 	err = json.Unmarshal(data[:n], &m)
@@ -74,7 +81,8 @@ func (l link) receive() (m message, files []*os.File, err error) {
 		case len(fds) == 0:
 			return m, files, errors.New("descriptors were lost; raise their limit")
 		default:
-			files, fds = append(files, os.NewFile(uintptr(fds[0]), "handed over")), fds[1:]
+			files = append(files, os.NewFile(uintptr(fds[0]), "handed over"))
+			fds = fds[1:]
 		}
 	}
 	return m, files, err

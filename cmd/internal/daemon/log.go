@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxLog is the size at which a log is moved aside. One that has been is kept, with ".1" after its name.
+// maxLog is the size at which a log is rotated. The previous one is kept, with ".1" after its name.
 const maxLog = 4 << 20
 
 // NewLog makes an empty log, and keeps that of the mount that was there before.
@@ -29,23 +29,24 @@ func openLog(path string, flag int) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW|flag, 0o600)
 }
 
-// TrimLog is for after each message to standard error, which is the log at path. Both of
-// a mount's processes write to that file, and so does a crash, so it is copied and cut.
+// TrimLog bounds the log at path, which is standard error. Call it after each message. Both of a
+// mount's processes hold that file open, so it is copied and truncated rather than renamed.
 func TrimLog(path string) {
 	info, err := os.Stderr.Stat()
 	if err != nil || info.Size() < maxLog {
 		return
 	}
-	if old, err := openLog(path+".1", os.O_TRUNC); err == nil {
+	old, err := openLog(path+".1", os.O_TRUNC)
+	if err == nil {
 		_, _ = io.Copy(old, io.NewSectionReader(os.Stderr, 0, info.Size())) // the bound matters more
 		old.Close()
 	}
 	_ = os.Stderr.Truncate(0) // the next message tries again
 }
 
-// LetGo lets go of the caller's directory, streams and descriptors, and sends standard
+// ReleaseCaller gives up the caller's directory, streams and descriptors, and sends standard
 // error to a log, or if its path is empty nowhere.
-func LetGo(logPath string) error {
+func ReleaseCaller(logPath string) error {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -53,7 +54,8 @@ func LetGo(logPath string) error {
 	defer null.Close()
 	log := null
 	if logPath != "" {
-		if log, err = openLog(logPath, os.O_APPEND); err != nil {
+		log, err = openLog(logPath, os.O_APPEND)
+		if err != nil {
 			return err
 		}
 		defer log.Close()

@@ -24,7 +24,8 @@ var (
 	ErrSupervisorKilled = errors.New("the daemon's supervisor was killed before the mount was ready, " + likelyCause + memoryRemedy)
 
 	errServerKilled      = errors.New("the daemon was killed before the mount was ready, " + likelyCause + memoryRemedy)
-	errServerOutOfMemory = errors.New("the daemon ran out of memory before the mount was ready; lift any ulimit -v or -d, " + memoryRemedy)
+	errServerOutOfMemory = errors.New("the daemon ran out of memory before the mount was ready; lift any ulimit -v or -d, " +
+		memoryRemedy)
 )
 
 // wasKilled reports whether a process was ended by SIGKILL, which the OOM killer sends.
@@ -61,7 +62,8 @@ func (r crashReport) shareWith(cmd *exec.Cmd) (stop func()) {
 
 // allocatorFailure matches a stack trace in which the runtime's allocator has given up. The
 // runtime does not copy its message, "out of memory", to the report.
-var allocatorFailure = regexp.MustCompile(`(?m)^runtime\.throw\(.*\n.*\nruntime\..*(?i:alloc|sysMap|sysUsed|mcache|mheap|arena|getempty)`)
+var allocatorFailure = regexp.MustCompile(
+	`(?m)^runtime\.throw\(.*\n.*\nruntime\..*(?i:alloc|sysMap|sysUsed|mcache|mheap|arena|getempty)`)
 
 func (r crashReport) showsOutOfMemory() bool {
 	// The trace of the thread that crashed comes first.

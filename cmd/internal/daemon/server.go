@@ -16,8 +16,11 @@ const serverVariable = "_SHARDFS_SUPERVISOR_FD"
 type Server struct {
 	link link
 
-	// Restarts is 0 in the first, which has none of the files.
+	Mode Mode
+
+	// Restarts is 0 in the first server, which has no Point and none of the files.
 	Restarts int
+	Point    string
 	Files
 }
 
@@ -36,9 +39,6 @@ func filesOf(list []*os.File) Files {
 	return Files{list[0], list[1:]}
 }
 
-// IsServer reports, before AsServer, whether this process was started by Supervise.
-func IsServer() bool { return os.Getenv(serverVariable) != "" }
-
 // AsServer returns nil unless this process was started by Supervise.
 func AsServer() (*Server, error) {
 	fd, err := strconv.Atoi(os.Getenv(serverVariable))
@@ -46,12 +46,12 @@ func AsServer() (*Server, error) {
 		return nil, nil
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("shardfs"), 0) // else ps shows "exe"
-	s := &Server{}
-	if s.link, err = openLink(fd); err != nil {
+	l, err := openLink(fd)
+	if err != nil {
 		return nil, err
 	}
-	m, files, err := s.link.receive()
-	s.Restarts, s.Files = m.Restarts, filesOf(files)
+	m, files, err := l.receive()
+	s := &Server{link: l, Mode: m.Mode, Restarts: m.Restarts, Point: string(m.Point), Files: filesOf(files)}
 	return s, errors.Join(err, os.Unsetenv(serverVariable))
 }
 
@@ -61,12 +61,16 @@ func (s *Server) Watch(ctx context.Context) (_ context.Context, orphaned <-chan 
 	ctx, cancel := context.WithCancelCause(ctx)
 	gone := make(chan struct{})
 	go func() {
-		for m, _, err := s.link.receive(); err == nil; m, _, err = s.link.receive() {
+		defer close(gone)
+		for {
+			m, _, err := s.link.receive()
+			if err != nil {
+				return
+			}
 			if m.Stop {
 				cancel(nil)
 			}
 		}
-		close(gone)
 	}()
 	return ctx, gone
 }

@@ -23,13 +23,13 @@ const (
 )
 
 // Tune readies the Go runtime for serving. It gives back what a scan used, and
-// keeps garbage from taking the process far past memory bytes of shard data, of
-// which it has held bytes already.
+// sets a memory limit that keeps garbage from taking the process far past its bound.
+// memory is the bound on shard data, and held is how much of that is in use now.
 func Tune(memory, held int64) {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareProcs)
 	}
-	waitTurns()
+	useBatchScheduling()
 	debug.FreeOSMemory()
 	if os.Getenv("GOMEMLIMIT") == "" {
 		// Twice, because each shard's part of the index is parsed at its first use.
@@ -37,14 +37,15 @@ func Tune(memory, held int64) {
 	}
 }
 
-// waitTurns keeps a woken thread from preempting another, so that it finds several requests
+// useBatchScheduling keeps a woken thread from preempting another, so that it finds several requests
 // when its turn comes, and not one. Its share of the CPU stays the same. Threads that start
 // later inherit this, and a policy that someone has chosen is kept.
-func waitTurns() {
+func useBatchScheduling() {
 	threads, _ := os.ReadDir("/proc/self/task") // it is only slower without
 	for _, thread := range threads {
 		id, _ := strconv.Atoi(thread.Name())
-		if attr, err := unix.SchedGetAttr(id, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+		attr, err := unix.SchedGetAttr(id, 0)
+		if err == nil && attr.Policy == unix.SCHED_NORMAL {
 			attr.Policy = unix.SCHED_BATCH
 			_ = unix.SchedSetAttr(id, attr, 0)
 		}

@@ -1,12 +1,17 @@
 // Package doctor describes a dataset from its index, finds what would hurt a
-// training run, and works out settings for loading it. It reads no shard.
+// training run, and works out settings for loading it. It looks for no damage (verify),
+// and does not lay out its report for a terminal.
 package doctor
 
 import (
 	"cmp"
 	"context"
+	"errors"
+	"runtime"
 	"slices"
 
+	"shardfs/cache"
+	"shardfs/fs/internal/dataset"
 	"shardfs/index"
 )
 
@@ -20,8 +25,8 @@ type Job struct {
 // AnyWorkers leaves their number to the advice.
 const AnyWorkers = -1
 
-// A Dataset is what there is to go by.
-type Dataset struct {
+// facts is what the doctor goes by: the index, the shards and this machine.
+type facts struct {
 	Index  *index.Index
 	Shards []index.Shard
 
@@ -74,8 +79,59 @@ type Extension struct {
 // Others is a name that no extension can have.
 const Others = "/others"
 
-// Examine walks the index twice.
-func Examine(ctx context.Context, d Dataset, job Job) (*Report, error) {
+// Run opens the shards as a mount would, and examines them for a job.
+func Run(ctx context.Context, cfg dataset.Config, job Job) (*Report, error) {
+	if job.World < 1 || job.BatchSize < 1 || job.Workers < AnyWorkers {
+		return nil, errors.New("a job needs a world and a batch size of at least 1")
+	}
+	src, err := dataset.Resolve(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	d, err := dataset.Open(ctx, src)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	f, err := gatherFacts(d)
+	if err != nil {
+		return nil, err
+	}
+	return examine(ctx, f, job)
+}
+
+func gatherFacts(d *dataset.Dataset) (f facts, err error) {
+	f = facts{
+		Index: d.Index, Shards: d.Shards, Gaps: d.DescribeGaps(),
+		Cores: int64(runtime.GOMAXPROCS(0)), Memory: cache.AvailableMemory(),
+	}
+	splits := d.Source.SweptSplits()
+	if len(splits) > 1 {
+		f.Splits = dataset.DescribeSplits(splits)
+	} else {
+		const dropUnlabelled = true // they are counted in the report, and are no error
+		f.Labelled, err = d.ShowsClasses(dataset.ClassesIfAny, dropUnlabelled)
+	}
+	if err != nil {
+		return f, err
+	}
+	reader, err := d.NewReader()
+	if err != nil {
+		return f, err
+	}
+	defer reader.Close()
+	for i, s := range d.Shards {
+		if !reader.Seeks(i) {
+			f.Sequential = append(f.Sequential, s.Name)
+		}
+	}
+	f.Content, f.Room = reader.Fit()
+	f.InPageCache = reader.Stats().Path == cache.Direct
+	return f, nil
+}
+
+func examine(ctx context.Context, d facts, job Job) (*Report, error) {
 	total := d.Index.Total()
 	r := &Report{Shards: len(d.Shards), Samples: total.Samples, Files: total.Files, Findings: []Finding{}}
 	var shardBytes, shardSamples tally
@@ -84,7 +140,7 @@ func Examine(ctx context.Context, d Dataset, job Job) (*Report, error) {
 		shardBytes.add(s.Size)
 		shardSamples.add(d.Index.Summary(i).Samples)
 	}
-	s := &survey{Dataset: d, ctx: ctx}
+	s := &survey{facts: d, ctx: ctx}
 	err := s.run()
 	if err == nil {
 		r.Classes, err = d.Index.Classes()
@@ -96,7 +152,10 @@ func Examine(ctx context.Context, d Dataset, job Job) (*Report, error) {
 		return cmp.Or(cmp.Compare(b.Samples, a.Samples), cmp.Compare(a.Name, b.Name))
 	})
 	r.Unlabelled = r.Samples - d.Index.Samples(true).Len()
-	r.ShardBytes, r.ShardSamples, r.SampleBytes, r.Extensions = shardBytes.spread(), shardSamples.spread(), s.sampleBytes.spread(), s.listed
+	r.ShardBytes = shardBytes.spread()
+	r.ShardSamples = shardSamples.spread()
+	r.SampleBytes = s.sampleBytes.spread()
+	r.Extensions = s.listed
 	r.Settings = advise(d, r, job)
 	r.find(s)
 	return r, nil

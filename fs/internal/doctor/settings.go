@@ -30,13 +30,14 @@ const (
 	// With fewer workers, a round trip to the daemon leaves cores idle.
 	leastWorkers, mostWorkers = 4, 16
 
-	// The order of fewer shards mixes too little to matter, and that of more is enough.
+	// Shuffling fewer than fewShards mixes too little to matter. Shuffling manyShards or more is
+	// enough without a buffer of samples.
 	fewShards, manyShards = 100, 1000
 
 	leastBuffer = 1000
 )
 
-func advise(d Dataset, r *Report, job Job) Settings {
+func advise(d facts, r *Report, job Job) Settings {
 	s := Settings{
 		Cache: "disk cache", ContentBytes: d.Content, CacheBytes: d.Room, Fits: d.Content <= d.Room, Order: "shuffle", Plan: "txt",
 		Workers: job.Workers, World: job.World, BatchSize: job.BatchSize,
@@ -56,13 +57,16 @@ func advise(d Dataset, r *Report, job Job) Settings {
 		s.Workers = s.AdvisedWorkers
 	}
 	if s.Workers > 0 {
-		s.PersistentWorkers, s.PrefetchFactor = true, 4
+		s.PersistentWorkers = true
+		s.PrefetchFactor = 4
 	}
 	ofRank := (samples + s.World - 1) / s.World
-	s.Steps, s.StepsDropLast = (ofRank+s.BatchSize-1)/s.BatchSize, ofRank/s.BatchSize
+	s.Steps = (ofRank + s.BatchSize - 1) / s.BatchSize
+	s.StepsDropLast = ofRank / s.BatchSize
 
 	// A buffer of two shards mixes across their ends. All buffers share a quarter of the memory.
-	if s.ShuffleShards = r.Shards >= fewShards; r.Shards < manyShards {
+	s.ShuffleShards = r.Shards >= fewShards
+	if r.Shards < manyShards {
 		affordable := d.Memory / 4 / (max(s.Workers, 1) * min(s.World, 8)) / max(r.SampleBytes.Mean, 1)
 		s.SampleBuffer = max(min(roundDown(min(max(2*r.ShardSamples.Max, leastBuffer), affordable)), r.Samples), 1)
 	}

@@ -26,7 +26,7 @@ type Bucket struct {
 
 const maxBuckets = 5
 
-// A tally takes any count of numbers in bounded memory, by their leading bits.
+// A tally is a histogram in bounded memory. Numbers with the same leading 8 bits share a cell.
 type tally struct {
 	cells      map[int64]*Bucket
 	count, sum int64
@@ -34,15 +34,18 @@ type tally struct {
 
 func (t *tally) add(n int64) {
 	drop := max(bits.Len64(uint64(n))-8, 0)
-	cell := t.cells[n>>drop<<drop]
+	key := n >> drop << drop
+	if t.cells == nil {
+		t.cells = map[int64]*Bucket{}
+	}
+	cell := t.cells[key]
 	if cell == nil {
-		if cell = (&Bucket{From: n, To: n}); t.cells == nil {
-			t.cells = map[int64]*Bucket{}
-		}
-		t.cells[n>>drop<<drop] = cell
+		cell = &Bucket{From: n, To: n}
+		t.cells[key] = cell
 	}
 	*cell = Bucket{min(cell.From, n), max(cell.To, n), cell.Count + 1}
-	t.count, t.sum = t.count+1, t.sum+n
+	t.count++
+	t.sum += n
 }
 
 // spread makes buckets of equal ratios, and leaves out those that are empty.
@@ -52,21 +55,27 @@ func (t *tally) spread() Spread {
 		return s
 	}
 	keys := slices.Sorted(maps.Keys(t.cells))
-	s.Min, s.Mean, s.Max = t.cells[keys[0]].From, t.sum/t.count, t.cells[keys[len(keys)-1]].To
+	s.Min = t.cells[keys[0]].From
+	s.Mean = t.sum / t.count
+	s.Max = t.cells[keys[len(keys)-1]].To
 	low := float64(max(s.Min, 1))
 	width := max(math.Log(float64(max(s.Max, 1))/low)/maxBuckets, 0.05) // narrower ones would look alike
-	seen, last := int64(0), -1
+	seen := int64(0)
+	last := -1
 	for _, key := range keys {
 		cell := *t.cells[key]
 		if seen < (t.count+1)/2 {
 			s.Median = cell.From + (cell.To-cell.From)/2
 		}
 		seen += cell.Count
-		if n := min(int(math.Log(float64(max(cell.From, 1))/low)/width), maxBuckets-1); n != last {
-			s.Buckets, last = append(s.Buckets, cell), n
+		n := min(int(math.Log(float64(max(cell.From, 1))/low)/width), maxBuckets-1)
+		if n != last {
+			s.Buckets = append(s.Buckets, cell)
+			last = n
 		} else {
 			b := &s.Buckets[len(s.Buckets)-1]
-			b.To, b.Count = cell.To, b.Count+cell.Count
+			b.To = cell.To
+			b.Count += cell.Count
 		}
 	}
 	return s

@@ -13,7 +13,7 @@ import (
 
 // A survey is what the samples show when they are looked at one by one.
 type survey struct {
-	Dataset
+	facts
 	ctx context.Context
 
 	sampleBytes tally
@@ -21,7 +21,7 @@ type survey struct {
 	listed      []Extension
 	usual       []*extension // most samples have them, but not all
 
-	merged, oddDots, keyDots, apart cases
+	merged, oddDots, keyDots, apart occurrences
 
 	// Of neighbours that both have a label: how many, and how many of one class.
 	neighbours, alike int64
@@ -29,22 +29,24 @@ type survey struct {
 
 type extension struct {
 	Extension
-	lacking cases
+	lacking occurrences
 }
 
-// cases counts the samples that show one thing, and describes the first.
-type cases struct {
+// occurrences counts the samples that show one thing, and describes the first.
+type occurrences struct {
 	count int64
 	first string
 }
 
-func (c *cases) add(describe func() string) {
-	if c.count++; c.count == 1 {
+func (c *occurrences) add(describe func() string) {
+	c.count++
+	if c.count == 1 {
 		c.first = describe()
 	}
 }
 
-// maxExtensions is passed only where dots are part of the names.
+// maxExtensions bounds the extensions that are counted one by one. Only a dataset with dots in
+// its keys has more.
 const maxExtensions = 1000
 
 func (s *survey) run() error {
@@ -55,18 +57,21 @@ func (s *survey) run() error {
 	}
 	err := s.visit(false, index.WithMembers|index.WithPath, func(sample *index.Sample) {
 		s.count(sample)
-		first, last := sample.Members[0].Node, sample.Members[len(sample.Members)-1].Node
+		first := sample.Members[0].Node
+		last := sample.Members[len(sample.Members)-1].Node
 		if sample.Shard == previous.shard && first < previous.last {
 			s.apart.add(s.describe(sample))
 		}
-		previous.last, previous.shard = max(last, previous.last), sample.Shard
+		previous.last = max(last, previous.last)
+		previous.shard = sample.Shard
 	})
 	if err != nil {
 		return err
 	}
 	s.listed = []Extension{}
 	for _, e := range s.extensions {
-		if s.listed = append(s.listed, e.Extension); 2*e.Files >= s.sampleBytes.count && e.Files < s.sampleBytes.count && e.Name != Others {
+		s.listed = append(s.listed, e.Extension)
+		if 2*e.Files >= s.sampleBytes.count && e.Files < s.sampleBytes.count && e.Name != Others {
 			s.usual = append(s.usual, e)
 		}
 	}
@@ -79,7 +84,8 @@ func (s *survey) run() error {
 	var class []byte
 	return s.visit(true, index.WithClass, func(sample *index.Sample) {
 		if class != nil {
-			if s.neighbours++; bytes.Equal(class, sample.Class) {
+			s.neighbours++
+			if bytes.Equal(class, sample.Class) {
 				s.alike++
 			}
 		}
@@ -90,11 +96,14 @@ func (s *survey) run() error {
 func (s *survey) visit(labelled bool, details index.Detail, visit func(*index.Sample)) error {
 	const run = 1 << 16
 	samples := s.Index.Samples(labelled)
-	return cmp.Or(samples.Visit(func(yield func(int64, int64) bool) {
-		for first := int64(0); first < samples.Len() && s.ctx.Err() == nil && yield(first, min(run, samples.Len()-first)); {
-			first += run
+	runs := func(yield func(first, length int64) bool) {
+		for first := int64(0); first < samples.Len() && s.ctx.Err() == nil; first += run {
+			if !yield(first, min(run, samples.Len()-first)) {
+				return
+			}
 		}
-	}, details, visit), s.ctx.Err())
+	}
+	return cmp.Or(samples.Visit(runs, details, visit), s.ctx.Err())
 }
 
 func (s *survey) describe(sample *index.Sample) func() string {
@@ -105,7 +114,8 @@ func (s *survey) count(sample *index.Sample) {
 	var size int64
 	for _, m := range sample.Members {
 		name := strings.ToLower(m.Extension)
-		if s.extensions[name] == nil && len(s.extensions) >= maxExtensions && strings.Contains(name, ".") || len(s.extensions) >= 2*maxExtensions && s.extensions[name] == nil {
+		isFull := len(s.extensions) >= 2*maxExtensions || len(s.extensions) >= maxExtensions && strings.Contains(name, ".")
+		if isFull && s.extensions[name] == nil {
 			name = Others
 		}
 		e := s.extensions[name]
@@ -113,13 +123,16 @@ func (s *survey) count(sample *index.Sample) {
 			e = &extension{Extension: Extension{Name: strings.Clone(name)}}
 			s.extensions[e.Name] = e
 		}
-		e.Files, e.Bytes, size = e.Files+1, e.Bytes+m.Size, size+m.Size
+		e.Files++
+		e.Bytes += m.Size
+		size += m.Size
 	}
 	s.sampleBytes.add(size)
 }
 
-// standsFor lets one type of image take the place of another, unless samples have both.
-func (s *survey) standsFor(extension string, e *extension) bool {
+// countsAs reports whether a member with some extension makes up for e. One type of image does
+// for another, as .png for .jpg, unless samples have both.
+func (s *survey) countsAs(extension string, e *extension) bool {
 	isImage := func(extension string) bool { return !strings.Contains(extension, ".") && index.IsImage("."+extension) }
 	if strings.EqualFold(extension, e.Name) || !isImage(e.Name) || !isImage(extension) {
 		return strings.EqualFold(extension, e.Name)
@@ -128,33 +141,37 @@ func (s *survey) standsFor(extension string, e *extension) bool {
 	return other != nil && other.Files+e.Files <= s.sampleBytes.count
 }
 
-// compare looks at a sample beside what is usual.
+// compare notes how a sample differs from most: by a member that it lacks, or by dots in its names.
 func (s *survey) compare(sample *index.Sample) {
 	for _, e := range s.usual {
-		if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return s.standsFor(m.Extension, e) }) {
+		if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return s.countsAs(m.Extension, e) }) {
 			e.lacking.add(s.describe(sample))
 		}
 	}
-	if sample.IsRecord { // its dots are ours
+	if sample.IsRecord { // its members' names are made up by the index
 		return
 	}
-	if m := sample.Members[0]; strings.Count(m.Name, ".") > strings.Count(m.Extension, ".")+1 {
+	m := sample.Members[0]
+	if strings.Count(m.Name, ".") > strings.Count(m.Extension, ".")+1 {
 		s.keyDots.add(s.describe(sample))
 	}
 	if !slices.ContainsFunc(sample.Members, func(m index.Member) bool { return strings.Contains(m.Extension, ".") }) {
 		return
 	}
-	endings, odd := map[string]string{}, ""
+	endings := map[string]string{}
+	odd := ""
 	for _, m := range sample.Members {
 		name := strings.ToLower(m.Extension)
 		for _, kind := range index.TypesOf(name) {
-			if other := endings[kind]; other != "" {
+			other := endings[kind]
+			if other != "" {
 				s.merged.add(func() string { return fmt.Sprintf("%q and %q in %s", other, m.Name, s.Shards[sample.Shard].Name) })
 				return
 			}
 			endings[kind] = m.Name
 		}
-		if e := s.extensions[name]; strings.Contains(name, ".") && (e == nil || 2*e.Files <= s.sampleBytes.count) {
+		e := s.extensions[name]
+		if strings.Contains(name, ".") && (e == nil || 2*e.Files <= s.sampleBytes.count) {
 			odd = m.Name
 		}
 	}

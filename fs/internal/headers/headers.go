@@ -33,7 +33,8 @@ func Check(arg string) error {
 func add(h http.Header, line string) error {
 	name, value, ok := strings.Cut(line, ":")
 	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-	if !ok || !token.MatchString(name) || value == "" || strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
+	if !ok || !token.MatchString(name) || value == "" || strings.ContainsFunc(value, isControl) {
 		return errMalformed
 	}
 	h.Add(name, value)
@@ -46,10 +47,13 @@ func Settle(args []string) (settled []string, err error) {
 	for _, arg := range args {
 		h := http.Header{}
 		path, isFile := strings.CutPrefix(arg, "@")
-		if !isFile {
+		if isFile {
+			path, err = filepath.Abs(path)
+			if err == nil {
+				err = addFile(h, path)
+			}
+		} else {
 			err = add(h, arg)
-		} else if path, err = filepath.Abs(path); err == nil {
-			err = addFile(h, path)
 		}
 		if err != nil {
 			return nil, err
@@ -79,16 +83,19 @@ func Values(settled []string) []string {
 	return lines(h)
 }
 
-// Loader takes what Settle returned. Only files make headers renewable.
+// Loader returns a function that reads the headers which Settle returned. They are renewable if
+// some come from a file, which may have changed by the next call.
 func Loader(settled []string) (load func() (http.Header, error), renewable bool) {
 	return func() (http.Header, error) {
 		h := http.Header{}
 		for _, arg := range settled {
-			read := add
+			var err error
 			if arg[0] == '@' {
-				read, arg = addFile, arg[1:]
+				err = addFile(h, arg[1:])
+			} else {
+				err = add(h, arg)
 			}
-			if err := read(h, arg); err != nil {
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -96,8 +103,8 @@ func Loader(settled []string) (load func() (http.Header, error), renewable bool)
 	}, slices.ContainsFunc(settled, func(arg string) bool { return arg[0] == '@' })
 }
 
-// canReread is false of a descriptor's name, which means another file once the
-// daemon has detached.
+// canReread is false for a pipe, and for a name such as /dev/fd/3, which means another file
+// once the daemon has detached.
 func canReread(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && !textfile.IsDescriptor(path)
@@ -110,10 +117,12 @@ func addFile(h http.Header, path string) error {
 	}
 	found := false
 	for n, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		if last := len(line) - 1; last > 0 && line[0] == line[last] && strings.Contains(`"'`, line[:1]) {
+		last := len(line) - 1
+		if last > 0 && line[0] == line[last] && strings.Contains(`"'`, line[:1]) {
 			line = line[1:last] // as cmd's echo leaves them
 		}
 		if err := add(h, line); err != nil {

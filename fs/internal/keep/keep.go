@@ -1,6 +1,6 @@
 // Package keep holds small records in a file in memory that outlives the process, for
 // the server that takes its place. Each change is one write within a page, so a kill
-// leaves a record as it was or as it is to be.
+// leaves either the old record or the new one. The package does not know what records mean.
 package keep
 
 import (
@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Kind says whose a record is.
+// A Kind says what a record is of.
 type Kind uint8
 
 // The kinds. 0 marks a free slot.
@@ -53,7 +53,8 @@ func Open(file *os.File) (*Store, error) {
 	data, err := ReadFile(file)
 	s := &Store{file: file, found: map[Slot][]byte{}}
 	for ; len(data) >= slotSize; data = data[slotSize:] {
-		if s.slots++; data[0] == 0 {
+		s.slots++
+		if data[0] == 0 {
 			s.free = append(s.free, s.slots)
 		} else {
 			s.found[s.slots] = data[:slotSize]
@@ -71,9 +72,10 @@ func Take[T any](s *Store, kind Kind) map[Slot]T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for slot, data := range s.found {
-		if record := new(T); Kind(data[0]) == kind {
-			_, _ = binary.Decode(data[1:], binary.NativeEndian, record) // Put has encoded it
-			records[slot] = *record
+		if Kind(data[0]) == kind {
+			var record T
+			_, _ = binary.Decode(data[1:], binary.NativeEndian, &record) // Put has encoded it
+			records[slot] = record
 			delete(s.found, slot)
 		}
 	}
@@ -91,13 +93,21 @@ func (s *Store) Put(slot Slot, kind Kind, record any) Slot {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n := len(s.free) - 1; slot == 0 && n >= 0 {
-		slot, s.free = s.free[n], s.free[:n]
-	} else if slot == 0 {
-		s.slots++
-		slot = s.slots
+	if slot == 0 {
+		slot = s.newSlot()
 	}
-	_, _ = s.file.WriteAt(data[:], int64(slot-1)*slotSize) // without memory for it, a later server lacks it
+	_, _ = s.file.WriteAt(data[:], int64(slot-1)*slotSize) // if memory is short, a later server lacks the record
+	return slot
+}
+
+func (s *Store) newSlot() Slot {
+	last := len(s.free) - 1
+	if last < 0 {
+		s.slots++
+		return s.slots
+	}
+	slot := s.free[last]
+	s.free = s.free[:last]
 	return slot
 }
 
@@ -106,7 +116,7 @@ func (s *Store) Drop(slot Slot) {
 	if s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		_, _ = s.file.WriteAt([]byte{0}, int64(slot-1)*slotSize) // its page is there
+		_, _ = s.file.WriteAt([]byte{0}, int64(slot-1)*slotSize) // its page exists, so this cannot fail
 		s.free = append(s.free, slot)
 	}
 }

@@ -21,7 +21,8 @@ var bracketed = regexp.MustCompile(`^[\[{][^"',:\[\]{}\n]+[\]}]`)
 func isJSON(text string) bool {
 	for line := range strings.Lines(text) {
 		// JSON has no comments or fences, but its error says so best.
-		if line = trim(line); line != "" && line[0] != '#' && line[0] != '`' && !strings.HasPrefix(line, "//") {
+		line = trim(line)
+		if line != "" && line[0] != '#' && line[0] != '`' && !strings.HasPrefix(line, "//") {
 			return (line[0] == '{' || line[0] == '[') && !bracketed.MatchString(line)
 		}
 	}
@@ -119,7 +120,8 @@ func (j *jsonReader) value() json.Token {
 
 // row reads a pair or a record, or, if it is all of the text, an object of labels.
 func (j *jsonReader) row(open json.Token, first bool) {
-	at, isObject := j.at(), open == json.Delim('{')
+	at := j.at()
+	isObject := open == json.Delim('{')
 	var fields []field
 	var names []string
 	isMap := false
@@ -130,16 +132,20 @@ func (j *jsonReader) row(open json.Token, first bool) {
 		}
 		f.at = j.at()
 		f.value = j.value()
-		fields, names = append(fields, f), append(names, trim(f.name))
+		fields = append(fields, f)
+		names = append(names, trim(f.name))
 		if first && isObject && len(fields) > maxFields {
 			j.entries(fields)
-			fields, names, isMap = fields[:0], names[:0], true
+			fields = fields[:0]
+			names = names[:0]
+			isMap = true
 		}
 	}
 	if !isObject && len(fields) != 2 {
 		j.fail(at, errors.New(`this is neither a pair nor an object; write ["img001", "cat"] or {"key": "img001", "label": "cat"}`))
 	}
-	switch j.next(); {
+	j.next()
+	switch {
 	case j.err != nil:
 	case !isObject:
 		j.pair(at, fields)
@@ -182,7 +188,8 @@ func (j *jsonReader) record(at int, names []string, fields []field) {
 		j.fail(at, errors.New(`the object has no field for the key; name its fields "key" and "label"`))
 	case j.label < 0:
 	case j.labelField != "" && fold(j.labelField) != fold(names[j.label]):
-		j.fail(at, fmt.Errorf("the label is in %q here and in %q above; use one name throughout", clip(names[j.label]), clip(j.labelField)))
+		j.fail(at, fmt.Errorf("the label is in %q here and in %q above; use one name throughout",
+			clip(names[j.label]), clip(j.labelField)))
 	default:
 		j.labelField = names[j.label]
 		j.emit(at, fields[j.key].value, fields[j.label].value)
@@ -196,7 +203,7 @@ func (j *jsonReader) emit(at int, key, label json.Token) {
 		case string:
 			cells[i] = trim(v)
 		case json.Number:
-			cells[i] = whole(string(v)) // 3 and 3.0 are one number
+			cells[i] = trimZeroFraction(string(v)) // 3 and 3.0 are one number
 		case bool:
 			cells[i] = strconv.FormatBool(v)
 		case json.Delim:

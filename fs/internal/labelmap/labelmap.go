@@ -19,7 +19,8 @@ type visitor func(at int, key, label string) error
 func Parse(text string) (map[string]string, error) {
 	labels := map[string]string{}
 	err := each(text, func(at int, key, label string) error {
-		if old, ok := labels[key]; ok && old != label {
+		old, ok := labels[key]
+		if ok && old != label {
 			return conflict(text, at, key, label)
 		}
 		labels[key] = label
@@ -51,30 +52,34 @@ func each(text string, visit visitor) error {
 	})
 }
 
-// conflict reads the text again, which saves keeping a line number for every key.
+// conflict returns the error for a key with two labels. It finds the first by reading the text
+// again, which saves keeping a line number for every key.
 func conflict(text string, at int, key, label string) error {
 	return each(text, func(firstAt int, firstKey, first string) error {
 		if firstKey != key {
 			return nil
 		}
-		return errorAt(text, at, "key %q has the label %q, but %q on line %d; keep one of them", clip(key), clip(label), clip(first), lineOf(text, firstAt))
+		return errorAt(text, at, "key %q has the label %q, but %q on line %d; keep one of them",
+			clip(key), clip(label), clip(first), lineOf(text, firstAt))
 	})
 }
 
-// whole turns 3.0 into 3, but not 3.000, which is thousands in much of the world.
-func whole(label string) string {
+// trimZeroFraction turns 3.0 into 3, but not 3.000, which is thousands in much of the world.
+func trimZeroFraction(label string) string {
 	short, zeros, _ := strings.Cut(label, ".")
-	if digits := strings.TrimPrefix(short, "-"); (zeros == "0" || zeros == "00") && digits != "" && strings.Trim(digits, "0123456789") == "" {
+	digits := strings.TrimPrefix(short, "-")
+	if (zeros == "0" || zeros == "00") && digits != "" && strings.Trim(digits, "0123456789") == "" {
 		return short
 	}
 	return label
 }
 
-// shortenWholeNumbers applies whole to every label, unless two would become one.
+// shortenWholeNumbers applies trimZeroFraction to every label, unless two would become one.
 func shortenWholeNumbers(labels map[string]string) {
 	spelt := map[string]string{}
 	for _, label := range labels {
-		if short := whole(label); short != label {
+		short := trimZeroFraction(label)
+		if short != label {
 			spelt[short] = label
 		}
 	}
@@ -82,12 +87,13 @@ func shortenWholeNumbers(labels map[string]string) {
 		return
 	}
 	for _, label := range labels {
-		if long, ok := spelt[whole(label)]; ok && long != label {
+		long, ok := spelt[trimZeroFraction(label)]
+		if ok && long != label {
 			return
 		}
 	}
 	for key, label := range labels {
-		labels[key] = whole(label)
+		labels[key] = trimZeroFraction(label)
 	}
 }
 
@@ -124,16 +130,19 @@ func isName(cell string) bool {
 
 // candidates returns the columns that have the best claim to be the key and the label.
 func candidates(names []string) (keys, labels []int) {
-	best, folded := len(keyNames), make([]string, len(names))
+	best := len(keyNames)
+	folded := make([]string, len(names))
 	for i, name := range names {
 		folded[i] = fold(name)
-		switch rank := keyRank(folded[i]); {
+		rank := keyRank(folded[i])
+		switch {
 		case labelName.MatchString(folded[i]):
 			labels = append(labels, i)
 		case rank == best:
 			keys = append(keys, i)
 		case rank >= 0 && rank < best:
-			best, keys = rank, []int{i}
+			best = rank
+			keys = []int{i}
 		}
 	}
 	// Label beats every other name, but class beats only class_id and its like.
@@ -156,8 +165,10 @@ func isHeader(names []string) bool {
 func columns(names []string) (key, label int, err error) {
 	keys, labels := candidates(names)
 	for i, found := range [][]int{keys, labels} {
-		if what := []string{"key", "label"}[i]; len(found) > 1 {
-			return 0, 0, fmt.Errorf("either %q or %q may be the %s; name the right one, and no other, %q", clip(names[found[0]]), clip(names[found[1]]), what, what)
+		what := []string{"key", "label"}[i]
+		if len(found) > 1 {
+			return 0, 0, fmt.Errorf("either %q or %q may be the %s; name the right one, and no other, %q",
+				clip(names[found[0]]), clip(names[found[1]]), what, what)
 		}
 	}
 	return append(keys, -1)[0], append(labels, -1)[0], nil

@@ -64,8 +64,8 @@ var examples = []struct{ name, text, want string }{
 	{"apostrophes and inches", "a,'tis\nb,dogs'\nc,7\" disc\n", "a='tis|b=dogs'|c=7\" disc"},
 	{"bytes", "\xe9,caf\xe9\xa0\n", "\xe9=caf\xe9\xa0"},
 	{"a key in brackets", "{3f2a},cat\n", "{3f2a}=cat"},
-	{"whole numbers", "1.0,3.0\nb,-1.0\nc,2.5\nd,007\n", "1.0=3|b=-1|c=2.5|d=007"},
-	{"whole numbers that would merge", "a,3.0\nb,3\nc,4.0\n", "a=3.0|b=3|c=4.0"},
+	{"trimZeroFraction numbers", "1.0,3.0\nb,-1.0\nc,2.5\nd,007\n", "1.0=3|b=-1|c=2.5|d=007"},
+	{"trimZeroFraction numbers that would merge", "a,3.0\nb,3\nc,4.0\n", "a=3.0|b=3|c=4.0"},
 
 	{"an object", `{"01": "cat", "./02": " dog", "03": null}`, pets},
 	{"pairs", `[["01", "cat"], ["02", "dog"]]`, pets},

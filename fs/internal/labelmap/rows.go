@@ -23,18 +23,22 @@ var (
 	padding = regexp.MustCompile(`[ \t]*\t[ \t]*([,;])|([,;]) *\t`)
 )
 
-// separator finds what parts the cells, and where the rows start. Lines vote, so
+// separator finds the byte that separates cells, and where the rows start. Lines vote, so
 // that a comma in a title or in some labels does not decide.
 func separator(text string) (sep byte, start int, err error) {
-	if m := sepLine.FindStringSubmatch(text); m != nil {
+	m := sepLine.FindStringSubmatch(text)
+	if m != nil {
 		return m[1][0], len(m[0]), nil
 	}
-	votes, voters := map[byte]int{}, 0
+	votes := map[byte]int{}
+	voters := 0
 	for line := range strings.Lines(text) {
-		if line = strings.TrimLeftFunc(line, isBlank); line == "" || line[0] == '#' {
+		line = strings.TrimLeftFunc(line, isBlank)
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		if voters++; voters > 1000 {
+		voters++
+		if voters > 1000 {
 			break
 		}
 		line = line[:min(len(line), 4096)]
@@ -44,14 +48,16 @@ func separator(text string) (sep byte, start int, err error) {
 			}
 		}
 		line = padding.ReplaceAllString(quoted.ReplaceAllString(line, "x"), "$1$2")
-		switch first := strings.IndexAny(line, ",;"); {
+		first := strings.IndexAny(line, ",;")
+		switch {
 		case strings.Contains(trim(line), "\t"), first < 0 && strings.Contains(line, "\t"):
 			votes['\t']++
 		case first >= 0:
 			votes[line[first]]++
 			// With a space after it, the other one is a label's punctuation.
 			other := ',' + ';' - line[first]
-			if _, after, ok := strings.Cut(line, string(other)); ok && !strings.HasPrefix(after, " ") {
+			_, after, ok := strings.Cut(line, string(other))
+			if ok && !strings.HasPrefix(after, " ") {
 				votes[other]++
 			}
 		case strings.ContainsFunc(trim(line), isBlank):
@@ -65,27 +71,33 @@ func separator(text string) (sep byte, start int, err error) {
 		}
 	}
 	if sep == ',' && votes[','] == votes[';'] {
-		return 0, 0, errors.New("either commas or semicolons may part the columns; use only one, or add a first line of sep=, or sep=;")
+		return 0, 0, errors.New("either commas or semicolons may part the columns; " +
+			"use only one, or add a first line of sep=, or sep=;")
 	}
 	return sep, 0, nil
 }
 
 // rows yields the rows that are not blank, each valid until the next. A comment
-// is one only if it is a header, as numpy writes them.
+// counts as a row only if it is the header, which is how numpy writes one.
 func rows(text string, at int, sep byte) iter.Seq[row] {
 	return func(yield func(row) bool) {
 		var r row
 		for first := true; at < len(text); at += len(r.text) + 1 {
 			line, _, _ := strings.Cut(text[at:], "\n")
-			if comment, ok := strings.CutPrefix(trim(line), "#"); !ok {
-				r = split(text[at:], sep, r)
-			} else if r = split(comment, sep, r); first && isHeader(r.cells) && len(r.filled) == 2 {
+			comment, isComment := strings.CutPrefix(trim(line), "#")
+			if isComment {
+				r = split(comment, sep, r)
 				r.text = line
+				if !first || !isHeader(r.cells) || len(r.filled) != 2 {
+					r.filled = r.filled[:0]
+				}
 			} else {
-				r.text, r.filled = line, r.filled[:0]
+				r = split(text[at:], sep, r)
 			}
-			if r.at = at; len(r.filled) > 0 {
-				if first = false; !yield(r) {
+			r.at = at
+			if len(r.filled) > 0 {
+				first = false
+				if !yield(r) {
 					return
 				}
 			}
@@ -105,20 +117,25 @@ func split(text string, sep byte, old row) row {
 		if sep != ' ' {
 			after = strings.TrimLeftFunc(after, pads)
 		}
-		if next, _ := utf8.DecodeRuneInString(after); !ok || after != "" && !ends(next) {
+		next, _ := utf8.DecodeRuneInString(after)
+		if !ok || after != "" && !ends(next) {
 			if r.badQuote < 0 && strings.HasPrefix(rest, `"`) {
 				r.badQuote = len(r.cells)
 			}
-			cell, after = rest, ""
-			if end := strings.IndexFunc(rest, ends); end >= 0 {
+			cell = rest
+			after = ""
+			end := strings.IndexFunc(rest, ends)
+			if end >= 0 {
 				cell, after = rest[:end], rest[end:]
 			}
 		}
-		if cell = trim(cell); cell != "" {
+		cell = trim(cell)
+		if cell != "" {
 			r.filled = append(r.filled, len(r.cells))
 		}
 		r.cells = append(r.cells, cell)
-		if rest = strings.TrimLeftFunc(after, pads); rest == "" || rest[0] == '\n' {
+		rest = strings.TrimLeftFunc(after, pads)
+		if rest == "" || rest[0] == '\n' {
 			r.text = text[:len(text)-len(rest)]
 			return r
 		}
@@ -135,7 +152,8 @@ func unquote(s string) (cell, after string, ok bool) {
 	}
 	first, size := utf8.DecodeRuneInString(s)
 	var quote string
-	switch s = s[size:]; first {
+	s = s[size:]
+	switch first {
 	case '"', '\'':
 		quote = string(first)
 	case '“', '‘':
@@ -152,7 +170,8 @@ func unquote(s string) (cell, after string, ok bool) {
 		if i < 0 {
 			return "", "", false
 		}
-		if end += i; !strings.HasPrefix(within[end+len(quote):], quote) {
+		end += i
+		if !strings.HasPrefix(within[end+len(quote):], quote) {
 			return strings.ReplaceAll(s[:end], quote+quote, quote), s[end+len(quote):], true
 		}
 	}

@@ -83,11 +83,14 @@ func (t *table) layOut(top []row) error {
 		}
 	}
 	startsWithKey := func(r row) bool { return looksLikeKey(r.cells[r.filled[0]]) }
-	if i := slices.IndexFunc(top, func(r row) bool { return len(r.filled) == 2 || startsWithKey(r) }); i > 0 && startsWithKey(top[i]) {
+	i := slices.IndexFunc(top, func(r row) bool { return len(r.filled) == 2 || startsWithKey(r) })
+	if i > 0 && startsWithKey(top[i]) {
 		top = top[i:] // below a title of several cells
 	}
 	r, next := top[0], top[min(1, len(top)-1)]
-	t.model, t.key, t.label = r, r.filled[0], r.filled[1]
+	t.model = r
+	t.key = r.filled[0]
+	t.label = r.filled[1]
 	keys, labels := candidates(r.cells)
 	// pandas leaves its index unnamed.
 	t.named = slices.Equal(r.filled, []int{1, 2}) && next.cells[0] == "0" && !slices.Contains(labels, 1)
@@ -99,7 +102,8 @@ func (t *table) layOut(top []row) error {
 }
 
 func (t *table) name(header row) (err error) {
-	t.model, t.named = header.clone(), true
+	t.model = header.clone()
+	t.named = true
 	t.key, t.label, err = columns(header.cells)
 	return err
 }
@@ -107,7 +111,8 @@ func (t *table) name(header row) (err error) {
 // read returns a row's key and label, which are empty if it is a header.
 func (t *table) read(r row) (key, label string, err error) {
 	key, label = r.cell(t.key), r.cell(t.label)
-	model, last := t.model, r.filled[len(r.filled)-1]
+	model := t.model
+	last := r.filled[len(r.filled)-1]
 	width := len(model.filled)
 	switch {
 	case t.named && slices.Equal(r.cells, model.cells):
@@ -125,14 +130,16 @@ func (t *table) read(r row) (key, label string, err error) {
 		return "", "", nil
 	case t.sep == '\t' && width == 2 && len(r.filled) == 2 && r.filled[0] == model.filled[0]:
 		// People line a column up with as many tabs as it takes.
-		if key, label = r.cells[r.filled[0]], r.cells[last]; t.key > t.label {
+		key, label = r.cells[r.filled[0]], r.cells[last]
+		if t.key > t.label {
 			key, label = label, key
 		}
 	case !t.named && (len(r.filled) > 2 || key == "" || label == ""):
 		err = errors.New("it is unclear which cells are the key and the label; quote a cell that holds the separator, " +
 			"name two of the columns key and label in a header, or start a title with #")
 	case last > model.filled[width-1], width > 2 && len(r.cells) > len(model.cells), t.sep == ' ' && len(r.cells) < width:
-		err = fmt.Errorf("it has %d cells and the header has %d; give each column one cell, in quotes if it holds the separator", len(r.cells), len(model.cells))
+		err = fmt.Errorf("it has %d cells and the header has %d; give each column one cell, in quotes if it holds the separator",
+			len(r.cells), len(model.cells))
 	}
 	return key, label, err
 }

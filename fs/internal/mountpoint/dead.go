@@ -11,10 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// clearDead detaches our dead mounts from a path, but for some at the bottom.
+// clearDead detaches our dead mounts from a path, from the top, until only some are left.
 func clearDead(path string, left int) error {
 	for {
-		mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path || m.FSType != fsType, false })
+		mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+			return m.Mountpoint != path || m.FSType != fsType, false
+		})
 		if err != nil || len(mounts) <= left || !IsDead(path) {
 			return err
 		}
@@ -42,7 +44,7 @@ func HasEnded(connection *os.File) bool {
 
 // Cut closes the mount's connection, and ends it even if a dying process has it too.
 func (m Mount) Cut(connection *os.File) {
-	if m.stands(connection) {
+	if m.isStillMounted(connection) {
 		_ = Abort(m.Point) // where that is not allowed, the close nearly always does it
 	}
 	connection.Close()
@@ -55,11 +57,13 @@ func Abort(path string) error {
 	if err != nil || info == nil {
 		return err
 	}
-	// A forced unmount cuts the connection first, and then finds the mount busy.
-	if fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
+	// A forced unmount cuts the connection first. The open descriptor then makes the mount busy, so it stays.
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
 		defer unix.Close(fd)
 	}
-	if err = unix.Unmount(path, unix.MNT_FORCE); errors.Is(err, unix.EPERM) {
+	err = unix.Unmount(path, unix.MNT_FORCE)
+	if errors.Is(err, unix.EPERM) {
 		err = os.WriteFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", info.Minor), []byte("1"), 0)
 	}
 	if err != nil && !errors.Is(err, unix.EBUSY) {
@@ -68,24 +72,25 @@ func Abort(path string) error {
 	return nil
 }
 
-// Patience is how long a daemon may take over a question about itself.
-const Patience = 5 * time.Second
+// AnswerTimeout is how long a daemon may take over a question about itself.
+const AnswerTimeout = 5 * time.Second
 
 // IsCut reports whether an error says that a mount's connection has ended.
 func IsCut(err error) bool { return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) }
 
-// IsDead reports whether a path is one of our mounts, and its connection has ended. It cuts
-// one that only the last thread of a killed daemon holds.
+// IsDead reports whether a path is one of our mounts, and its connection has ended. If only the
+// last thread of a killed daemon holds the connection, it cuts that first.
 func IsDead(path string) bool {
 	if !IsShardfs(path) {
 		return false
 	}
-	answer, stuck := make(chan error, 1), stuckDaemons()
+	answer := make(chan error, 1)
+	stuck := stuckDaemons()
 	go func() { answer <- unix.Statfs(path, new(unix.Statfs_t)) }()
 	select {
 	case err := <-answer:
 		return IsCut(err)
-	case <-time.After(Patience):
+	case <-time.After(AnswerTimeout):
 		// Under a supervisor, none is stuck for this long.
 		return slices.ContainsFunc(stuckDaemons(), func(pid int) bool { return slices.Contains(stuck, pid) }) && Abort(path) == nil
 	}

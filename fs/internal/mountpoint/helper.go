@@ -30,8 +30,10 @@ func attachByHelper(path string, o Options) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
+	messages, _ := unix.ParseSocketControlMessage(control[:n])
+	if len(messages) == 1 {
+		fds, _ := unix.ParseUnixRights(&messages[0])
+		if len(fds) == 1 {
 			return fds[0], nil
 		}
 	}
@@ -42,7 +44,8 @@ var allowsOther = regexp.MustCompile(`(?m)^\s*user_allow_other\s*(#.*)?$`)
 
 func isPrivileged() bool {
 	var held [2]unix.CapUserData
-	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]) == nil && held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	return err == nil && held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
 }
 
 // CheckAllowOther fails before a long scan where fusermount3 would after it.
@@ -51,8 +54,10 @@ func CheckAllowOther() error {
 		return nil
 	}
 	const path = "/etc/fuse.conf"
-	if text, err := os.ReadFile(path); err == nil && !allowsOther.Match(text) || errors.Is(err, os.ErrNotExist) {
-		return errors.New("[MountConfig.AllowOther] needs root, or the line user_allow_other in " + path + "; ask an administrator to add it")
+	text, err := os.ReadFile(path)
+	if err == nil && !allowsOther.Match(text) || errors.Is(err, os.ErrNotExist) {
+		return errors.New("[MountConfig.AllowOther] needs root, or the line user_allow_other in " + path +
+			"; ask an administrator to add it")
 	}
 	return nil
 }
@@ -68,7 +73,8 @@ func runHelper(socket *os.File, args ...string) error {
 		cmd.ExtraFiles = []*os.File{socket}
 	}
 	output, err := cmd.CombinedOutput()
-	switch message := strings.Join(strings.Fields(string(output)), " "); {
+	message := strings.Join(strings.Fields(string(output)), " ")
+	switch {
 	case err == nil || message == "":
 		return err
 	case strings.Contains(message, "busy"):
@@ -80,7 +86,8 @@ func runHelper(socket *os.File, args ...string) error {
 
 func findHelper() string {
 	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
-		if path, err := exec.LookPath(name); err == nil {
+		path, err := exec.LookPath(name)
+		if err == nil {
 			return path
 		}
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/osutil"
 )
 
 const (
@@ -48,7 +50,7 @@ func Check(point string) (string, error) {
 	case mount != nil && mount.FSType != autofsType:
 		return "", fmt.Errorf("%s is already mounted (%s); choose another directory, such as one inside it", point, mount.FSType)
 	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+	if !osutil.IsDir(path) {
 		return "", fmt.Errorf("mount point %s is not a directory; the last argument must be the mount point", point)
 	}
 	fd, err := openDevice()
@@ -108,16 +110,8 @@ func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
 		return nil, Mount{}, err
 	}
 	// Two mounts that start together must not both find the directory free.
-	if dir, err := os.Open(point); err == nil {
-		defer dir.Close()
-		// The lock may be the user's own, and some network filesystems have none.
-		for range 1000 {
-			if !errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-				break
-			}
-			time.Sleep(time.Millisecond)
-		}
-	}
+	unlock := lockDir(point)
+	defer unlock()
 	if _, err := Check(point); err != nil {
 		return nil, Mount{}, err
 	}
@@ -143,6 +137,22 @@ func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
 	return connection, m, nil
 }
 
+// lockDir waits about a second for a directory's lock, and then goes on without it: the lock
+// may be the user's own, and some network filesystems have none.
+func lockDir(path string) (unlock func()) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return func() {}
+	}
+	for range 1000 {
+		if !errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return func() { dir.Close() }
+}
+
 func attachDirectly(path string, o Options) (int, error) {
 	fd, err := openDevice()
 	if err != nil {
@@ -160,9 +170,9 @@ func attachDirectly(path string, o Options) (int, error) {
 	return fd, nil
 }
 
-// stands reports whether the mount is still the one at its point. The kernel gives its
+// isStillMounted reports whether the mount is still the one at its point. The kernel gives its
 // numbers to another as soon as the connection has ended.
-func (m Mount) stands(connection *os.File) bool {
+func (m Mount) isStillMounted(connection *os.File) bool {
 	info, _ := mountAt(m.Point)
 	return info != nil && info.ID == m.ID && info.Minor == m.Device && !HasEnded(connection)
 }
@@ -170,7 +180,7 @@ func (m Mount) stands(connection *os.File) bool {
 // Detach takes the mount out of the tree at once, even if it is busy. It leaves
 // alone whatever else has been mounted there since.
 func (m Mount) Detach(connection *os.File) error {
-	if !m.stands(connection) {
+	if !m.isStillMounted(connection) {
 		return nil
 	}
 	return detach(m.Point, true)

@@ -8,12 +8,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 func processes() (pids []int) {
 	entries, _ := os.ReadDir("/proc") // without it there would be no mount table either
 	for _, e := range entries {
-		if pid, err := strconv.Atoi(e.Name()); err == nil {
+		pid, err := strconv.Atoi(e.Name())
+		if err == nil {
 			pids = append(pids, pid)
 		}
 	}
@@ -26,7 +29,8 @@ func procFile(pid int, name string) []byte {
 	return data
 }
 
-// holds goes by paths alone, since a look at a file in the mount might never return.
+// holds reports whether a process uses a file below a mount point. It compares only paths,
+// since a stat of a file in the mount might never return.
 func holds(pid int, point string) bool {
 	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, name := range []string{"cwd", "root", "exe"} {
@@ -55,7 +59,7 @@ func describeHolders(point string) string {
 	return "it is in use by another user's processes or by mounts below it"
 }
 
-// stuckDaemons lists the killed ones that have a thread waiting in the kernel.
+// stuckDaemons lists the killed shardfs processes that have a thread waiting in the kernel.
 func stuckDaemons() []int {
 	return slices.DeleteFunc(processes(), func(pid int) bool {
 		status := string(procFile(pid, "status"))
@@ -70,7 +74,9 @@ func IsDying(pid int) bool {
 	for line := range strings.Lines(string(procFile(pid, "status"))) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":\t")
 		signals, _ := strconv.ParseUint(value, 16, 64)
-		if name == "State" && strings.HasPrefix(value, "Z") || (name == "SigPnd" || name == "ShdPnd") && signals&(1<<8) != 0 { // SIGKILL
+		isZombie := name == "State" && strings.HasPrefix(value, "Z")
+		hasKillPending := (name == "SigPnd" || name == "ShdPnd") && signals&(1<<(unix.SIGKILL-1)) != 0
+		if isZombie || hasKillPending {
 			return true
 		}
 	}

@@ -50,7 +50,8 @@ type Listed struct{ Point, Source string }
 func List() (all []Listed, err error) {
 	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType))
 	for _, m := range mounts {
-		all = append(slices.DeleteFunc(all, func(covered Listed) bool { return covered.Point == m.Mountpoint }), Listed{m.Mountpoint, m.Source})
+		all = slices.DeleteFunc(all, func(covered Listed) bool { return covered.Point == m.Mountpoint })
+		all = append(all, Listed{m.Mountpoint, m.Source})
 	}
 	return all, err
 }
@@ -66,7 +67,8 @@ func Find(point string) (string, error) {
 		}
 		path = filepath.Join(dir, filepath.Base(point))
 	}
-	switch mount, err := mountAt(path); {
+	mount, err := mountAt(path)
+	switch {
 	case err != nil:
 		return "", err
 	case mount == nil:

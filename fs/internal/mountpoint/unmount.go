@@ -10,29 +10,33 @@ import (
 
 // Unmount removes the mount at a path from Find. Unless it is lazy, it refuses one that
 // is busy and alive. It reports whether open files still keep the mount.
-func Unmount(path string, lazy bool) (lingers bool, err error) {
+func Unmount(path string, lazy bool) (stillOpen bool, err error) {
 	err = detach(path, false)
 	// The daemon lists its own directories for a moment after the last reader.
 	for pause := 10 * time.Millisecond; errors.Is(err, unix.EBUSY) && pause < time.Second/2; pause *= 2 {
 		time.Sleep(pause)
 		err = detach(path, false)
 	}
-	if lingers = errors.Is(err, unix.EBUSY); lingers && !lazy && !IsDead(path) {
+	stillOpen = errors.Is(err, unix.EBUSY)
+	if stillOpen && !lazy && !IsDead(path) {
 		return false, fmt.Errorf("%s is busy: %s; end those, or detach it with [UnmountLazily]", path, describeHolders(path))
-	} else if lingers {
+	}
+	if stillOpen {
 		err = detach(path, true)
 	}
 	if err != nil {
 		return false, fmt.Errorf("cannot unmount %s: %w", path, err)
 	}
-	_ = ClearDead(path) // one that was covered; its supervisor tries too
-	return lingers, nil
+	_ = ClearDead(path) // a dead mount may have lain under it; the supervisor tries this too
+	return stillOpen, nil
 }
 
 func detach(path string, lazy bool) error {
-	flags, args := 0, []string{"-u"}
+	flags := 0
+	args := []string{"-u"}
 	if lazy {
-		flags, args = unix.MNT_DETACH, []string{"-u", "-z"}
+		flags = unix.MNT_DETACH
+		args = []string{"-u", "-z"}
 	}
 	err := unix.Unmount(path, flags)
 	if errors.Is(err, unix.EPERM) {

@@ -52,7 +52,8 @@ var deflaters = sync.Pool{New: func() any {
 }}
 
 func deflate(out, tar []byte) ([]byte, error) {
-	w, buf := deflaters.Get().(*flate.Writer), bytes.NewBuffer(out)
+	w := deflaters.Get().(*flate.Writer)
+	buf := bytes.NewBuffer(out)
 	defer deflaters.Put(w)
 	w.Reset(buf)
 	_, err := w.Write(tar)
@@ -63,7 +64,8 @@ func deflate(out, tar []byte) ([]byte, error) {
 type gzipTail struct{ sum, size uint32 }
 
 func (t *gzipTail) add(tar, _ []byte) {
-	t.sum, t.size = crc32.Update(t.sum, crc32.IEEETable, tar), t.size+uint32(len(tar))
+	t.sum = crc32.Update(t.sum, crc32.IEEETable, tar)
+	t.size += uint32(len(tar))
 }
 
 func (t *gzipTail) bytes() []byte {

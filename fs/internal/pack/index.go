@@ -14,17 +14,17 @@ import (
 	"shardfs/index"
 )
 
-// syncAtOnce is how many shards may be on their way to the disk behind the one that
+// parallelSyncs is how many shards may be on their way to the disk behind the one that
 // is being written.
-const syncAtOnce = 4
+const parallelSyncs = 4
 
-// writeAndIndex writes the shards that are not there yet, and then their index. That
-// is made from their files, as any other.
+// writeAndIndex writes the shards that are not there yet, and their index. That is made
+// by an ordinary scan of their files, which runs just behind the writer.
 func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer) error {
 	var x *index.Index
-	var drafts []*draft
+	var tempFiles []*tempFile
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 + syncAtOnce)
+	group.SetLimit(2 + parallelSyncs)
 	group.Go(func() (err error) {
 		x, err = scan(ctx, out, shards, w.format.encode == nil)
 		return err
@@ -33,14 +33,15 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 		w.expect(shards)
 		for _, s := range shards {
 			if s.kept {
-				s.written.reach(whole)
+				s.written.reach(complete)
 				continue
 			}
 			f, err := out.create(s.name)
 			if err != nil {
 				return err
 			}
-			drafts, f.grown = append(drafts, f), &s.written
+			tempFiles = append(tempFiles, f)
+			f.progress = &s.written
 			if err := w.write(ctx, s, f); err != nil {
 				return err
 			}
@@ -50,7 +51,7 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 			group.Go(func() error {
 				err := f.commit()
 				if err == nil {
-					s.written.reach(whole)
+					s.written.reach(complete)
 				}
 				return err
 			})
@@ -58,7 +59,7 @@ func writeAndIndex(ctx context.Context, out *output, shards []*shard, w *writer)
 		return nil
 	})
 	if err := group.Wait(); err != nil {
-		for _, f := range drafts {
+		for _, f := range tempFiles {
 			f.discard() // only now, or the scan would report its loss
 		}
 		return err

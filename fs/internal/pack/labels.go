@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"shardfs/fs/internal/osutil"
+
 	"shardfs/fs/internal/shardset"
 	"shardfs/index"
 )
@@ -15,7 +17,8 @@ import (
 // label numbers the directories at the top as ImageFolder does, and gives each sample
 // the number of its own.
 func (set *sampleSet) label(src *source, cfg Config) error {
-	samples, top := set.groups[:set.samples], ""
+	samples := set.groups[:set.samples]
+	top := ""
 	if src.listed {
 		top = classRoot(samples)
 	}
@@ -37,10 +40,12 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 		images := 0
 		for _, f := range g.files {
 			if extensionOf(f.name) == "cls" {
-				return fmt.Errorf("%s is a label already; pack without [PackConfig.Label], or remove the .cls files", src.show(f.path))
+				return fmt.Errorf("%s is a label already; pack without [PackConfig.Label], or remove the .cls files",
+					src.show(f.path))
 			}
 			if index.IsImage(f.name) {
-				if images++; images == 2 {
+				images++
+				if images == 2 {
 					several.add(src.show(f.path))
 				}
 			}
@@ -50,11 +55,12 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 		}
 	}
 	if len(filled) == 0 {
-		return fmt.Errorf("[PackConfig.Label] dir: no sample lies in a directory below %s; name the directory that holds those of the classes", src.root)
+		return fmt.Errorf("[PackConfig.Label] dir: no sample lies in a directory below %s; "+
+			"name the directory that holds those of the classes", src.root)
 	}
 	if outside.count > 0 && !cfg.DropUnlabelled {
 		return fmt.Errorf("[PackConfig.Label] dir: %s; move such files, or leave them out with [PackConfig.DropUnlabelled]",
-			outside.say("sample lies in no class's directory", "samples lie in no class's directory"))
+			outside.describe("sample lies in no class's directory", "samples lie in no class's directory"))
 	}
 	names := slices.Collect(maps.Keys(filled))
 	for _, dir := range src.topDirs {
@@ -70,14 +76,15 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 	if src.listed {
 		entries, _ := os.ReadDir(src.show(top)) // they serve only a warning
 		for _, e := range entries {
-			if !filled[e.Name()] && isDir(src.show(top+e.Name())) {
+			if !filled[e.Name()] && osutil.IsDir(src.show(top+e.Name())) {
 				unlisted.add(src.show(top + e.Name()))
 			}
 		}
 	}
 	numbers := map[string]int32{}
 	for number, i := range index.SortedAsPython(names) {
-		numbers[names[i]], set.classes = int32(number), append(set.classes, names[i])
+		numbers[names[i]] = int32(number)
+		set.classes = append(set.classes, names[i])
 	}
 	for i := range samples {
 		samples[i].class = numbers[classOf(samples[i])]
@@ -87,15 +94,19 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 
 	outside.warn(cfg.Log, "sample in no class's directory", "samples in no class's directory", " left out")
 	empty.warn(cfg.Log, "class has no samples", "classes have no samples", "; each has its number all the same")
-	hidden.warn(cfg.Log, "hidden directory is no class", "hidden directories are no classes", "; ImageFolder would count one, and give the others other numbers")
+	hidden.warn(cfg.Log, "hidden directory is no class", "hidden directories are no classes",
+		"; ImageFolder would count one, and give the others other numbers")
 	unlisted.warn(cfg.Log, "directory beside the classes has no listed file", "directories beside the classes have no listed file",
 		"; ImageFolder would count one, so compare "+classesName+" with that of the other splits")
 	if 2*imageless.count < set.samples {
-		imageless.warn(cfg.Log, "sample has no image", "samples have no image", "; ImageFolder would pass over such files, but they are packed and labelled")
+		imageless.warn(cfg.Log, "sample has no image", "samples have no image",
+			"; ImageFolder would pass over such files, but they are packed and labelled")
 	}
-	several.warn(cfg.Log, "sample has several images", "samples have several images", "; ImageFolder would take each for a sample, and classes/ shows only one")
+	several.warn(cfg.Log, "sample has several images", "samples have several images",
+		"; ImageFolder would take each for a sample, and classes/ shows only one")
 	if !slices.ContainsFunc(names, func(name string) bool { return index.SplitOf(name) == "" }) {
-		cfg.Log.Warn(fmt.Sprintf("the classes are %s, which look like splits; pack each of those on its own", strings.Join(set.classes, ", ")))
+		cfg.Log.Warn(fmt.Sprintf("the classes are %s, which look like splits; pack each of those on its own",
+			strings.Join(set.classes, ", ")))
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"os"
 
+	"shardfs/fs/internal/osutil"
+
 	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/shardset"
@@ -30,9 +32,9 @@ func openOutput(name string) (*output, error) {
 		o.dir, err = os.Open(name)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot use %s for the shards: %w", name, cause(err))
+		return nil, fmt.Errorf("cannot use %s for the shards: %w", name, osutil.Cause(err))
 	}
-	// Some network filesystems have no locks, and there it is left at that.
+	// Some network filesystems have no locks. There it goes on without one.
 	if errors.Is(unix.Flock(int(o.dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
 		o.close()
 		return nil, fmt.Errorf("another shardfs pack is writing to %s; wait for it", name)
@@ -44,28 +46,30 @@ func (o *output) close() { o.dir.Close() }
 
 func (o *output) path(name string) string { return below(o.name, name) }
 
-func (o *output) draftPath(name string) string { return o.path("." + name + tempSuffix) }
+func (o *output) tempPath(name string) string { return o.path("." + name + tempSuffix) }
 
 func (o *output) unwritable(name string, err error) error {
 	remedy := "put that right"
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 		remedy = "make room"
 	}
-	return fmt.Errorf("cannot write %s: %w; %s", o.path(name), cause(err), remedy)
+	return fmt.Errorf("cannot write %s: %w; %s", o.path(name), osutil.Cause(err), remedy)
 }
 
 func (o *output) remove(names ...string) error {
 	for _, name := range names {
-		if err := os.Remove(o.path(name)); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("cannot remove %s: %w", o.path(name), cause(err))
+		err := os.Remove(o.path(name))
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("cannot remove %s: %w", o.path(name), osutil.Cause(err))
 		}
 	}
 	return o.sync()
 }
 
-// sync makes the names so far outlast a crash.
+// sync makes the renames and removals so far survive a crash.
 func (o *output) sync() error {
-	if err := o.dir.Sync(); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+	err := o.dir.Sync()
+	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return o.unwritable("", err)
 	}
 	return nil
@@ -91,45 +95,47 @@ func (o *output) writeFile(name string, data []byte) error {
 	return f.commit()
 }
 
-// A draft is a file that has a hidden name until it is committed.
-type draft struct {
+// A tempFile is a file that has a hidden name until it is committed.
+type tempFile struct {
 	out  *output
 	name string
 	file *os.File
 
 	size, flushed int64
 	sum           uint32
-	grown         *growth // if set, is told the size
+	progress      *writeProgress // if set, is told the size
 }
 
-func (o *output) create(name string) (*draft, error) {
-	f, err := os.OpenFile(o.draftPath(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
+func (o *output) create(name string) (*tempFile, error) {
+	f, err := os.OpenFile(o.tempPath(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
 	if err != nil {
 		return nil, o.unwritable(name, err)
 	}
-	return &draft{out: o, name: name, file: f}, nil
+	return &tempFile{out: o, name: name, file: f}, nil
 }
 
-// flushEvery is how much is written before the disk is set to work on it.
+// flushEvery is how much is written before its writeback is started.
 const flushEvery = 8 << 20
 
-func (d *draft) Write(p []byte) (int, error) {
+func (d *tempFile) Write(p []byte) (int, error) {
 	n, err := d.file.Write(p)
 	if err != nil {
 		return n, d.out.unwritable(d.name, err)
 	}
 	d.sum = crc32.Update(d.sum, castagnoli, p)
-	if d.size += int64(n); d.grown != nil {
-		d.grown.reach(d.size)
+	d.size += int64(n)
+	if d.progress != nil {
+		d.progress.reach(d.size)
 	}
 	if d.size-d.flushed >= flushEvery {
-		_ = unix.SyncFileRange(int(d.file.Fd()), d.flushed, d.size-d.flushed, unix.SYNC_FILE_RANGE_WRITE) // commit reports what fails
+		// commit reports what fails
+		_ = unix.SyncFileRange(int(d.file.Fd()), d.flushed, d.size-d.flushed, unix.SYNC_FILE_RANGE_WRITE)
 		d.flushed = d.size
 	}
 	return n, nil
 }
 
-func (d *draft) commit() error {
+func (d *tempFile) commit() error {
 	err := d.file.Sync()
 	if err == nil {
 		err = d.file.Close()
@@ -143,8 +149,8 @@ func (d *draft) commit() error {
 	return nil
 }
 
-// discard does nothing after commit.
-func (d *draft) discard() {
+// discard removes the file, unless it has been committed.
+func (d *tempFile) discard() {
 	d.file.Close()
-	_ = os.Remove(d.file.Name()) // else the next run does
+	_ = os.Remove(d.file.Name()) // if this fails, the next run removes it
 }

@@ -1,7 +1,7 @@
 // Package pack turns loose files into a dataset of shards. It works out every
 // shard's members from their names and sizes first, so that the bytes depend on
 // nothing else, any part of a shard can be made on its own, and a run that was
-// stopped can be finished.
+// stopped can be finished. It writes only to a local directory, and mounts nothing.
 package pack
 
 import (
@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 
@@ -122,7 +121,8 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 		return Report{}, err
 	}
 	defer out.close()
-	w, sidecars := newWriter(src, cfg), sidecarsOf(set, shards)
+	w := newWriter(src, cfg)
+	sidecars := sidecarsOf(set, shards)
 	finished, err := out.prepare(ctx, shards, sidecars, w, cfg)
 	if err != nil {
 		return Report{}, err
@@ -139,7 +139,9 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 			return Report{}, fmt.Errorf("%w; then run the same command again to finish", err)
 		}
 	}
-	report := Report{Path: cfg.OutDir, Samples: int64(set.samples), Classes: len(set.classes), Hidden: src.hidden, Renamed: len(set.renamed)}
+	report := Report{
+		Path: cfg.OutDir, Samples: int64(set.samples), Classes: len(set.classes), Hidden: src.hidden, Renamed: len(set.renamed),
+	}
 	for _, s := range shards {
 		report.add(s)
 	}
@@ -147,7 +149,9 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 }
 
 func (r *Report) add(s *shard) {
-	if r.Shards, r.Bytes = r.Shards+1, r.Bytes+s.stored; s.kept {
+	r.Shards++
+	r.Bytes += s.stored
+	if s.kept {
 		r.Kept++
 	}
 	for i := range s.groups {
@@ -162,15 +166,18 @@ type sidecar struct {
 	data []byte
 }
 
-// sidecarsOf returns sizes.json last.
+// sidecarsOf returns the JSON files to write beside the shards, with sizes.json last.
 func sidecarsOf(set *sampleSet, shards []*shard) (all []sidecar) {
 	if set.classes != nil {
-		all = append(all, sidecar{classesName, append(jsontext.AppendJoined([]byte("[\n  "), set.classes, ",\n  ", jsontext.AppendString), "\n]\n"...)})
+		list := jsontext.AppendJoined([]byte("[\n  "), set.classes, ",\n  ", jsontext.AppendString)
+		all = append(all, sidecar{classesName, append(list, "\n]\n"...)})
 	}
 	if set.renamed != nil {
-		all = append(all, sidecar{renamedName, jsontext.Object(set.renamed, func(f *file) (string, []byte) { return f.path, jsontext.AppendString(nil, f.name) })})
+		newName := func(f *file) (string, []byte) { return f.path, jsontext.AppendString(nil, f.name) }
+		all = append(all, sidecar{renamedName, jsontext.Object(set.renamed, newName)})
 	}
-	return append(all, sidecar{shardset.SizesName, jsontext.Object(shards, func(s *shard) (string, []byte) { return s.name, fmt.Append(nil, s.samples) })})
+	count := func(s *shard) (string, []byte) { return s.name, fmt.Append(nil, s.samples) }
+	return append(all, sidecar{shardset.SizesName, jsontext.Object(shards, count)})
 }
 
 // below joins paths without cleaning them, which would send a ".." after a link elsewhere.
@@ -183,13 +190,14 @@ type tally struct {
 }
 
 func (t *tally) add(example string) {
-	if t.count++; t.count == 1 {
+	t.count++
+	if t.count == 1 {
 		t.first = example
 	}
 }
 
-// say takes the words for one and for several.
-func (t tally) say(one, many string) string {
+// describe returns the count and the first example, with the words for one or for several.
+func (t tally) describe(one, many string) string {
 	if t.count == 1 {
 		return fmt.Sprintf("1 %s (%s)", one, t.first)
 	}
@@ -198,15 +206,6 @@ func (t tally) say(one, many string) string {
 
 func (t tally) warn(log *slog.Logger, one, many, rest string) {
 	if t.count > 0 {
-		log.Warn(t.say(one, many) + rest)
+		log.Warn(t.describe(one, many) + rest)
 	}
-}
-
-// cause strips the operation and path from an error whose message gives them anew.
-func cause(err error) error {
-	switch err.(type) { //nolint:errorlint // only the outermost is to go
-	case *os.PathError, *os.LinkError:
-		return errors.Unwrap(err)
-	}
-	return err
 }

@@ -8,29 +8,32 @@ import (
 	"os"
 	"sync"
 
+	"shardfs/fs/internal/osutil"
+
 	"golang.org/x/sys/unix"
 )
 
-// A growth tells how much of a shard has been written.
-type growth struct {
+// A writeProgress says how much of a shard has been written.
+type writeProgress struct {
 	mu      sync.Mutex
 	size    int64
 	changed chan struct{} // nil unless someone waits
 }
 
-// whole is the size of a shard that has its name.
-const whole = math.MaxInt64
+// complete stands for the size of a shard once that is on the disk under its final name.
+const complete = math.MaxInt64
 
-func (g *growth) reach(size int64) {
+func (g *writeProgress) reach(size int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.size = size; g.changed != nil {
+	g.size = size
+	if g.changed != nil {
 		close(g.changed)
 		g.changed = nil
 	}
 }
 
-func (g *growth) await(ctx context.Context, size int64) error {
+func (g *writeProgress) await(ctx context.Context, size int64) error {
 	for {
 		g.mu.Lock()
 		if g.size >= size {
@@ -60,26 +63,29 @@ type readBack struct {
 	dropped int64
 }
 
-// open waits for all of a shard, unless its size is known beforehand.
+// open opens a shard for the scan. If its size is known beforehand, it waits only for the
+// first byte, and otherwise until the shard is complete.
 func (s *shard) open(ctx context.Context, out *output, sizeKnown bool) (*readBack, error) {
-	needed := int64(whole)
+	needed := int64(complete)
 	if sizeKnown && !s.kept {
 		needed = 1
 	}
 	if err := s.written.await(ctx, needed); err != nil {
 		return nil, err
 	}
-	f, err := os.Open(out.draftPath(s.name))
+	f, err := os.Open(out.tempPath(s.name))
 	if errors.Is(err, os.ErrNotExist) {
 		f, err = os.Open(out.path(s.name))
 	}
 	if err != nil {
-		return nil, cause(err)
+		return nil, osutil.Cause(err)
 	}
-	if s.stored = s.size; needed == whole {
-		if s.stored, err = f.Seek(0, io.SeekEnd); err != nil {
+	s.stored = s.size
+	if needed == complete {
+		s.stored, err = f.Seek(0, io.SeekEnd)
+		if err != nil {
 			f.Close()
-			return nil, cause(err)
+			return nil, osutil.Cause(err)
 		}
 	}
 	return &readBack{ctx: ctx, shard: s, file: f}, nil
@@ -101,7 +107,7 @@ func (r *readBack) ReadAt(p []byte, off int64) (int, error) {
 }
 
 func (r *readBack) Close() error {
-	if r.shard.written.await(r.ctx, whole) == nil {
+	if r.shard.written.await(r.ctx, complete) == nil {
 		_ = unix.Fadvise(int(r.file.Fd()), 0, 0, unix.FADV_DONTNEED) // it is only a hint
 	}
 	return r.file.Close()

@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"slices"
 
+	"shardfs/fs/internal/osutil"
+
 	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/shardset"
@@ -21,7 +23,8 @@ import (
 )
 
 var (
-	leftOver = regexp.MustCompile(`^\..*` + regexp.QuoteMeta(tempSuffix) + `$|^` + regexp.QuoteMeta(shardset.IndexName) + `\.\w{8}\.tmp$`)
+	leftOver = regexp.MustCompile(`^\..*` + regexp.QuoteMeta(tempSuffix) + `$|^` + regexp.QuoteMeta(shardset.IndexName) +
+		`\.\w{8}\.tmp$`)
 
 	// numbered is how writers of shards name them. A backup has a date or a version.
 	numbered = regexp.MustCompile(`(^|[-_.])0\d{2,}(-of-\d+)?(\.[a-zA-Z][a-zA-Z0-9]*)*$`)
@@ -35,16 +38,18 @@ func (c content) has(name string) bool {
 	return found
 }
 
-// list takes for sidecars only the files that would be written, or that an earlier run has.
+// list reads the output directory. A file counts as a sidecar only if one of the journals has it.
 func (o *output) list(ours ...journal) (c content, err error) {
-	if c.all, err = o.dir.Readdirnames(0); err != nil {
-		return c, fmt.Errorf("cannot list %s: %w", o.name, cause(err))
+	c.all, err = o.dir.Readdirnames(0)
+	if err != nil {
+		return c, fmt.Errorf("cannot list %s: %w", o.name, osutil.Cause(err))
 	}
 	slices.Sort(c.all)
 	for _, name := range c.all {
-		if name[0] != '.' && shardset.IsShardName(name) && !isDir(o.path(name)) {
+		isOurs := slices.ContainsFunc(ours, func(j journal) bool { return j.InputHashes[quote(name)] != "" })
+		if name[0] != '.' && shardset.IsShardName(name) && !osutil.IsDir(o.path(name)) {
 			c.shards = append(c.shards, name)
-		} else if name == shardset.IndexName || slices.ContainsFunc(ours, func(j journal) bool { return j.Recipes[quote(name)] != "" }) {
+		} else if name == shardset.IndexName || isOurs {
 			c.sidecars = append(c.sidecars, name)
 		}
 	}
@@ -54,39 +59,40 @@ func (o *output) list(ours ...journal) (c content, err error) {
 // prepare marks the shards that can be kept, and removes the rest of what is there.
 // It reports whether there is nothing left to do.
 func (o *output) prepare(ctx context.Context, shards []*shard, sidecars []sidecar, w *writer, cfg Config) (finished bool, err error) {
-	old, next := o.readJournal(), newJournal(shards, sidecars, cfg)
+	old := o.readJournal()
+	next := newJournal(shards, sidecars, cfg)
 	there, err := o.list(old, next)
 	if err != nil {
 		return false, err
 	}
 	o.warnOfShardsBelow(there, cfg.Log)
 	present := slices.Concat(there.shards, there.sidecars)
-	isOthers := func(name string) bool { return name != shardset.IndexName && old.Recipes[quote(name)] == "" }
-	switch resuming := old.Job == next.Job && !slices.ContainsFunc(present, isOthers); {
+	isOthers := func(name string) bool { return name != shardset.IndexName && old.InputHashes[quote(name)] == "" }
+	resuming := old.Job == next.Job && !slices.ContainsFunc(present, isOthers)
+	switch {
 	case resuming:
 		for _, s := range shards {
-			if s.kept = ctx.Err() == nil && old.vouchesFor(s, o); s.kept {
+			s.kept = ctx.Err() == nil && old.isIntact(s, o)
+			if s.kept {
 				next.Sums[quote(s.name)] = old.Sums[quote(s.name)]
 			}
 		}
 		err = ctx.Err()
 	case len(present) == 0:
 	case cfg.Force:
-		if err = o.checkReplaceable(there.shards, old, w.src); err == nil && len(there.shards) > 0 {
-			present = append(present, slices.DeleteFunc([]string{classesName, renamedName}, func(name string) bool { return !there.has(name) || slices.Contains(present, name) })...)
-		}
-		if err == nil {
-			err = o.checkNotSource(present, w.src)
-		}
+		present, err = o.filesToReplace(there, old, w.src)
 		if err == nil {
 			cfg.Log.Info(fmt.Sprintf("replacing %s in %s", someOf(present), o.name))
 		}
 	default:
-		if finished, err = o.adopt(ctx, shards, sidecars, there, w); finished {
+		finished, err = o.adopt(ctx, shards, sidecars, there, w)
+		if finished {
 			return true, nil
-		} else if errors.Is(err, errDiffers) {
+		}
+		if errors.Is(err, errDiffers) {
 			err = cmp.Or(o.checkReplaceable(there.shards, old, w.src),
-				fmt.Errorf("%s holds another dataset (%s); give each its own directory, or replace that one with [PackConfig.Force]", o.name, someOf(present)))
+				fmt.Errorf("%s holds another dataset (%s); give each its own directory, "+
+					"or replace that one with [PackConfig.Force]", o.name, someOf(present)))
 		}
 	}
 	if err == nil {
@@ -102,15 +108,33 @@ func (o *output) prepare(ctx context.Context, shards []*shard, sidecars []sideca
 	return false, o.begin(next, slices.DeleteFunc(present, func(name string) bool { return kept[name] }))
 }
 
+// filesToReplace returns the files of another dataset that Config.Force removes, or why it must not.
+func (o *output) filesToReplace(there content, old journal, src *source) ([]string, error) {
+	if err := o.checkReplaceable(there.shards, old, src); err != nil {
+		return nil, err
+	}
+	names := slices.Concat(there.shards, there.sidecars)
+	for _, name := range []string{classesName, renamedName} {
+		if len(there.shards) > 0 && there.has(name) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, o.checkNotSource(names, src)
+}
+
 // adopt keeps shards that are the very ones that would be written, as when a run was stopped
 // just as it ended. Their index and sizes.json can be made again, but no other file may differ.
-func (o *output) adopt(ctx context.Context, shards []*shard, sidecars []sidecar, there content, w *writer) (finished bool, err error) {
+func (o *output) adopt(
+	ctx context.Context, shards []*shard, sidecars []sidecar, there content, w *writer,
+) (finished bool, err error) {
 	finished = !there.has(shardset.UnfinishedName)
 	for _, s := range sidecars {
 		data, err := os.ReadFile(o.path(s.name))
-		if same := bytes.Equal(data, s.data); err == nil && !same && s.name != shardset.SizesName {
+		same := bytes.Equal(data, s.data)
+		if err == nil && !same && s.name != shardset.SizesName {
 			return false, errDiffers
-		} else if !same {
+		}
+		if !same {
 			finished = false
 		}
 	}
@@ -128,17 +152,18 @@ func (o *output) adopt(ctx context.Context, shards []*shard, sidecars []sidecar,
 	return finished && portable.Check() == nil && slices.Equal(portable.Names(), there.shards), nil
 }
 
-// begin removes some files under a journal that vouches for none of them.
-func (o *output) begin(j journal, doomed []string) error {
-	if len(doomed) > 0 {
-		interim := journal{j.Job, maps.Clone(j.Recipes), j.Sums}
-		for _, name := range doomed {
-			interim.Recipes[quote(name)] = "to be removed"
+// begin removes some files, and writes the new journal. During the removal an interim journal
+// claims those files for this job, so that a run that is stopped then can be finished.
+func (o *output) begin(j journal, toRemove []string) error {
+	if len(toRemove) > 0 {
+		interim := journal{j.Job, maps.Clone(j.InputHashes), j.Sums}
+		for _, name := range toRemove {
+			interim.InputHashes[quote(name)] = "to be removed"
 		}
 		if err := o.writeJournal(interim); err != nil {
 			return err
 		}
-		if err := o.remove(doomed...); err != nil {
+		if err := o.remove(toRemove...); err != nil {
 			return err
 		}
 	}
@@ -155,46 +180,56 @@ func someOf(names []string) string {
 func (o *output) warnOfShardsBelow(there content, log *slog.Logger) {
 	var found tally
 	for _, name := range there.all {
-		if name[0] == '.' || !isDir(o.path(name)) {
+		if name[0] == '.' || !osutil.IsDir(o.path(name)) {
 			continue
 		}
-		if dir, err := os.Open(o.path(name)); err == nil {
-			if names, _ := dir.Readdirnames(1000); slices.ContainsFunc(names, shardset.IsShardName) { // a look is enough
+		dir, err := os.Open(o.path(name))
+		if err == nil {
+			names, _ := dir.Readdirnames(1000)
+			if slices.ContainsFunc(names, shardset.IsShardName) { // the first names are enough
 				found.add(o.path(name))
 			}
 			dir.Close()
 		}
 	}
-	found.warn(log, "directory below the new shards holds others", "directories below the new shards hold others", "; a mount of "+o.name+" would take them all")
+	found.warn(log, "directory below the new shards holds others",
+		"directories below the new shards hold others", "; a mount of "+o.name+" would take them all")
 }
 
-// checkReplaceable keeps [PackConfig.Force] from removing an archive that is no shard of a dataset, or
+// checkReplaceable keeps Config.Force from removing an archive that is no shard of a dataset, or
 // that the source may be served from.
 func (o *output) checkReplaceable(shards []string, old journal, src *source) error {
 	var listed map[string]any
-	if data, err := os.ReadFile(o.path(shardset.SizesName)); err == nil {
+	data, err := os.ReadFile(o.path(shardset.SizesName))
+	if err == nil {
 		_ = json.Unmarshal(data, &listed) // else it lists none
 	}
 	for _, name := range shards {
-		if listed[name] == nil && old.Recipes[quote(name)] == "" && !numbered.MatchString(name) {
-			return fmt.Errorf("%s would be mounted along with the shards, and is not numbered as one; move it, or name another directory", o.path(name))
+		if listed[name] == nil && old.InputHashes[quote(name)] == "" && !numbered.MatchString(name) {
+			return fmt.Errorf("%s would be mounted along with the shards, and is not numbered as one; "+
+				"move it, or name another directory", o.path(name))
 		}
 	}
-	if path := src.onFUSE(); path != "" && len(shards) > 0 {
-		return fmt.Errorf("%s is on a FUSE mount, which may be of the very shards that [PackConfig.Force] would remove from %s; pack into a new directory", path, o.name)
+	path := src.onFUSE()
+	if path != "" && len(shards) > 0 {
+		return fmt.Errorf("%s is on a FUSE mount, which may be of the very shards that [PackConfig.Force] would remove from %s; "+
+			"pack into a new directory", path, o.name)
 	}
 	return nil
 }
 
-func (o *output) checkNotSource(doomed []string, src *source) error {
-	stamps := map[uint64]bool{}
-	for _, name := range doomed {
-		if st := new(unix.Stat_t); unix.Stat(o.path(name), st) == nil {
-			stamps[stampOf(st)] = true
+func (o *output) checkNotSource(toRemove []string, src *source) error {
+	versions := map[uint64]bool{}
+	for _, name := range toRemove {
+		var st unix.Stat_t
+		if unix.Stat(o.path(name), &st) == nil {
+			versions[versionOf(&st)] = true
 		}
 	}
-	if i := slices.IndexFunc(src.files, func(f file) bool { return stamps[f.stamp] }); i >= 0 {
-		return fmt.Errorf("%s is in the source, and packing into %s would replace it; name another directory", src.show(src.files[i].path), o.name)
+	i := slices.IndexFunc(src.files, func(f file) bool { return versions[f.version] })
+	if i >= 0 {
+		return fmt.Errorf("%s is in the source, and packing into %s would replace it; name another directory",
+			src.show(src.files[i].path), o.name)
 	}
 	return nil
 }
@@ -212,11 +247,13 @@ func (o *output) compare(ctx context.Context, shards []*shard, names []string, w
 			return errDiffers
 		}
 		err = w.write(ctx, s, &comparer{with: f})
-		if more, _ := f.Read(make([]byte, 1)); err == nil && more > 0 {
+		more, _ := f.Read(make([]byte, 1))
+		if err == nil && more > 0 {
 			err = errDiffers
 		}
-		s.stored, _ = f.Seek(0, io.SeekCurrent) // only the report has it
-		if f.Close(); err != nil {
+		s.stored, _ = f.Seek(0, io.SeekCurrent) // only the report uses it
+		f.Close()
+		if err != nil {
 			return err
 		}
 	}
@@ -230,7 +267,8 @@ type comparer struct {
 
 func (c *comparer) Write(p []byte) (int, error) {
 	c.buf = slices.Grow(c.buf[:0], len(p))[:len(p)]
-	if _, err := io.ReadFull(c.with, c.buf); err != nil || !bytes.Equal(c.buf, p) {
+	_, err := io.ReadFull(c.with, c.buf)
+	if err != nil || !bytes.Equal(c.buf, p) {
 		return 0, errDiffers
 	}
 	return len(p), nil

@@ -29,7 +29,7 @@ type sampleSet struct {
 	renamed []*file
 }
 
-// keyOf takes the name of a sample's member.
+// keyOf returns a member's name up to the first dot of its last part, which must have one.
 func keyOf(name string) string {
 	base := strings.LastIndexByte(name, '/') + 1
 	return name[:base+strings.IndexByte(name[base:], '.')]
@@ -56,7 +56,8 @@ func gather(src *source, cfg Config) (*sampleSet, error) {
 			others.add(src.show(g.files[0].path))
 		}
 		for i := range g.files {
-			if f := &g.files[i]; f.name != f.path {
+			f := &g.files[i]
+			if f.name != f.path {
 				set.renamed = append(set.renamed, f)
 			}
 		}
@@ -68,7 +69,8 @@ func gather(src *source, cfg Config) (*sampleSet, error) {
 		", for want of an extension or under a top-level __name__; such files are packed last, and loaders pass over them")
 	if len(set.renamed) > 0 {
 		first := set.renamed[0]
-		tally{len(set.renamed), fmt.Sprintf("%q to %q", first.path, first.name)}.warn(cfg.Log, "file is renamed", "files are renamed",
+		renamed := tally{len(set.renamed), fmt.Sprintf("%q to %q", first.path, first.name)}
+		renamed.warn(cfg.Log, "file is renamed", "files are renamed",
 			", so that every reader ends its key at the last dot; "+renamedName+" lists the names")
 	}
 	return set, nil
@@ -77,7 +79,9 @@ func gather(src *source, cfg Config) (*sampleSet, error) {
 // renameDotted turns all but the last dot of each name into _, except that a.jpg.json stays
 // with a.jpg. Where that would join two samples, the renamed one gets a number.
 func renameDotted(files []file) {
-	renamed, taken, paths := map[string]string{}, map[string]bool{}, make(map[string]bool, len(files))
+	renamed := map[string]string{}
+	taken := map[string]bool{}
+	paths := make(map[string]bool, len(files))
 	for _, f := range files {
 		paths[f.path] = true
 	}
@@ -106,37 +110,44 @@ func renameDotted(files []file) {
 		for n := 2; taken[name]; n++ {
 			name = plain + "~" + strconv.Itoa(n)
 		}
-		renamed[key], taken[name] = name, true
+		renamed[key] = name
+		taken[name] = true
 	}
 	for i, f := range files {
-		if key := renamed[lastKey(f)]; key != "" && index.InSample(f.path) {
+		key := renamed[lastKey(f)]
+		if key != "" && index.InSample(f.path) {
 			files[i].name = key + f.path[len(lastKey(f)):]
 		}
 	}
 }
 
-// groupByKey keeps the order of the files, but for moving each up to the first of its sample.
+// groupByKey groups files into samples, in the order that each sample's first file comes.
 func groupByKey(files []file) *sampleSet {
-	numbers, numberOf := make(map[string]int32, len(files)), make([]int32, len(files))
+	numbers := make(map[string]int32, len(files))
+	numberOf := make([]int32, len(files))
 	var counts []int32
 	var others []group
 	for i := range files {
 		if !index.InSample(files[i].name) {
-			numberOf[i], others = -1, append(others, group{files: []file{files[i]}, class: unlabelled})
+			numberOf[i] = -1
+			others = append(others, group{files: []file{files[i]}, class: unlabelled})
 			continue
 		}
 		key := keyOf(files[i].name)
 		n, known := numbers[key]
 		if !known {
-			n, counts = int32(len(counts)), append(counts, 0)
+			n = int32(len(counts))
+			counts = append(counts, 0)
 			numbers[key] = n
 		}
 		numberOf[i] = n
 		counts[n]++
 	}
-	set, room := &sampleSet{samples: len(counts), groups: make([]group, len(counts), len(counts)+len(others))}, make([]file, len(files))
+	set := &sampleSet{samples: len(counts), groups: make([]group, len(counts), len(counts)+len(others))}
+	room := make([]file, len(files))
 	for n, count := range counts {
-		set.groups[n], room = group{files: room[:0:count], class: unlabelled, isSample: true}, room[count:]
+		set.groups[n] = group{files: room[:0:count], class: unlabelled, isSample: true}
+		room = room[count:]
 	}
 	for i, n := range numberOf {
 		if n >= 0 {
@@ -153,43 +164,51 @@ func groupByKey(files []file) *sampleSet {
 // checkExtensions finds the names that a reader would not take as they were meant.
 func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
 	var merged, odd tally
-	dotted, endings, extensions := map[string]int{}, map[string]string{}, map[string]string{}
+	dotted := map[string]int{}
+	byType := map[string]string{}
+	extensions := map[string]string{}
 	for _, g := range set.groups[:set.samples] {
 		if len(g.files) == 1 && !strings.Contains(extensionOf(g.files[0].name), ".") {
 			continue
 		}
-		clear(endings)
+		clear(byType)
 		clear(extensions)
-		var twins string
+		var clash string
 		for _, f := range g.files {
 			extension := extensionOf(f.name)
-			if other := extensions[extension]; other != "" {
-				return fmt.Errorf("%s and %s are one sample and differ only in letter case, which webdataset cannot read; rename one", src.show(other), src.show(f.path))
+			other := extensions[extension]
+			if other != "" {
+				return fmt.Errorf("%s and %s are one sample and differ only in letter case, "+
+					"which webdataset cannot read; rename one", src.show(other), src.show(f.path))
 			}
 			for _, kind := range index.TypesOf(extension) {
-				if other := endings[kind]; other != "" && twins == "" {
-					twins = fmt.Sprintf("%q and %q have the key %q", other, f.path, keyOf(f.name))
+				other := byType[kind]
+				if other != "" && clash == "" {
+					clash = fmt.Sprintf("%q and %q have the key %q", other, f.path, keyOf(f.name))
 				}
-				endings[kind] = f.path
+				byType[kind] = f.path
 			}
-			if extensions[extension] = f.path; strings.Contains(extension, ".") {
+			extensions[extension] = f.path
+			if strings.Contains(extension, ".") {
 				dotted[extension]++
 			}
 		}
-		if twins != "" {
-			merged.add(twins)
+		if clash != "" {
+			merged.add(clash)
 		}
 	}
 	if cfg.KeyDot != "" {
 		return nil
 	}
 	if merged.count > 0 {
-		return fmt.Errorf("%s, because a key ends at the first dot of a name; to pack them as separate samples give [PackConfig.KeyDot] last, or if they belong together [PackConfig.KeyDot] first",
-			merged.say("sample would hold several files of one type", "samples would hold several files of one type"))
+		return fmt.Errorf("%s, because a key ends at the first dot of a name; "+
+			"to pack them as separate samples give [PackConfig.KeyDot] last, or if they belong together [PackConfig.KeyDot] first",
+			merged.describe("sample would hold several files of one type", "samples would hold several files of one type"))
 	}
 	for _, g := range set.groups[:set.samples] {
 		for _, f := range g.files {
-			if n := dotted[extensionOf(f.name)]; 0 < n && n <= set.samples/2 {
+			n := dotted[extensionOf(f.name)]
+			if 0 < n && n <= set.samples/2 {
 				odd.add(fmt.Sprintf("%q has the extension %q", f.path, extensionOf(f.name)))
 			}
 		}

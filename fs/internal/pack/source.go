@@ -11,15 +11,17 @@ import (
 	"strings"
 	"sync"
 
+	"shardfs/fs/internal/osutil"
+
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/shardset"
 )
 
-// atOnce is how many files are looked at or read together. It hides the latency of
+// parallelFiles is how many files are looked at or read together. It hides the latency of
 // a network filesystem or a cold disk.
-const atOnce = 16
+const parallelFiles = 16
 
 // A source is the files that are to be packed.
 type source struct {
@@ -32,20 +34,20 @@ type source struct {
 	hidden  int
 	topDirs []string // of a tree, the hidden ones too
 
-	devices sync.Map // to the path of a file on each
+	devices sync.Map // from each device to the path of a file on it
 }
 
-// A file is all that is held in memory for one.
+// A file is all that is held in memory for one file of the source.
 type file struct {
 	path string // from the root
 	name string // in its shard
 	size int64
 
-	stamp      uint64 // changes whenever the file may have
+	version    uint64 // changes whenever the file may have
 	executable bool
 }
 
-func stampOf(st *unix.Stat_t) uint64 {
+func versionOf(st *unix.Stat_t) uint64 {
 	const prime = 0x100000001b3
 	return ((st.Ino*prime+uint64(st.Size))*prime+uint64(st.Mtim.Nano()))*prime + uint64(st.Ctim.Nano())
 }
@@ -53,8 +55,10 @@ func stampOf(st *unix.Stat_t) uint64 {
 func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 	s := &source{root: cfg.Source}
 	var names []string
-	if list, ok := strings.CutPrefix(cfg.Source, "@"); ok && !isDir(cfg.Source) {
-		if s.root, names, err = shardset.ListFiles(list, cfg.Log); err != nil {
+	list, ok := strings.CutPrefix(cfg.Source, "@")
+	if ok && !osutil.IsDir(cfg.Source) {
+		s.root, names, err = shardset.ListFiles(list, cfg.Log)
+		if err != nil {
 			return nil, err
 		}
 		s.listed = true
@@ -62,10 +66,11 @@ func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 	if shardset.IsURL(s.root) {
 		return nil, errors.New("pack reads local files; copy or mount the source first")
 	}
-	if s.dir, err = os.OpenFile(s.root, os.O_RDONLY|unix.O_DIRECTORY, 0); errors.Is(err, unix.ENOTDIR) {
+	s.dir, err = os.OpenFile(s.root, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("source %s is not a directory; for a list of files, write @%[1]s", s.root)
 	} else if err != nil {
-		return nil, fmt.Errorf("source %s: %w", s.root, cause(err))
+		return nil, fmt.Errorf("source %s: %w", s.root, osutil.Cause(err))
 	}
 	s.fd = int(s.dir.Fd())
 	w := &walker{source: s, ctx: ctx}
@@ -90,18 +95,13 @@ func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 	return s, nil
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
 func (s *source) close() { s.dir.Close() }
 
 // show returns a path as messages give it.
 func (s *source) show(path string) string { return below(s.root, path) }
 
 func (s *source) unreadable(path string, err error) error {
-	return fmt.Errorf("cannot read %s: %w; repair or remove it", s.show(path), cause(err))
+	return fmt.Errorf("cannot read %s: %w; repair or remove it", s.show(path), osutil.Cause(err))
 }
 
 // A walker finds the names of a source's files.
@@ -133,11 +133,13 @@ func (w *walker) takeList(paths []string) {
 	}
 }
 
+// avoid has the walk fail if it reaches the output directory.
 func (w *walker) avoid(outDir string) {
 	w.outPath = outDir
 	for dir := outDir; w.out == nil && dir != "."; {
-		w.out, _ = os.Stat(dir) // that of one above will do
-		if dir = strings.TrimRight(dir, "/"); !strings.Contains(dir, "/") {
+		w.out, _ = os.Stat(dir) // if it is not there, try the one above
+		dir = strings.TrimRight(dir, "/")
+		if !strings.Contains(dir, "/") {
 			dir = "."
 		} else {
 			dir = dir[:strings.LastIndexByte(dir, '/')+1]
@@ -155,7 +157,8 @@ func (w *walker) walk(dir string, above []fs.FileInfo) error {
 	case err != nil:
 		return w.unreadable(dir, err)
 	case os.SameFile(self, w.out):
-		return fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s", w.outPath, w.root)
+		return fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s",
+			w.outPath, w.root)
 	case slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }):
 		return fmt.Errorf("%s is a link to a directory above it; remove it", w.show(dir))
 	case len(entries) == 0 && dir != "":
@@ -163,7 +166,7 @@ func (w *walker) walk(dir string, above []fs.FileInfo) error {
 	}
 	for _, e := range entries {
 		path := dir + e.Name()
-		isDir := e.IsDir() || e.Type() == fs.ModeSymlink && isDir(w.show(path))
+		isDir := e.IsDir() || e.Type() == fs.ModeSymlink && osutil.IsDir(w.show(path))
 		if isDir && dir == "" && path != "lost+found" {
 			w.topDirs = append(w.topDirs, path)
 		}
@@ -202,14 +205,15 @@ func (w *walker) countHidden(top string) {
 	})
 }
 
-// stat also finds the files that cannot be read, before anything is written.
+// stat fills in the files' sizes and versions. It finds those that cannot be read before anything is written.
 func (s *source) stat(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
+	group.SetLimit(parallelFiles)
 	for batch := range slices.Chunk(s.files, 256) {
 		group.Go(func() (err error) {
 			for i := 0; i < len(batch) && err == nil; i++ {
-				if err = ctx.Err(); err == nil {
+				err = ctx.Err()
+				if err == nil {
 					err = s.statFile(&batch[i])
 				}
 			}
@@ -233,27 +237,32 @@ func (s *source) statFile(f *file) error {
 	case st.Mode&unix.S_IFMT != unix.S_IFREG:
 		return s.unreadable(f.path, errors.New("it is not a regular file"))
 	}
-	if _, known := s.devices.Load(st.Dev); !known {
+	_, known := s.devices.Load(st.Dev)
+	if !known {
 		s.devices.Store(st.Dev, s.show(f.path))
 	}
-	f.size, f.stamp, f.executable = st.Size, stampOf(&st), st.Mode&0o100 != 0
+	f.size = st.Size
+	f.version = versionOf(&st)
+	f.executable = st.Mode&0o100 != 0
 	return nil
 }
 
 // onFUSE returns a file that is on a FUSE mount, or "".
 func (s *source) onFUSE() string {
 	for _, path := range s.devices.Range {
-		if st := new(unix.Statfs_t); unix.Statfs(path.(string), st) == nil && st.Type == unix.FUSE_SUPER_MAGIC {
+		st := new(unix.Statfs_t)
+		if unix.Statfs(path.(string), st) == nil && st.Type == unix.FUSE_SUPER_MAGIC {
 			return path.(string)
 		}
 	}
 	return ""
 }
 
-// uninterrupted is for calls that a signal can end on FUSE and network filesystems.
+// uninterrupted repeats a call that a signal has ended, as happens on FUSE and network filesystems.
 func uninterrupted(call func() error) error {
 	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
+		err := call()
+		if !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}
@@ -283,7 +292,8 @@ func (s *source) read(f *file, p []byte, off int64) error {
 			if err != nil {
 				return err
 			}
-			if filled += n; n == 0 || filled >= len(p) {
+			filled += n
+			if n == 0 || filled >= len(p) {
 				return unix.Fstat(fd, &st)
 			}
 		}
@@ -291,7 +301,7 @@ func (s *source) read(f *file, p []byte, off int64) error {
 	if err != nil {
 		return s.unreadable(f.path, err)
 	}
-	if filled != len(p) || stampOf(&st) != f.stamp {
+	if filled != len(p) || versionOf(&st) != f.version {
 		return fmt.Errorf("%s changed while it was being packed; wait until nothing writes to it", s.show(f.path))
 	}
 	return nil

@@ -18,7 +18,7 @@ const modTime = 946_684_800
 
 func padded(size int64) int64 { return size + -size&(blockSize-1) }
 
-// A member is a file, or else a label.
+// A member is a file of the source, or a .cls member that holds a label.
 type member struct {
 	name  string
 	size  int64
@@ -43,7 +43,8 @@ func (g *group) members(yield func(member) bool) {
 		}
 	}
 	for i := range g.files {
-		if f := &g.files[i]; !yield(member{name: f.name, size: f.size, file: f}) {
+		f := &g.files[i]
+		if !yield(member{name: f.name, size: f.size, file: f}) {
 			return
 		}
 	}
@@ -62,7 +63,8 @@ func (m member) appendHeaders(out []byte) []byte {
 	if m.file != nil && m.file.executable {
 		mode = 0o755
 	}
-	if size := int64(len(m.name)); size > shortName {
+	size := int64(len(m.name))
+	if size > shortName {
 		out = append(appendHeader(out, 'L', "././@LongLink", 0, size+1, 0), m.name...)
 		out = append(out, make([]byte, padded(size+1)-size)...)
 	}
@@ -102,12 +104,13 @@ func putNumber(field []byte, n int64) {
 	}
 }
 
-// fill writes the bytes of a tar from an offset on into p, which has room for one
-// more. The groups start at or before that offset, at the one given.
+// fill fills p with the bytes of a tar from offset off on. p must have capacity for one more
+// byte. The first of the groups starts at offset at, which is at or before off.
 func fill(p []byte, off int64, groups []group, at int64, src *source) error {
 	// within returns the part of p that a stretch of the tar covers, and where that is in the stretch.
 	within := func(start, size int64) ([]byte, int64) {
-		from, to := min(max(start-off, 0), int64(len(p))), min(max(start+size-off, 0), int64(len(p)))
+		from := min(max(start-off, 0), int64(len(p)))
+		to := min(max(start+size-off, 0), int64(len(p)))
 		return p[from:to], min(max(off-start, 0), size)
 	}
 	var headers []byte

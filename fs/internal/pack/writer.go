@@ -27,12 +27,15 @@ type piece struct {
 }
 
 func newWriter(src *source, cfg Config) *writer {
-	return &writer{src: src, format: formats[cfg.Compress], ahead: max(atOnce, 2*runtime.GOMAXPROCS(0)), progress: cfg.Progress}
+	return &writer{
+		src: src, format: formats[cfg.Compress], ahead: max(parallelFiles, 2*runtime.GOMAXPROCS(0)), progress: cfg.Progress,
+	}
 }
 
 // expect starts the count of progress.
 func (w *writer) expect(shards []*shard) {
-	w.done, w.total = 0, 0
+	w.done = 0
+	w.total = 0
 	for _, s := range shards {
 		if !s.kept {
 			w.total += s.size
@@ -45,25 +48,33 @@ func (w *writer) write(ctx context.Context, s *shard, out io.Writer) error {
 	var making sync.WaitGroup
 	defer making.Wait()
 	var queue []*piece
-	tail, groups, at := w.format.newTail(), s.groups, int64(0)
+	tail := w.format.newTail()
+	groups := s.groups
+	at := int64(0)
 	_, err := io.WriteString(out, w.format.head)
 	for off := int64(0); err == nil && (off < s.size || len(queue) > 0); {
 		if off < s.size && len(queue) < w.ahead {
 			for len(groups) > 0 && at+groups[0].size() <= off {
-				at, groups = at+groups[0].size(), groups[1:]
+				at += groups[0].size()
+				groups = groups[1:]
 			}
-			p, start, from, rest := w.take(min(pieceSize, s.size-off)), off, at, groups
-			making.Go(func() { p.made <- w.make(p, start, rest, from) })
-			queue, off = append(queue, p), off+pieceSize
+			p := w.take(min(pieceSize, s.size-off))
+			from := position{off: off, groups: groups, groupsAt: at}
+			making.Go(func() { p.made <- w.make(p, from) })
+			queue = append(queue, p)
+			off += pieceSize
 			continue
 		}
 		p := queue[0]
-		if err = <-p.made; err == nil {
+		err = <-p.made
+		if err == nil {
 			tail.add(p.tar, p.encoded)
 			_, err = out.Write(p.encoded)
 		}
-		queue, w.spare = queue[1:], append(w.spare, p)
-		if w.done += int64(len(p.tar)); w.progress != nil {
+		queue = queue[1:]
+		w.spare = append(w.spare, p)
+		w.done += int64(len(p.tar))
+		if w.progress != nil {
 			w.progress(w.done, w.total)
 		}
 		if err == nil {
@@ -77,8 +88,10 @@ func (w *writer) write(ctx context.Context, s *shard, out io.Writer) error {
 }
 
 func (w *writer) take(size int64) (p *piece) {
-	if n := len(w.spare) - 1; n >= 0 {
-		p, w.spare = w.spare[n], w.spare[:n]
+	n := len(w.spare) - 1
+	if n >= 0 {
+		p = w.spare[n]
+		w.spare = w.spare[:n]
 	} else {
 		p = &piece{tar: make([]byte, pieceSize+1), made: make(chan error, 1)}
 	}
@@ -86,8 +99,15 @@ func (w *writer) take(size int64) (p *piece) {
 	return p
 }
 
-func (w *writer) make(p *piece, off int64, groups []group, at int64) error {
-	err := fill(p.tar, off, groups, at, w.src)
+// A position is an offset in a tar, with the groups from the one that holds it on.
+type position struct {
+	off      int64
+	groups   []group
+	groupsAt int64 // the offset of the first
+}
+
+func (w *writer) make(p *piece, from position) error {
+	err := fill(p.tar, from.off, from.groups, from.groupsAt, w.src)
 	if err != nil || w.format.encode == nil {
 		p.encoded = p.tar
 		return err

@@ -31,7 +31,8 @@ func expandBraces(pattern string) ([]string, error) {
 		if choices == nil {
 			return product(names, pattern, []string{""})
 		}
-		if names, err = product(names, pattern[:start], choices); err != nil {
+		names, err = product(names, pattern[:start], choices)
+		if err != nil {
 			return nil, err
 		}
 		pattern = pattern[end:]
@@ -40,7 +41,8 @@ func expandBraces(pattern string) ([]string, error) {
 
 func product(heads []string, middle string, tails []string) ([]string, error) {
 	count := len(heads) * len(tails)
-	if count > maxExpansions || totalSize(heads)*len(tails)+len(middle)*count+totalSize(tails)*len(heads) > maxExpandedBytes {
+	size := totalSize(heads)*len(tails) + len(middle)*count + totalSize(tails)*len(heads)
+	if count > maxExpansions || size > maxExpandedBytes {
 		return nil, errTooMany
 	}
 	names := make([]string, 0, count)
@@ -81,17 +83,20 @@ func firstGroup(pattern string) (start, end int, choices []string, err error) {
 // splitGroup cuts the group that s starts with at its own commas, and returns
 // its size. It returns no parts if the group is never closed.
 func splitGroup(s string) (parts []string, size int) {
-	depth, from := 0, 1
+	depth := 0
+	from := 1
 	for i := range len(s) {
 		switch s[i] {
 		case '{':
 			depth++
 		case ',':
 			if depth == 1 {
-				parts, from = append(parts, s[from:i]), i+1
+				parts = append(parts, s[from:i])
+				from = i + 1
 			}
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return append(parts, s[from:i]), i + 1
 			}
 		}
@@ -106,7 +111,8 @@ func alternatives(parts []string) (choices []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if size += totalSize(names); len(choices)+len(names) > maxExpansions || size > maxExpandedBytes {
+		size += totalSize(names)
+		if len(choices)+len(names) > maxExpansions || size > maxExpandedBytes {
 			return nil, errTooMany
 		}
 		choices = append(choices, names...)
@@ -114,7 +120,8 @@ func alternatives(parts []string) (choices []string, err error) {
 	return choices, nil
 }
 
-var sequenceSyntax = regexp.MustCompile(`^(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z]))(?:\.\.-?(\d{1,18}))?$`)
+var sequenceSyntax = regexp.MustCompile(`^(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z]))` +
+	`(?:\.\.-?(\d{1,18}))?$`)
 
 // A braceRange is {from..to..step}.
 type braceRange struct {
@@ -132,8 +139,11 @@ func parseRange(text string) (braceRange, bool) {
 	to, _ := strconv.Atoi(m[2])
 	step, _ := strconv.Atoi(m[7])
 	format := "%d"
-	if letters := m[3] + m[4] + m[5] + m[6]; letters != "" {
-		from, to, format = int(letters[0]), int(letters[1]), "%c"
+	letters := m[3] + m[4] + m[5] + m[6]
+	if letters != "" {
+		from = int(letters[0])
+		to = int(letters[1])
+		format = "%c"
 	} else if isPadded(m[1]) || isPadded(m[2]) {
 		format = "%0" + strconv.Itoa(max(len(m[1]), len(m[2]))) + "d"
 	}

@@ -14,7 +14,7 @@ type Gap struct {
 	First, Last string
 	Count       int
 
-	// Unsure is set for numbers before the first, at which a series may well start.
+	// Unsure is set if the gap comes before the first shard, since a series need not start at 0 or 1.
 	Unsure bool
 }
 
@@ -48,7 +48,8 @@ func Gaps(names []string, exists func(name string) bool) (gaps []Gap) {
 			runs[key] = &run{before: m[1], after: m[3], extension: extension(name), width: len(m[2]), count: count}
 		}
 		n, _ := strconv.Atoi(m[2]) // the pattern allows only numbers that fit
-		runs[key].numbers, runs[key].width = append(runs[key].numbers, n), min(runs[key].width, len(m[2]))
+		runs[key].numbers = append(runs[key].numbers, n)
+		runs[key].width = min(runs[key].width, len(m[2]))
 	}
 	for _, key := range slices.Sorted(maps.Keys(runs)) {
 		gaps = append(gaps, runs[key].gaps(exists)...)
@@ -63,7 +64,8 @@ func (r *run) isSeries() bool {
 	if len(r.numbers) > 2 && step >= 10 && !slices.ContainsFunc(r.numbers, func(n int) bool { return (n-first)%step != 0 }) {
 		return false
 	}
-	padded, dense := len(strconv.Itoa(first)) < r.width, last-first < 2*len(r.numbers)
+	padded := len(strconv.Itoa(first)) < r.width
+	dense := last-first < 2*len(r.numbers)
 	return first <= 1 || len(r.numbers) > 1 && (padded && dense || first < 1000 && (padded || dense))
 }
 
@@ -73,9 +75,11 @@ func (r *run) gaps(exists func(string) bool) (gaps []Gap) {
 	if r.count == 0 && !r.isSeries() {
 		return nil
 	}
-	next, end := min(first, 1), last
+	next := min(first, 1)
+	end := last
 	if r.count > last {
-		next, end = 0, r.count
+		next = 0
+		end = r.count
 	}
 	for _, n := range append(r.numbers, end) {
 		// A stretch that is there at both ends was left out on purpose.

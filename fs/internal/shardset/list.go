@@ -20,7 +20,7 @@ func (r *resolver) addList(list string) error {
 		return err
 	}
 	for line := range strings.Lines(text) {
-		line = strings.TrimFunc(line, isLitter)
+		line = strings.TrimFunc(line, isPadding)
 		if line == "" || line[0] == '#' {
 			continue
 		}
@@ -29,17 +29,20 @@ func (r *resolver) addList(list string) error {
 		}
 	}
 	entries := listEntries(dir, text)
-	before, headings := r.count(), map[string]bool{}
+	before := r.count()
+	headings := map[string]bool{}
 	for _, e := range entries {
 		atTop := r.count() == before
 		var err error
-		switch missing := !exists(join(dir, e.text)); {
+		missing := !exists(join(dir, e.text))
+		switch {
 		case headings[e.text]: // lists get concatenated
 		case atTop && missing && isHeading(e.text) && !matchesAny(dir, e.text):
 			headings[e.text] = true
 			e.warnOfHeading(list, r.log)
 		default:
-			if err = r.add(dir, e.text); err != nil && missing {
+			err = r.add(dir, e.text)
+			if err != nil && missing {
 				err = withHint(err, e.text, atTop)
 			}
 		}
@@ -59,7 +62,8 @@ func readList(list string) (dir, text string, err error) {
 	if err != nil {
 		return "", "", fmt.Errorf("list %s: %w", list, err)
 	}
-	if dir = filepath.Dir(list); textfile.IsDescriptor(list) {
+	dir = filepath.Dir(list)
+	if textfile.IsDescriptor(list) {
 		dir, _ = os.Getwd() // a pipe has no directory of its own
 	}
 	return dir, text, nil
@@ -78,11 +82,14 @@ func ListFiles(list string, log *slog.Logger) (root string, names []string, err 
 	if err != nil {
 		return "", nil, err
 	}
-	headings, below := map[string]bool{}, true
+	headings := map[string]bool{}
+	below := true
 	for _, e := range listEntries(root, text) {
-		switch path := join(root, e.text); {
+		path := join(root, e.text)
+		switch {
 		case exists(path):
-			names, below = append(names, path), below && filepath.IsLocal(e.text) && strings.HasPrefix(path, root)
+			names = append(names, path)
+			below = below && filepath.IsLocal(e.text) && strings.HasPrefix(path, root)
 		case headings[e.text]:
 		case names == nil && isHeading(e.text) && !strings.Contains(e.text, "."):
 			headings[e.text] = true
@@ -95,7 +102,8 @@ func ListFiles(list string, log *slog.Logger) (root string, names []string, err 
 	if names == nil {
 		return "", nil, fmt.Errorf("list %s names no files", list)
 	}
-	if root = strings.TrimSuffix(root, "/") + "/"; !below {
+	root = strings.TrimSuffix(root, "/") + "/"
+	if !below {
 		root = SharedDir(names)
 	}
 	for i := range names {
@@ -135,7 +143,8 @@ func listEntries(dir, text string) (entries []listEntry) {
 			entry = tidy(line)
 		}
 		// A spreadsheet quotes comments too, but a quoted "#1.tar" may be a shard.
-		isComment := strings.HasPrefix(strings.TrimFunc(line, isLitter), "#") || strings.HasPrefix(entry, "#") && !IsShardName(entry)
+		isComment := strings.HasPrefix(strings.TrimFunc(line, isPadding), "#") ||
+			strings.HasPrefix(entry, "#") && !IsShardName(entry)
 		if entry != "" && (!isComment || exists(join(dir, entry))) {
 			entries = append(entries, listEntry{n, entry})
 		}
@@ -143,15 +152,16 @@ func listEntries(dir, text string) (entries []listEntry) {
 	return entries
 }
 
-func isLitter(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;\u200b\u2060", r) }
+func isPadding(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;\u200b\u2060", r) }
 
 // tidy strips what an editor or a spreadsheet leaves around a lone cell.
 func tidy(line string) string {
-	line = strings.TrimFunc(line, isLitter)
+	line = strings.TrimFunc(line, isPadding)
 	for _, quotes := range [][2]string{{`"`, `"`}, {`'`, `'`}, {"“", "”"}, {"‘", "’"}} {
 		rest, opens := strings.CutPrefix(line, quotes[0])
-		if cell, closes := strings.CutSuffix(rest, quotes[1]); opens && closes {
-			return strings.TrimFunc(strings.ReplaceAll(cell, quotes[1]+quotes[1], quotes[1]), isLitter)
+		cell, closes := strings.CutSuffix(rest, quotes[1])
+		if opens && closes {
+			return strings.TrimFunc(strings.ReplaceAll(cell, quotes[1]+quotes[1], quotes[1]), isPadding)
 		}
 	}
 	return line

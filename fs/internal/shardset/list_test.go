@@ -37,7 +37,7 @@ func FuzzTidy(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		substance := func(s string) string {
 			return strings.Map(func(r rune) rune {
-				if isLitter(r) || strings.ContainsRune(`"'“”‘’`, r) {
+				if isPadding(r) || strings.ContainsRune(`"'“”‘’`, r) {
 					return -1
 				}
 				return r
@@ -47,7 +47,7 @@ func FuzzTidy(f *testing.F) {
 			t.Errorf("%q became %q", line, got)
 		}
 		saved := ` ,"` + strings.ReplaceAll(line, `"`, `""`) + `";`
-		if got, want := tidy(saved), strings.TrimFunc(line, isLitter); got != want {
+		if got, want := tidy(saved), strings.TrimFunc(line, isPadding); got != want {
 			t.Errorf("%q became %q, want %q", saved, got, want)
 		}
 	})

@@ -16,13 +16,15 @@ import (
 var extensions = []string{
 	".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.lz4",
 	".tar.Z", ".tar.lz", ".tlz", ".tar.lzma", ".tar.lzo",
-	".tfrecord", ".tfrecords", ".tfrec", ".tfrecord.gz", ".tfrecords.gz", ".tfrec.gz", ".tfrecord.zst", ".tfrecords.zst", ".tfrec.zst",
+	".tfrecord", ".tfrecords", ".tfrec", ".tfrecord.gz", ".tfrecords.gz", ".tfrec.gz",
+	".tfrecord.zst", ".tfrecords.zst", ".tfrec.zst",
 }
 
 // extension returns the shard extension that name ends in, in any case, or "".
 func extension(name string) string {
 	for _, ext := range extensions {
-		if i := len(name) - len(ext); i >= 0 && strings.EqualFold(name[i:], ext) {
+		i := len(name) - len(ext)
+		if i >= 0 && strings.EqualFold(name[i:], ext) {
 			return name[i:]
 		}
 	}
@@ -40,7 +42,8 @@ func (s *Set) name(shards []Shard) error {
 	paths := make([]string, len(s.Shards))
 	for i, shard := range s.Shards {
 		if i > 0 && shard.Name == s.Shards[i-1].Name {
-			return fmt.Errorf("shards %s and %s would have one name, since names ignore a URL's host and query; give only one of them",
+			return fmt.Errorf("shards %s and %s would have one name, since names ignore a URL's host and query; "+
+				"give only one of them",
 				s.Shards[i-1].Location, shard.Location)
 		}
 		paths[i] = shard.Name
@@ -52,12 +55,15 @@ func (s *Set) name(shards []Shard) error {
 	for i := range s.Shards {
 		name := s.Shards[i].Name[len(prefix):]
 		stem := strings.TrimSuffix(name, extension(name))
-		if _, base := path.Split(stem); strings.Trim(base, ".") == "" {
+		_, base := path.Split(stem)
+		if strings.Trim(base, ".") == "" {
 			stem = name
 		}
-		s.Shards[i].Name, s.Shards[i].Stem = name, stem
+		s.Shards[i].Name = name
+		s.Shards[i].Stem = stem
 	}
-	for s.widenStems() {
+	for changed := true; changed; {
+		changed = s.widenStems()
 	}
 	return nil
 }
@@ -86,7 +92,8 @@ func (s *Set) widenStems() (changed bool) {
 	}
 	for i, shard := range s.Shards {
 		if uses[shard.Stem] > 1 && shard.Stem != shard.Name {
-			s.Shards[i].Stem, changed = shard.Name, true
+			s.Shards[i].Stem = shard.Name
+			changed = true
 		}
 	}
 	return changed
@@ -108,13 +115,14 @@ func CompareNatural(a, b string) int {
 		if order != 0 {
 			return order
 		}
-		x, y = x[max(m, 1):], y[max(n, 1):]
+		x = x[max(m, 1):]
+		y = y[max(n, 1):]
 	}
 }
 
 // digits returns how many digits s starts with.
 func digits(s string) (n int) {
-	for n < len(s) && s[n]-'0' <= 9 {
+	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
 		n++
 	}
 	return n

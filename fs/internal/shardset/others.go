@@ -14,7 +14,8 @@ import (
 
 var (
 	// likelyRecord matches train.record, data_tfrecord_eval.gz, a.tfrecord.zlib and the like.
-	likelyRecord = regexp.MustCompile(`(?i)(tfrec[^/.]*|\.records?|\.records?-\d+|(^|/)[^/.]+-\d+-of-\d+|records?-\d+-of-\d+)(\.(gz|zst|zz|zlib))?$`)
+	likelyRecord = regexp.MustCompile(`(?i)(tfrec[^/.]*|\.records?|\.records?-\d+|(^|/)[^/.]+-\d+-of-\d+|records?-\d+-of-\d+)` +
+		`(\.(gz|zst|zz|zlib))?$`)
 
 	// otherArchive matches the archives and tables of samples that cannot be mounted.
 	otherArchive = regexp.MustCompile(`(?i)\.(zip|z\d\d|7z|rar|cpio|sqsh|squashfs|parquet|arrow)([._-]?(part[._-]?)?(a[a-z]|\d+))?$`)
@@ -32,7 +33,8 @@ func (r *resolver) searchTakes(l cache.Location) bool {
 	if IsShardName(name) {
 		return true
 	}
-	if _, isPart := parsePart(name); isPart || likelyRecord.MatchString(name) {
+	_, isPart := parsePart(name)
+	if isPart || likelyRecord.MatchString(name) {
 		r.guessed[l.String()] = true
 		return true
 	}
@@ -76,9 +78,11 @@ func (r *resolver) withoutStrayRecords(all []Shard) []Shard {
 	if first < 0 || !slices.ContainsFunc(all, func(s Shard) bool { return isFound(s) && !isStray(s) }) {
 		return all
 	}
-	example, before := all[first].Location, len(all)
+	example := all[first].Location
+	before := len(all)
 	all = slices.DeleteFunc(all, isStray)
-	r.log.Warn(fmt.Sprintf("%d files that are named as TFRecords are (first: %s) lie beside tar shards and are left out; to mount them, name them with a glob",
+	r.log.Warn(fmt.Sprintf("%d files that are named as TFRecords are (first: %s) lie beside tar shards and are left out; "+
+		"to mount them, name them with a glob",
 		before-len(all), example))
 	return all
 }

@@ -34,7 +34,8 @@ func parsePart(name string) (partName, bool) {
 		if extension(name[:end]) == "" || strings.HasSuffix(name[:end], ".z") {
 			continue
 		}
-		if m := partSuffix.FindStringSubmatch(name[end:]); m != nil {
+		m := partSuffix.FindStringSubmatch(name[end:])
+		if m != nil {
 			count, _ := strconv.Atoi(m[4]) // 0 if there is none
 			return partName{name[:end], m[1], m[2], m[3], count}, true
 		}
@@ -87,7 +88,8 @@ type partSeries struct {
 }
 
 func (s *partSeries) location(counter string) cache.Location {
-	if l, found := s.files[counter]; found {
+	l, found := s.files[counter]
+	if found {
 		return l
 	}
 	return s.dir.Join(s.name.archive + s.name.marker + counter + s.name.tail)
@@ -120,7 +122,8 @@ func groupParts(files []cache.Location) (all []*partSeries, rest []cache.Locatio
 			all = append(all, byKey[key])
 		}
 		s := byKey[key]
-		if _, repeated := s.files[counter]; !repeated {
+		_, repeated := s.files[counter]
+		if !repeated {
 			s.files[counter] = l
 			s.counters = append(s.counters, counter)
 		}
@@ -237,7 +240,8 @@ func (r *resolver) areWhole(s *partSeries) (bool, error) {
 
 // has asks the storage about a part that was not named or listed.
 func (r *resolver) has(s *partSeries, counter string) (bool, error) {
-	if _, found := s.files[counter]; found {
+	_, found := s.files[counter]
+	if found {
 		return true, nil
 	}
 	file, err := r.open(s.location(counter))

@@ -1,5 +1,6 @@
 // Package shardset turns the SHARDS of a command line into an ordered list of
 // named shards. It finds them, and looks into a file only where its name leaves a doubt.
+// It does not open them for reading, or check them against their sidecars.
 package shardset
 
 import (
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"shardfs/fs/internal/osutil"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -50,7 +53,8 @@ type Set struct {
 	// Unfinished lists those, and the shards' own directories, that pack has not finished.
 	Unfinished []cache.Location
 
-	swept []string // the starts of the locations that a directory or prefix stood for
+	// swept has each directory and URL prefix that was given, and so stood for all shards below it.
+	swept []string
 }
 
 // Resolve finds the shards that args stand for. Anything that is named and
@@ -60,7 +64,8 @@ func Resolve(args []string, keepMissing bool, storage Storage, log *slog.Logger)
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
 	r := resolver{
 		keepMissing: keepMissing, storage: storage, log: log,
-		fileSeries: map[string]bool{}, bySearch: map[string]bool{}, guessed: map[string]bool{}, unfinished: map[cache.Location]bool{},
+		fileSeries: map[string]bool{}, bySearch: map[string]bool{}, guessed: map[string]bool{},
+		unfinished: map[cache.Location]bool{},
 	}
 	for _, arg := range args {
 		if err := r.expect(arg); err != nil {
@@ -69,7 +74,8 @@ func Resolve(args []string, keepMissing bool, storage Storage, log *slog.Logger)
 	}
 	for _, arg := range args {
 		var err error
-		if list, ok := strings.CutPrefix(arg, "@"); ok && !exists(arg) {
+		list, ok := strings.CutPrefix(arg, "@")
+		if ok && !exists(arg) {
 			err = r.addList(join(cwd, list))
 		} else {
 			err = r.add(cwd, arg)
@@ -103,13 +109,23 @@ func Resolve(args []string, keepMissing bool, storage Storage, log *slog.Logger)
 	return set, nil
 }
 
-// WasSwept reports whether a directory or a prefix that was given stands for a location.
+// Names returns the name of each shard.
+func (s *Set) Names() []string {
+	names := make([]string, len(s.Shards))
+	for i, shard := range s.Shards {
+		names[i] = shard.Name
+	}
+	return names
+}
+
+// WasSwept reports whether a location lies below a directory or a URL prefix that was given.
 func (s *Set) WasSwept(l cache.Location) bool {
 	return slices.ContainsFunc(s.swept, func(start string) bool { return strings.HasPrefix(l.String(), start) })
 }
 
 func (r *resolver) unfinishedIn(set *Set) (unfinished []cache.Location) {
-	dirs, seen := slices.Clone(set.Searched), map[cache.Location]bool{}
+	dirs := slices.Clone(set.Searched)
+	seen := map[cache.Location]bool{}
 	for _, s := range set.Shards {
 		dirs = append(dirs, s.Location.Dir())
 	}
@@ -144,7 +160,8 @@ type resolver struct {
 	// A search has passed these over: for their format, and as parts or copies of a shard.
 	unread, copies []cache.Location
 
-	// fileSeries has the numbered URLs with no extension of which one was a file.
+	// fileSeries has each series of numbered URLs without an extension in which one has proved
+	// to be a file. The others are then taken for files without a request.
 	fileSeries map[string]bool
 }
 
@@ -169,7 +186,7 @@ const maxNames = maxExpansions + 1<<16
 
 func (r *resolver) count() int { return len(r.found) + len(r.remote) }
 
-// startBelow returns how the locations below a directory start.
+// startBelow returns the prefix that all locations below a directory have.
 func startBelow(dir cache.Location) string { return strings.TrimSuffix(dir.String(), "/") + "/" }
 
 func exists(path string) bool {
@@ -183,9 +200,11 @@ func join(dir, path string) string {
 	if !filepath.IsAbs(path) {
 		path = dir + "/" + path
 	}
-	if i := strings.LastIndex(path+"/", "/../"); i >= 0 {
+	i := strings.LastIndex(path+"/", "/../")
+	if i >= 0 {
 		actual, err := filepath.EvalSymlinks(path[:i+3])
-		if lexical, _ := filepath.EvalSymlinks(filepath.Clean(path[:i+3])); err == nil && actual != lexical {
+		lexical, _ := filepath.EvalSymlinks(filepath.Clean(path[:i+3]))
+		if err == nil && actual != lexical {
 			path = actual + path[i+3:]
 		}
 	}
@@ -198,7 +217,8 @@ func (r *resolver) add(dir, arg string) error {
 	if arg == "" {
 		return errors.New("a shard's name is empty")
 	}
-	if path := join(dir, arg); exists(path) {
+	path := join(dir, arg)
+	if exists(path) {
 		return r.addPath(path)
 	}
 	if strings.HasPrefix(arg, "pipe:") { // webdataset's form, which often holds a token
@@ -212,7 +232,8 @@ func (r *resolver) add(dir, arg string) error {
 		return fmt.Errorf("pattern %s: %w", arg, err)
 	}
 	for _, pattern := range patterns {
-		if path := join(dir, pattern); !strings.ContainsAny(pattern, "*?[") || exists(path) {
+		path := join(dir, pattern)
+		if !strings.ContainsAny(pattern, "*?[") || exists(path) {
 			err = r.addPath(path)
 		} else {
 			err = r.addGlob(dir, pattern)
@@ -261,7 +282,8 @@ func (r *resolver) addPartsOf(archive string) bool {
 	if extension(archive) == "" {
 		return false
 	}
-	for _, suffix := range []string{".aa", ".00", ".000", ".001", ".part1", ".part00", ".part01", ".partaa", ".part-aa", ".part_aa"} {
+	firstParts := []string{".aa", ".00", ".000", ".001", ".part1", ".part00", ".part01", ".partaa", ".part-aa", ".part_aa"}
+	for _, suffix := range firstParts {
 		if exists(archive + suffix) {
 			r.found = append(r.found, archive+suffix)
 			r.guessed[archive+suffix] = true
@@ -294,18 +316,20 @@ func (r *resolver) search(dir string, inside []fs.FileInfo) error {
 		path := filepath.Join(dir, e.Name())
 		switch {
 		case isHidden(e.Name()):
-		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(path):
+		case e.IsDir() || e.Type() == fs.ModeSymlink && osutil.IsDir(path):
 			err = r.search(path, append(inside, self))
 		case !r.searchTakes(cache.Local(path)):
 			if e.Type() == fs.ModeSymlink {
 				r.warnIfBroken(path)
 			}
 		case e.Type().IsRegular():
-			r.found, r.bySearch[path] = append(r.found, path), true
-		case r.guessed[path] && e.Type() == fs.ModeSymlink && !isFile(path):
+			r.found = append(r.found, path)
+			r.bySearch[path] = true
+		case r.guessed[path] && e.Type() == fs.ModeSymlink && !osutil.IsFile(path):
 			r.warnIfBroken(path)
 		default:
-			err, r.bySearch[path] = r.addPath(path), true
+			err = r.addPath(path)
+			r.bySearch[path] = true
 		}
 		if err != nil {
 			return err
@@ -320,26 +344,18 @@ func device(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Dev }
 // disk that is not mounted.
 func (r *resolver) warnIfBroken(link string) {
 	if _, err := os.Stat(link); err != nil {
-		r.log.Warn(fmt.Sprintf("link %s cannot be followed (%v), so any shards behind it are left out; repair or remove it", link, errors.Unwrap(err)))
+		r.log.Warn(fmt.Sprintf("link %s cannot be followed (%v), so any shards behind it are left out; repair or remove it",
+			link, errors.Unwrap(err)))
 	}
 }
 
 func isHidden(name string) bool { return name[0] == '.' || name == "lost+found" || name == "__MACOSX" }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
-}
-
 // sidecars are the extensions of files that stand beside shards and that a glob
 // does not mean.
 var sidecars = []string{
-	".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml", ".log", ".md5", ".sha256", ".tmp", ".unfinished",
+	".json", ".jsonl", ".index", ".idx", ".parquet", ".txt", ".csv", ".tsv", ".md", ".yaml",
+	".log", ".md5", ".sha256", ".tmp", ".unfinished",
 }
 
 func isSidecar(path string) bool {
@@ -356,8 +372,9 @@ func (r *resolver) addGlob(dir, pattern string) error {
 	}
 	before := len(r.found)
 	for _, match := range matches {
-		switch path := filepath.Join(base, match); {
-		case isDir(path):
+		path := filepath.Join(base, match)
+		switch {
+		case osutil.IsDir(path):
 			err = r.search(path, nil)
 		case !isSidecar(path):
 			err = r.addPath(path)
@@ -381,7 +398,8 @@ func distinct(paths []string) []string {
 		name string
 	}
 	slices.SortFunc(paths, CompareNatural)
-	dirs, seen := map[string]dirID{}, map[entry]bool{}
+	dirs := map[string]dirID{}
+	seen := map[entry]bool{}
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
 		dir, name := filepath.Split(path)
 		id, ok := dirs[dir]

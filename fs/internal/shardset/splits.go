@@ -22,21 +22,29 @@ func splitIn(name string) (split string) {
 	return split
 }
 
-// Splits returns the split that each of some shards' names says it is of, given
-// the directory that they share. A directory counts before what is in it. Where a
-// name says nothing the split is train, or other if some name says train.
+// Splits returns the split of each shard, going by words such as train and val in its name. dir
+// is the directory that the shards share. A directory's name wins over the names in it. A shard
+// whose name has no such word is in train, or in other if some other name says train.
+// areClasses says that the shards' file names are labels, and so say nothing of splits.
 func Splits(dir string, names []string, areClasses bool) []string {
-	splits, rests := make([]string, len(names)), slices.Clone(names)
+	splits := make([]string, len(names))
+	rests := slices.Clone(names)
 	for more := true; more; {
 		more = false
-		parts, series, plain := make([]string, len(names)), map[string]string{}, 0
+		parts := make([]string, len(names))
+		series := map[string]string{}
+		plain := 0
 		for i := range rests {
 			part, rest, isDir := strings.Cut(rests[i], "/")
-			if rests[i], more = rest, more || isDir; isDir || !areClasses {
+			rests[i] = rest
+			more = more || isDir
+			if isDir || !areClasses {
 				parts[i] = number.ReplaceAllString(part, "0")
 			}
-			if _, known := series[parts[i]]; !known {
-				if series[parts[i]] = splitIn(parts[i]); series[parts[i]] == "" {
+			_, known := series[parts[i]]
+			if !known {
+				series[parts[i]] = splitIn(parts[i])
+				if series[parts[i]] == "" {
 					plain++
 				}
 			}
@@ -75,12 +83,9 @@ type Split struct {
 // SweptSplits returns the splits of the set if one directory or prefix has turned
 // out to hold several. A user who names the shards of several means to merge them.
 func (s *Set) SweptSplits(areClasses bool) (splits []Split) {
-	names := make([]string, len(s.Shards))
-	for i, shard := range s.Shards {
-		names[i] = shard.Name
-	}
+	names := s.Names()
 	splitOf := Splits(s.Dir.Path(), names, areClasses)
-	if !AreMixed(splitOf) || !slices.ContainsFunc(s.swept, func(start string) bool {
+	holdsSeveral := func(start string) bool {
 		var found []string
 		for i, shard := range s.Shards {
 			if strings.HasPrefix(shard.Location.String(), start) {
@@ -88,7 +93,8 @@ func (s *Set) SweptSplits(areClasses bool) (splits []Split) {
 			}
 		}
 		return AreMixed(found)
-	}) {
+	}
+	if !AreMixed(splitOf) || !slices.ContainsFunc(s.swept, holdsSeveral) {
 		return nil
 	}
 	for _, split := range splitOf {
@@ -103,7 +109,7 @@ var special = regexp.MustCompile(`[*?\[\]{},\\]`)
 
 func literal(text string) string { return special.ReplaceAllString(text, `\$0`) }
 
-// patternFor tries patterns from the plainest on, and in the end lists the names.
+// patternFor returns the plainest glob that selects just the shards of a split, or else their names in braces.
 func patternFor(split string, all, splitOf []string) string {
 	var names []string
 	for i, name := range all {
@@ -111,7 +117,8 @@ func patternFor(split string, all, splitOf []string) string {
 			names = append(names, name)
 		}
 	}
-	start, end := names[0], extension(names[0])
+	start := names[0]
+	end := extension(names[0])
 	for _, name := range names {
 		for !strings.HasPrefix(name, start) {
 			start = start[:len(start)-1]
@@ -122,8 +129,10 @@ func patternFor(split string, all, splitOf []string) string {
 	}
 	start = literal(strings.TrimRight(strings.TrimSuffix(start, end), "0123456789"))
 	short := strings.TrimSuffix(split, "idation")
-	for _, pattern := range []string{start + "*" + end, start + "**/*" + end, "**/*" + short + "*" + end, "**/*" + short + "*/**/*" + end} {
-		if slices.EqualFunc(all, splitOf, func(name, of string) bool { return doublestar.MatchUnvalidated(pattern, name) == (of == split) }) {
+	patterns := []string{start + "*" + end, start + "**/*" + end, "**/*" + short + "*" + end, "**/*" + short + "*/**/*" + end}
+	for _, pattern := range patterns {
+		isRight := func(name, of string) bool { return doublestar.MatchUnvalidated(pattern, name) == (of == split) }
+		if slices.EqualFunc(all, splitOf, isRight) {
 			return pattern
 		}
 	}

@@ -94,8 +94,11 @@ func HasHiddenPart(name string) bool {
 // A web server's listing holds nothing but shards.
 func (r *resolver) take(dir cache.Location, files []cache.Location, prefix string) (taken int) {
 	for _, file := range files {
-		if name := below(dir, file); strings.HasPrefix(name, prefix) && (!dir.CanList() || !HasHiddenPart(name) && r.searchTakes(file)) {
-			r.remote, r.bySearch[file.String()], taken = append(r.remote, file), dir.CanList(), taken+1
+		name := below(dir, file)
+		if strings.HasPrefix(name, prefix) && (!dir.CanList() || !HasHiddenPart(name) && r.searchTakes(file)) {
+			r.remote = append(r.remote, file)
+			r.bySearch[file.String()] = dir.CanList()
+			taken++
 		}
 	}
 	return taken
@@ -122,7 +125,8 @@ func (r *resolver) addURLDir(dir cache.Location) error {
 	if err != nil {
 		return fmt.Errorf("cannot find shards in %s: %w", dir, err)
 	}
-	r.searched, r.swept = append(r.searched, dir), append(r.swept, startBelow(dir))
+	r.searched = append(r.searched, dir)
+	r.swept = append(r.swept, startBelow(dir))
 	for _, file := range files {
 		if !HasHiddenPart(below(dir, file)) {
 			r.noteSearched(file)
@@ -131,24 +135,28 @@ func (r *resolver) addURLDir(dir cache.Location) error {
 	return nil
 }
 
-// noteSearched takes a file of a directory from which every shard was asked for.
-// A sidecar may be all that is left of it.
+// noteSearched records that every shard of a file's directory was asked for. A sidecar counts
+// too, since all the shards beside it may be missing.
 func (r *resolver) noteSearched(file cache.Location) {
 	name := path.Base(file.Path())
-	if (IsShardName(name) || r.guessed[file.String()] || name == SizesName || name == IndexName || name == UnfinishedName) && (len(r.searched) == 0 || r.searched[len(r.searched)-1] != file.Dir()) {
+	isShard := IsShardName(name) || r.guessed[file.String()]
+	isOurSidecar := name == SizesName || name == IndexName || name == UnfinishedName
+	isNoted := len(r.searched) > 0 && r.searched[len(r.searched)-1] == file.Dir()
+	if (isShard || isOurSidecar) && !isNoted {
 		r.searched = append(r.searched, file.Dir())
 	}
 }
 
-// addAmbiguous takes a URL with no shard extension for a directory, else for a
-// file, and else in S3 for the start of some names.
+// addAmbiguous takes a URL with no shard extension. It tries it as a directory, then as a
+// file, and then, in a store that can list, as the start of some file names.
 func (r *resolver) addAmbiguous(l cache.Location) error {
 	dirErr := r.addURLDir(l)
 	if !errors.Is(dirErr, errNoShards) && !errors.Is(dirErr, ErrUnlisted) {
 		return dirErr
 	}
 	if l.CanList() {
-		dir, start := l.Dir(), path.Base(l.Path())
+		dir := l.Dir()
+		start := path.Base(l.Path())
 		files, err := r.list(dir, start)
 		switch {
 		case err != nil:
@@ -162,7 +170,8 @@ func (r *resolver) addAmbiguous(l cache.Location) error {
 			return nil
 		}
 	}
-	r.remote, r.fileSeries[series(l)] = append(r.remote, l), true
+	r.remote = append(r.remote, l)
+	r.fileSeries[series(l)] = true
 	return nil
 }
 
@@ -185,7 +194,8 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 	}
 	before := len(r.remote)
 	for _, file := range files {
-		switch name := below(dir, file); {
+		name := below(dir, file)
+		switch {
 		case HasHiddenPart(name):
 		case doublestar.MatchUnvalidated(pattern, name):
 			if !isSidecar(name) {

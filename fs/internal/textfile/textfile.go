@@ -31,7 +31,8 @@ var errTooLarge = fmt.Errorf("it exceeds the limit of %d bytes", maxSize)
 // not name the file, since the caller's message says what it is for as well.
 func Read(path string) (text string, err error) {
 	text, err = readFile(path)
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok && pathErr.Path == path {
+	pathErr, ok := errors.AsType[*os.PathError](err)
+	if ok && pathErr.Path == path {
 		err = pathErr.Err
 	}
 	return text, err
@@ -110,9 +111,11 @@ func appendRest(data *bytes.Buffer, r io.Reader) error {
 // Decode converts UTF-16 to UTF-8, drops byte order marks and unifies line ends.
 // Other bytes stay as they are, since file names need not be UTF-8.
 func Decode(data []byte) (string, error) {
-	if order, ok := utf16Order(data); ok {
+	order, ok := utf16Order(data)
+	if ok {
 		var err error
-		if data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil {
+		data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -129,7 +132,8 @@ func utf16Order(data []byte) (unicode.Endianness, bool) {
 	if len(data) < 2 || len(data)%2 != 0 {
 		return unicode.LittleEndian, false
 	}
-	switch a, b := data[0], data[1]; {
+	a, b := data[0], data[1]
+	switch {
 	case a == 0xff && b == 0xfe, a != 0 && b == 0:
 		return unicode.LittleEndian, true
 	case a == 0xfe && b == 0xff, a == 0 && b != 0:

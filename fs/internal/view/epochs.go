@@ -10,91 +10,100 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"shardfs/fs/internal/epochs"
+	"shardfs/fs/internal/order/epochs"
 	"shardfs/index"
 )
 
 //go:embed epochs.txt
 var epochsREADME []byte
 
-// IsData reports whether a node is a member or a shard, if it is a file.
-func IsData(n index.Node) bool { return index.MinNode <= n && n < firstMade }
+// IsData reports whether a node is the index's. If such a node is a file, it is a member or a shard.
+func IsData(n index.Node) bool { return index.MinNode <= n && n < firstPlanNode }
 
 func (t *Tree) addEpochs() {
 	t.epochsDir = t.add(&ownNode{})
 	t.link(Root, "epochs", t.epochsDir)
 	t.link(t.epochsDir, "README", t.add(&ownNode{content: func() ([]byte, error) { return epochsREADME, nil }}))
 
-	// This one is in no listing, so that nothing that walks the tree sees a member twice.
+	// by-shard/.numbered/ names members by number, for plans (see appendPath). It is in no
+	// listing, so that nothing that walks the tree sees a member twice.
 	byShard := t.own[t.own[Root].children[ByShard]]
 	name := ".numbered"
 	for byShard.children[name] != 0 {
 		name = "." + name
 	}
 	t.numberedDir = t.add(&ownNode{})
-	byShard.children[name], t.above[t.numberedDir] = t.numberedDir, entry{t.own[Root].children[ByShard], name}
-	t.made.open(t.cfg.Kept)
+	byShard.children[name] = t.numberedDir
+	t.above[t.numberedDir] = entry{t.own[Root].children[ByShard], name}
 }
 
-// lookupMade is Lookup in epochs/ or a directory below it.
-func (t *Tree) lookupMade(dir index.Node, name string) (Attr, error) {
-	if n, ok := t.made.hold(entry{dir, name}, nil); ok {
-		return t.statMade(n)
+// lookupInEpochs is Lookup in epochs/ or a directory below it.
+func (t *Tree) lookupInEpochs(dir index.Node, name string) (Attr, error) {
+	n, ok := t.planNodes.hold(entry{dir, name}, nil)
+	if ok {
+		return t.statPlanNode(n)
 	}
-	made := &madeNode{}
+	node := &planNode{}
 	if dir != t.epochsDir {
-		parent, err := t.made.get(dir)
+		parent, err := t.planNodes.get(dir)
 		if err != nil {
 			return Attr{}, err
 		}
-		made.Depth, made.Seed, made.Epoch = parent.Depth, parent.Seed, parent.Epoch
+		node.Depth = parent.Depth
+		node.Seed = parent.Seed
+		node.Epoch = parent.Epoch
 	}
-	number, isNumber := epochs.Number(name)
-	switch made.Depth++; {
-	case len(name) > maxMadeName:
+	number, notNumber := strconv.ParseUint(name, 10, 64)
+	node.Depth++
+	switch {
+	case len(name) > maxPlanName:
 		return Attr{}, nil
-	case made.Depth == planDepth:
-		if _, err := t.planOf(made, name); errors.Is(err, epochs.ErrNoPlan) {
+	case node.Depth == planDepth:
+		_, err := t.planOf(node, name)
+		if errors.Is(err, epochs.ErrNoPlan) {
 			return Attr{}, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return Attr{}, err
 		}
-	case !isNumber:
+	case notNumber != nil:
 		return Attr{}, nil
-	case made.Depth == 1:
-		made.Seed = number
+	case node.Depth == 1:
+		node.Seed = number
 	default:
-		made.Epoch = number
+		node.Epoch = number
 	}
-	n, _ := t.made.hold(entry{dir, name}, made)
-	return t.statMade(n)
+	n, _ = t.planNodes.hold(entry{dir, name}, node)
+	return t.statPlanNode(n)
 }
 
-func (t *Tree) planOf(made *madeNode, name string) (*epochs.File, error) {
-	if file := made.file.Load(); file != nil {
+func (t *Tree) planOf(node *planNode, name string) (*epochs.File, error) {
+	file := node.file.Load()
+	if file != nil {
 		return file, nil
 	}
-	file, err := t.cfg.Epochs.Open(made.Seed, made.Epoch, strings.Clone(name), t.appendPath) // the caller may reuse its bytes
+	file, err := t.cfg.Epochs.Open(node.Seed, node.Epoch, strings.Clone(name), t.appendPath) // the caller may reuse its bytes
 	if err == nil {
-		made.file.Store(file)
+		node.file.Store(file)
 	}
 	return file, err
 }
 
-// plan returns nil for a directory.
+// plan returns the plan at a node below epochs/, or nil if that is a directory.
 func (t *Tree) plan(n index.Node) (*epochs.File, error) {
-	made, err := t.made.get(n)
-	if err != nil || made.Depth < planDepth {
+	node, err := t.planNodes.get(n)
+	if err != nil || node.Depth < planDepth {
 		return nil, err
 	}
-	return t.planOf(made, made.entry().name)
+	return t.planOf(node, node.entry().name)
 }
 
-func (t *Tree) statMade(n index.Node) (Attr, error) {
+func (t *Tree) statPlanNode(n index.Node) (Attr, error) {
 	file, err := t.plan(n)
 	a := Attr{Attr: index.Attr{Node: n, Mode: fs.ModeDir | 0o555, ModTime: t.modTime}, Links: 1}
 	if err == nil && file != nil {
-		a.Mode, a.Size = 0o444, file.Size()
+		a.Mode = 0o444
+		a.Size = file.Size()
 	}
 	return a, err
 }
@@ -102,11 +111,14 @@ func (t *Tree) statMade(n index.Node) (Attr, error) {
 // maxPlanPath leaves room for the mount point within what open takes.
 const maxPlanPath = 3072
 
-// appendPath gives a member that cannot stand on a line of text a name that can.
+// appendPath appends the path of a sample's main member. If that would not fit on one line of
+// a plan, it appends one such as by-shard/.numbered/3-17.jpg, for member 17 of shard 3.
 func (t *Tree) appendPath(out []byte, s *index.Sample) []byte {
 	out = append(out, ByShard+"/"...)
 	start := len(out)
-	out = append(append(append(out, t.cfg.Shards[s.Shard].Stem...), '/'), s.Path...)
+	out = append(out, t.cfg.Shards[s.Shard].Stem...)
+	out = append(out, '/')
+	out = append(out, s.Path...)
 	if len(out)-start <= maxPlanPath && isOneField(out[start:]) {
 		return out
 	}
@@ -117,17 +129,18 @@ func (t *Tree) appendPath(out []byte, s *index.Sample) []byte {
 	return fmt.Appendf(out[:start], "%s/%d-%d%s", t.above[t.numberedDir].name, s.Shard, s.Main.Ordinal(), extension)
 }
 
-// isOneField reports whether text outlasts Python's splitlines, split("\t") and strip.
+// isOneField reports whether text comes unchanged through Python's splitlines, split("\t") and strip.
 func isOneField(text []byte) bool {
 	plain := text[len(text)-1] != ' '
 	for _, c := range text {
-		plain = plain && c-' ' < 0x7f-' '
+		plain = plain && ' ' <= c && c < 0x7f
 	}
 	if plain {
 		return true
 	}
 	last, _ := utf8.DecodeLastRune(text)
-	return !unicode.IsSpace(last) && !strings.ContainsFunc(string(text), func(r rune) bool { return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' })
+	breaksLine := func(r rune) bool { return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' }
+	return !unicode.IsSpace(last) && !strings.ContainsFunc(string(text), breaksLine)
 }
 
 func (t *Tree) lookupNumbered(name string) (Attr, error) {
@@ -135,7 +148,8 @@ func (t *Tree) lookupNumbered(name string) (Attr, error) {
 	first, second, _ := strings.Cut(numbers, "-")
 	shard, shardErr := strconv.ParseUint(first, 10, 31)
 	ordinal, ordinalErr := strconv.ParseUint(second, 10, 31)
-	if n, ok := t.cfg.Index.Member(int(shard), int64(ordinal)); ok && shardErr == nil && ordinalErr == nil {
+	n, ok := t.cfg.Index.Member(int(shard), int64(ordinal))
+	if ok && shardErr == nil && ordinalErr == nil {
 		return t.Stat(n)
 	}
 	return Attr{}, nil

@@ -11,8 +11,8 @@ import (
 	"shardfs/index"
 )
 
-// A listed is a shard as the sidecars of one directory know it.
-type listed struct {
+// A shardEntry is a shard as the sidecars of one directory know it.
+type shardEntry struct {
 	name          string // from that directory
 	split         string
 	size, samples int64
@@ -24,12 +24,15 @@ type listed struct {
 func (t *Tree) addShards() index.Node {
 	top := t.addPaths(func(s index.Shard) string { return s.Name }, index.ShardFile)
 	below := map[index.Node][]int{}
-	depth := map[index.Node]int{} // of its path, in bytes
+	depth := map[index.Node]int{} // the length of each directory's path
 	for i, shard := range t.cfg.Shards {
-		dir, at := top, 0
+		dir := top
+		at := 0
 		for name := range strings.SplitSeq(shard.Name, "/") {
-			below[dir], depth[dir] = append(below[dir], i), at
-			dir, at = t.own[dir].children[name], at+len(name)+1
+			below[dir] = append(below[dir], i)
+			depth[dir] = at
+			dir = t.own[dir].children[name]
+			at += len(name) + 1
 		}
 	}
 	for _, dir := range slices.Sorted(maps.Keys(below)) {
@@ -39,12 +42,14 @@ func (t *Tree) addShards() index.Node {
 }
 
 func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
-	all := make([]listed, len(shards))
+	all := make([]shardEntry, len(shards))
 	for n, i := range shards {
 		s := t.cfg.Shards[i]
-		all[n] = listed{name: s.Name[depth:], split: t.cfg.Splits[i], size: s.Size}
+		all[n] = shardEntry{name: s.Name[depth:], split: t.cfg.Splits[i], size: s.Size}
 	}
-	splits := slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool { return len(inSplit(all, split)) == 0 })
+	splits := slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool {
+		return len(inSplit(all, split)) == 0
+	})
 	count := sync.OnceValue(func() (err error) {
 		for n := 0; n < len(all) && err == nil; n++ {
 			all[n].samples, err = t.cfg.Index.Streamed(shards[n])
@@ -54,8 +59,8 @@ func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
 		}
 		return err
 	})
-	add := func(name string, write func([]listed) []byte, split string) {
-		if t.own[dir].children[name] == 0 { // a shard keeps its name
+	add := func(name string, write func([]shardEntry) []byte, split string) {
+		if t.own[dir].children[name] == 0 { // a shard of the same name wins
 			t.link(dir, name, t.add(&ownNode{content: sync.OnceValues(func() ([]byte, error) {
 				err := count()
 				return write(inSplit(all, split)), err
@@ -63,43 +68,46 @@ func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
 		}
 	}
 	add("sizes.json", sizesJSON, "")
-	add("_info.json", func(all []listed) []byte { return infoJSON(all, splits) }, "")
+	add("_info.json", func(all []shardEntry) []byte { return infoJSON(all, splits) }, "")
 	// These two cannot tell splits apart, and must not offer validation data for training.
-	add("__len__", func(shards []listed) []byte { return fmt.Appendln(nil, total(shards)) }, splits[0])
+	add("__len__", func(shards []shardEntry) []byte { return fmt.Appendln(nil, total(shards)) }, splits[0])
 	add("shardindex.json", shardIndexJSON, splits[0])
 	for _, split := range splits[1:] {
 		add("shardindex-"+split+".json", shardIndexJSON, split)
 	}
 }
 
-// inSplit takes "" for all.
-func inSplit(all []listed, split string) []listed {
-	return slices.DeleteFunc(slices.Clone(all), func(s listed) bool { return split != "" && s.split != split })
+// inSplit returns the shards of one split, or all of them for "".
+func inSplit(all []shardEntry, split string) []shardEntry {
+	return slices.DeleteFunc(slices.Clone(all), func(s shardEntry) bool { return split != "" && s.split != split })
 }
 
-func total(shards []listed) (samples int64) {
+func total(shards []shardEntry) (samples int64) {
 	for _, s := range shards {
 		samples += s.samples
 	}
 	return samples
 }
 
-// infoJSON is for timm.
-func infoJSON(all []listed, splits []string) []byte {
+// infoJSON renders _info.json, which timm reads.
+func infoJSON(all []shardEntry, splits []string) []byte {
+	appendName := func(out []byte, s shardEntry) []byte { return jsontext.AppendString(out, s.name) }
+	appendSamples := func(out []byte, s shardEntry) []byte { return fmt.Append(out, s.samples) }
 	out := jsontext.AppendJoined([]byte(`{"splits": {`), splits, ",", func(out []byte, split string) []byte {
 		shards := inSplit(all, split)
 		out = fmt.Appendf(out, "\n  %q: {\"name\": %q, \"num_samples\": %d,\n    \"filenames\": [", split, split, total(shards))
-		out = jsontext.AppendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return jsontext.AppendString(out, s.name) })
+		out = jsontext.AppendJoined(out, shards, ", ", appendName)
 		out = append(out, "],\n    \"shard_lengths\": ["...)
-		return append(jsontext.AppendJoined(out, shards, ", ", func(out []byte, s listed) []byte { return fmt.Append(out, s.samples) }), "]}"...)
+		out = jsontext.AppendJoined(out, shards, ", ", appendSamples)
+		return append(out, "]}"...)
 	})
 	return append(out, "\n}}\n"...)
 }
 
-// shardIndexJSON is for wids. It names the shards that wids cannot read in a field of
+// shardIndexJSON renders shardindex.json, for wids. It names the shards that wids cannot read in a field of
 // their own, which wids ignores.
-func shardIndexJSON(shards []listed) []byte {
-	var readable, leftOut []listed
+func shardIndexJSON(shards []shardEntry) []byte {
+	var readable, leftOut []shardEntry
 	for _, s := range shards {
 		if s.widsSamples < 0 {
 			leftOut = append(leftOut, s)
@@ -108,13 +116,13 @@ func shardIndexJSON(shards []listed) []byte {
 		}
 	}
 	out := []byte(`{"__kind__": "wids-shard-index-v1", "wids_version": 1, "shardlist": [`)
-	out = jsontext.AppendJoined(out, readable, ",", func(out []byte, s listed) []byte {
+	out = jsontext.AppendJoined(out, readable, ",", func(out []byte, s shardEntry) []byte {
 		out = jsontext.AppendString(append(out, "\n  {\"url\": "...), s.name)
 		return fmt.Appendf(out, `, "nsamples": %d, "filesize": %d}`, s.widsSamples, s.size)
 	})
 	if len(leftOut) > 0 {
 		out = append(out, "\n], \"left_out\": ["...)
-		out = jsontext.AppendJoined(out, leftOut, ",", func(out []byte, s listed) []byte {
+		out = jsontext.AppendJoined(out, leftOut, ",", func(out []byte, s shardEntry) []byte {
 			return jsontext.AppendString(append(out, "\n  "...), s.name)
 		})
 	}
@@ -122,6 +130,6 @@ func shardIndexJSON(shards []listed) []byte {
 }
 
 // sizesJSON maps each shard's name to its samples, in shard order.
-func sizesJSON(shards []listed) []byte {
-	return jsontext.Object(shards, func(s listed) (string, []byte) { return s.name, fmt.Append(nil, s.samples) })
+func sizesJSON(shards []shardEntry) []byte {
+	return jsontext.Object(shards, func(s shardEntry) (string, []byte) { return s.name, fmt.Append(nil, s.samples) })
 }

@@ -1,19 +1,17 @@
 // Package view arranges an index as the tree that a mount shows. It owns the
 // top of the tree and its virtual files; below a view's root it asks the index.
-// It knows nothing of FUSE, so it can be tested without a mount.
+// It holds no shard data, and knows nothing of FUSE.
 package view
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"iter"
 	"slices"
 	"strings"
 
-	"shardfs/cache"
-	"shardfs/fs/internal/epochs"
 	"shardfs/fs/internal/keep"
+	"shardfs/fs/internal/order/epochs"
 	"shardfs/index"
 )
 
@@ -48,30 +46,20 @@ type Config struct {
 	Shards []index.Shard
 	Splits []string // of each shard
 
-	// Read waits out faults of the storage. TryRead would rather fail, and
-	// ReadCached does not go to the storage at all.
-	Read                func(member index.Extent, p []byte, off int64, w *Waiting) error
-	TryRead, ReadCached index.ReadFunc
+	Cache Cache
+
+	// OnRead, if set, is told when a reader starts on a member or a shard. It must not block.
+	OnRead func(index.Node)
 
 	Epochs  *epochs.Epochs // nil if there are to be no plans
-	Kept    *keep.Store    // for the nodes of plans
-	Classes bool           // there is a view of them
+	Kept    *keep.Store    // holds the nodes below epochs/ across a restart
+	Classes bool           // whether there is a classes view
 	Only    string         // the view to show at the root, or "" for all
 	Stats   func() []byte  // the content of stats.json
 }
 
-// Waiting says how a read waits for remote storage. Its fields are those
-// of a cache.Request. With the zero value, a read waits for as long as it takes. It is
-// for one read at a time, of one tree.
-type Waiting struct {
-	Context context.Context
-	Waiter  cache.Waiter
-	Resumes *cache.Deferred
-
-	read index.ReadFunc // kept, since making it allocates
-}
-
-// A Tree is safe for concurrent use.
+// A Tree is the files and directories of a mount. It is safe for concurrent use. Only the
+// nodes below epochs/ change after New, and only they take a lock.
 type Tree struct {
 	cfg     Config
 	modTime int64
@@ -80,14 +68,16 @@ type Tree struct {
 	// as many as there are directories of shards.
 	own []*ownNode
 
-	// root is the node that shows as Root, and above leads from an own node or a
-	// root of the index to where it is listed.
-	root  index.Node
+	// root is the node that shows as Root. It is another if only one view is shown.
+	root index.Node
+
+	// above says where each own node, and each root of the index, is listed.
 	above map[index.Node]entry
 
 	// These are set if there are plans.
 	epochsDir, numberedDir index.Node
-	made                   madeNodes
+
+	planNodes *planNodes
 }
 
 type entry struct {
@@ -95,7 +85,7 @@ type entry struct {
 	name string
 }
 
-// An ownNode is a directory or a virtual file.
+// An ownNode is a directory or a virtual file that the tree itself holds, and not the index.
 type ownNode struct {
 	names    []string
 	children map[string]index.Node
@@ -109,13 +99,17 @@ func New(cfg Config) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{}}
-	t.root = t.add(&ownNode{})
-	counts := make([]listed, len(cfg.Shards))
-	for i, s := range cfg.Shards {
-		counts[i] = listed{name: s.Name, samples: cfg.Index.Summary(i).Samples}
+	t := &Tree{
+		cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{},
+		planNodes: newPlanNodes(cfg.Kept),
 	}
-	sizes, stem := sizesJSON(counts), func(s index.Shard) string { return s.Stem }
+	t.root = t.add(&ownNode{})
+	counts := make([]shardEntry, len(cfg.Shards))
+	for i, s := range cfg.Shards {
+		counts[i] = shardEntry{name: s.Name, samples: cfg.Index.Summary(i).Samples}
+	}
+	sizes := sizesJSON(counts)
+	stem := func(s index.Shard) string { return s.Stem }
 	t.link(Root, "sizes.json", t.add(&ownNode{content: func() ([]byte, error) { return sizes, nil }}))
 	t.link(Root, "stats.json", t.add(&ownNode{live: true}))
 	t.link(Root, Samples, t.addPaths(stem, index.SamplesRoot))
@@ -129,7 +123,8 @@ func New(cfg Config) (*Tree, error) {
 		t.addEpochs()
 	}
 	if cfg.Only != "" {
-		if t.root = t.own[Root].children[cfg.Only]; t.root == 0 || !slices.Contains(Names(), cfg.Only) {
+		t.root = t.own[Root].children[cfg.Only]
+		if t.root == 0 || !slices.Contains(Names(), cfg.Only) {
 			return nil, fmt.Errorf("there is no view %q", cfg.Only)
 		}
 	}
@@ -146,14 +141,17 @@ func (t *Tree) link(dir index.Node, name string, child index.Node) {
 	if d.children == nil {
 		d.children = map[string]index.Node{}
 	}
-	d.names, d.children[name], t.above[child] = append(d.names, name), child, entry{dir, name}
+	d.names = append(d.names, name)
+	d.children[name] = child
+	t.above[child] = entry{dir, name}
 }
 
 // addPaths makes a directory that has a node for each shard, under a path.
 func (t *Tree) addPaths(pathOf func(index.Shard) string, nodeOf func(int) index.Node) index.Node {
 	top := t.add(&ownNode{})
 	for i, shard := range t.cfg.Shards {
-		dir, names := top, strings.Split(pathOf(shard), "/")
+		dir := top
+		names := strings.Split(pathOf(shard), "/")
 		for _, name := range names[:len(names)-1] {
 			if t.own[dir].children[name] == 0 {
 				t.link(dir, name, t.add(&ownNode{}))
@@ -193,8 +191,8 @@ func (t *Tree) withLinks(a index.Attr) Attr {
 
 // Stat describes a node.
 func (t *Tree) Stat(n index.Node) (Attr, error) {
-	if n >= firstMade {
-		return t.statMade(n)
+	if n >= firstPlanNode {
+		return t.statPlanNode(n)
 	}
 	actual, own := t.resolve(n)
 	if own == nil {
@@ -215,13 +213,14 @@ func (t *Tree) Stat(n index.Node) (Attr, error) {
 }
 
 // Lookup finds a name in a directory. It returns the zero Attr if there is none.
-// Each node that it returns should be forgotten in the end.
+// The caller passes each node that it gets to Forget when it is done with it.
 func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
-	switch dir, own := t.resolve(dir); {
+	dir, own := t.resolve(dir)
+	switch {
 	case own != nil && own.children[name] != 0:
 		return t.Stat(own.children[name])
-	case dir >= firstMade || dir == t.epochsDir:
-		return t.lookupMade(dir, name)
+	case dir >= firstPlanNode || dir == t.epochsDir:
+		return t.lookupInEpochs(dir, name)
 	case dir == t.numberedDir:
 		return t.lookupNumbered(name)
 	case own == nil:
@@ -235,7 +234,7 @@ func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
 // cursor, or for all if it is 0, until yield returns false.
 func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Attr, cursor uint64) bool) error {
 	dir, own := t.resolve(dir)
-	if dir >= firstMade {
+	if dir >= firstPlanNode {
 		return nil
 	}
 	if own == nil {
@@ -252,12 +251,12 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 
 // Parent returns the directory that holds a directory, and its name there.
 func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error) {
-	if dir >= firstMade {
-		made, err := t.made.get(dir)
+	if dir >= firstPlanNode {
+		node, err := t.planNodes.get(dir)
 		if err != nil {
 			return 0, "", err
 		}
-		return made.Dir, made.entry().name, nil
+		return node.Dir, node.entry().name, nil
 	}
 	e, known := t.above[dir]
 	if !known && dir != Root {
@@ -272,8 +271,10 @@ func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error
 // Path returns a directory's path from the mount point, with a slash before
 // each name.
 func (t *Tree) Path(dir index.Node) (path string, err error) {
-	for name := ""; dir != Root && err == nil; path = "/" + name + path {
+	for dir != Root && err == nil {
+		var name string
 		dir, name, err = t.Parent(dir)
+		path = "/" + name + path
 	}
 	return path, err
 }
@@ -281,51 +282,8 @@ func (t *Tree) Path(dir index.Node) (path string, err error) {
 // Readlink returns a symlink's target.
 func (t *Tree) Readlink(n index.Node) (string, error) { return t.cfg.Index.Readlink(n) }
 
-// Read fills p from a file that is not live, unless the file ends first.
-func (t *Tree) Read(n index.Node, p []byte, off int64, w *Waiting) (int, error) {
-	if w.Resumes == nil {
-		t.tellEpochs(n, off)
-	}
-	if w.read == nil {
-		w.read = func(member index.Extent, p []byte, off int64) error { return t.cfg.Read(member, p, off, w) }
-	}
-	return t.read(n, p, off, w.read)
-}
-
-// TryRead is Read for bytes that nobody has asked for yet.
-func (t *Tree) TryRead(n index.Node, p []byte, off int64) (int, error) {
-	t.tellEpochs(n, off)
-	return t.read(n, p, off, t.cfg.TryRead)
-}
-
-func (t *Tree) tellEpochs(n index.Node, off int64) {
-	if off == 0 && t.cfg.Epochs != nil && IsData(n) {
-		t.cfg.Epochs.Reading(n)
-	}
-}
-
-// ReadCached is Read for bytes that are at hand.
-func (t *Tree) ReadCached(n index.Node, p []byte, off int64) (int, error) {
-	return t.read(n, p, off, t.cfg.ReadCached)
-}
-
 // Members yields every member, in the order of the shards' bytes.
 func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
-
-func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error) {
-	if n >= firstMade {
-		file, err := t.plan(n)
-		if err != nil {
-			return 0, err
-		}
-		return file.Read(p, off)
-	}
-	if _, own := t.resolve(n); own != nil {
-		content, err := own.content()
-		return copy(p, content[min(off, int64(len(content))):]), err
-	}
-	return t.cfg.Index.Read(n, p, off, read)
-}
 
 // Live returns the live file, and its JSON as of now.
 func (t *Tree) Live() (Attr, []byte) {

@@ -1,0 +1,120 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"shardfs/fs/internal/order/epochs"
+	"shardfs/fs/internal/shardset"
+	"shardfs/index"
+)
+
+// A ClassNeed says how much a command needs classes/.
+type ClassNeed int
+
+// The needs. With every one, a Config.Label that does not work is an error.
+const (
+	ClassesIfAny    ClassNeed = iota // their absence may get a warning
+	ClassesRequired                  // their absence is an error
+	ClassesUnused                    // another view is mounted alone
+)
+
+// ShowsClasses decides whether there is a classes/. Where there is none that the user may
+// expect, it says why. dropUnlabelled is as in fs.MountConfig.
+func (d *Dataset) ShowsClasses(need ClassNeed, dropUnlabelled bool) (bool, error) {
+	cfg := d.Source.Config
+	l, err := d.Index.Labelling()
+	if err != nil {
+		return false, err
+	}
+	lack := DescribeUnlabelled(l)
+	splits := d.Source.SweptSplits()
+	var whyNot string
+	switch {
+	case len(splits) > 1:
+		whyNot = "the shards are of several splits, which classes/ and epochs/ would merge, so they are left out; " +
+			"mount one of them: " + DescribeSplits(splits)
+	case l.Outdated:
+		whyNot = "the portable index is from before labels were kept, so there is no classes/; " +
+			"run shardfs index again, or give [Config.Label] cls"
+	case l.Labelled+l.Unlabelled == 0 && cfg.Label != "":
+		return false, fmt.Errorf("[Config.Label] %s: the shards have no samples", cfg.Label)
+	case l.Labelled == 0 && d.Source.labels.Map != nil:
+		return false, fmt.Errorf("[Config.Label] %s: %s; a row must start with such a path, or with its key", cfg.Label, lack)
+	case l.Labelled == 0 && cfg.Label != "":
+		return false, fmt.Errorf("[Config.Label] %s: %s; choose another source", cfg.Label, lack)
+	case l.Labelled == 0 && l.Flawed:
+		whyNot = lack + ", so there is no classes/"
+	case l.Labelled == 0 && need == ClassesRequired:
+		whyNot = "no sample has a label in a .cls member, so there is no classes/; name a source with [Config.Label]"
+	case l.Labelled == 0:
+		return false, nil
+	case l.Unlabelled > 0 && cfg.Label == "":
+		whyNot = lack + ", so there is no classes/; to show the others there, give [Config.Label] cls [MountConfig.DropUnlabelled]"
+	case l.Unlabelled > 0 && !dropUnlabelled:
+		return false, fmt.Errorf("[Config.Label] %s: %s; "+
+			"label them, or leave them out of classes/ with [MountConfig.DropUnlabelled]",
+			cfg.Label, lack)
+	}
+	switch {
+	case need == ClassesUnused:
+		return false, nil
+	case whyNot != "" && need == ClassesRequired:
+		return false, errors.New(whyNot)
+	case whyNot != "":
+		cfg.Log.Warn(whyNot)
+		return false, nil
+	}
+	d.warnOfClasses(l)
+	return true, nil
+}
+
+// warnOfClasses warns of what may surprise in a classes/ that is shown.
+func (d *Dataset) warnOfClasses(l index.Labelling) {
+	log := d.Source.Config.Log
+	for _, warning := range l.Warnings {
+		log.Warn(warning)
+	}
+	if l.Unlabelled > 0 {
+		log.Warn(DescribeUnlabelled(l) + " and are left out of classes/ and epochs/")
+	}
+	splits := d.Splits()
+	if shardset.AreMixed(splits) {
+		slices.Sort(splits)
+		log.Warn(fmt.Sprintf("the shards are of several splits (%s), and classes/ merges them; if that is not meant, mount one",
+			strings.Join(slices.Compact(splits), ", ")))
+	}
+	if 0 < l.NotImages && l.NotImages < l.Labelled { // with no images at all, nobody expects ImageFolder to work
+		log.Warn(epochs.DescribeNotImages(l))
+	}
+}
+
+// SweptSplits is that of shardset.Set: the splits that one directory or prefix has turned out to hold.
+func (s *Source) SweptSplits() []shardset.Split {
+	return s.Set.SweptSplits(s.Config.Label == "shard" && !s.Config.Nested)
+}
+
+// Splits returns the split of each shard.
+func (d *Dataset) Splits() []string {
+	names := make([]string, len(d.Shards))
+	for i, s := range d.Shards {
+		names[i] = s.Name
+	}
+	return shardset.Splits(d.Source.Set.Dir.Path(), names, d.Source.Config.Label == "shard")
+}
+
+// DescribeUnlabelled says how many samples have no label, with examples.
+func DescribeUnlabelled(l index.Labelling) string {
+	return fmt.Sprintf("%d of %d samples have no label (%s)", l.Unlabelled, l.Labelled+l.Unlabelled, strings.Join(l.Examples, "; "))
+}
+
+// DescribeSplits gives the pattern that mounts each split, quoted for a shell.
+func DescribeSplits(splits []shardset.Split) string {
+	parts := make([]string, len(splits))
+	for i, s := range splits {
+		parts[i] = fmt.Sprintf("'%s' for %s", strings.ReplaceAll(s.Pattern, "'", `'\''`), s.Name)
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,76 @@
+// Package order follows readers along known orders of the samples, and tells the cache
+// which samples they will read next. It owns the tracker that does this. It makes no
+// order itself (see epochs), fetches nothing, and never affects which bytes a read returns.
+package order
+
+import (
+	"iter"
+
+	"shardfs/cache"
+	"shardfs/index"
+)
+
+// An Order is a sequence of samples that a job may read, such as one epoch. If the job has
+// several ranks, it is their sequences end to end. Samples are numbered as index.Samples
+// numbers them. An Order must be comparable, as a pointer is, and must never change.
+type Order interface {
+	// Len returns the number of positions.
+	Len() int64
+
+	// Sample returns the sample at a position.
+	Sample(position int64) int64
+
+	// Position returns where a sample is. If it is there more than once, any position will do.
+	Position(sample int64) (position int64, ok bool)
+
+	// Around returns two ranges that hold a position: all that its rank reads, and its window.
+	// A window is fetched as one batch if there is room, so that neighbours share requests.
+	Around(position int64) (rank, window Range)
+}
+
+// A Range is the positions from Start up to End.
+type Range struct{ Start, End int64 }
+
+// Len returns the number of positions.
+func (r Range) Len() int64 { return r.End - r.Start }
+
+func (r Range) contains(position int64) bool { return r.Start <= position && position < r.End }
+
+// Samples is the part of index.Samples that a tracker uses.
+type Samples interface {
+	Len() int64
+	Number(member index.Node) (sample int64, ok bool)
+	Visit(runs iter.Seq2[int64, int64], details index.Detail, visit func(*index.Sample)) error
+}
+
+// A Prefetcher is the part of cache.Reader that a tracker uses.
+type Prefetcher interface {
+	ExpectSchedules()
+	ScheduleRoom() (bytes, samples int64)
+	NewSchedule() Schedule
+}
+
+// A Schedule fetches ahead of one reader, as a cache.Schedule does.
+type Schedule interface {
+	Add([]cache.Expected) Batch
+	AddOverdue([]cache.Expected) Batch
+	Close()
+}
+
+// A Batch is the samples that were added to a schedule together. End releases the unread ones.
+type Batch interface{ End() }
+
+// PrefetchWith returns a cache's reader as a Prefetcher.
+func PrefetchWith(r *cache.Reader) Prefetcher { return cachePrefetcher{r} }
+
+type cachePrefetcher struct{ *cache.Reader }
+
+func (p cachePrefetcher) NewSchedule() Schedule { return cacheSchedule{p.Reader.NewSchedule()} }
+
+type cacheSchedule struct{ *cache.Schedule }
+
+func (s cacheSchedule) Add(samples []cache.Expected) Batch { return s.Schedule.Add(samples) }
+
+func (s cacheSchedule) AddOverdue(samples []cache.Expected) Batch {
+	return s.Schedule.AddOverdue(samples)
+}
