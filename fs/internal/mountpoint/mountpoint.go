@@ -4,6 +4,7 @@
 package mountpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
@@ -137,20 +139,14 @@ func Attach(point string, o Options) (connection *os.File, _ Mount, err error) {
 	return connection, m, nil
 }
 
-// lockDir waits about a second for a directory's lock, and then goes on without it: the lock
-// may be the user's own, and some network filesystems have none.
+// lockDir waits a second for a directory's lock, and then goes on without it: the lock may be
+// the user's own, and some network filesystems have none.
 func lockDir(path string) (unlock func()) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return func() {}
-	}
-	for range 1000 {
-		if !errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-			break
-		}
-		time.Sleep(time.Millisecond)
-	}
-	return func() { dir.Close() }
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	_, _ = lock.TryLockContext(ctx, time.Millisecond)
+	return func() { lock.Close() }
 }
 
 func attachDirectly(path string, o Options) (int, error) {
