@@ -1,57 +1,70 @@
 package index
 
 import (
+	"io/fs"
 	"iter"
 	"strings"
+
+	"shardfs/index/internal/tree"
 )
+
+// A Node is a file or directory in one of the index's trees. Its value depends
+// only on the shards, so it serves as an inode number: it is below 2^52, and at
+// least MinNode. A member is the same node in every tree.
+type Node uint64
+
+// IsShardFile reports whether n came from ShardFile.
+func (n Node) IsShardFile() bool { return tree.Node(n).IsShardFile() }
+
+// Ordinal returns a member's number in its shard. It is the inverse of Index.Member.
+func (n Node) Ordinal() int64 { return int64(tree.Node(n).Number()) }
+
+// MinNode is the lowest Node; callers may number their own below it.
+const MinNode = Node(tree.MinNode)
+
+// FilesRoot is the root of all shards extracted into one directory.
+func FilesRoot() Node { return Node(tree.FilesRoot()) }
+
+// ShardRoot is the root of shard i extracted on its own.
+func ShardRoot(i int) Node { return Node(tree.ShardRoot(i)) }
+
+// SamplesRoot is the root of shard i with a directory for each sample.
+func SamplesRoot(i int) Node { return Node(tree.SamplesRoot(i)) }
+
+// ClassesRoot is the root of the tree that has a directory for each label.
+func ClassesRoot() Node { return Node(tree.ClassesRoot()) }
+
+// ShardFile is shard i as it is stored.
+func ShardFile(i int) Node { return Node(tree.ShardFile(i)) }
+
+// Attr describes a node. The zero Attr stands for no node.
+type Attr struct {
+	Node     Node
+	Mode     fs.FileMode
+	Size     int64
+	ModTime  int64 // in nanoseconds since 1970
+	InSample bool  // a member that the samples trees show
+	InClass  bool  // a member that the classes tree shows
+}
+
+func (a *Attr) set(from tree.Attr) {
+	a.Node = Node(from.Node)
+	a.Mode = from.Mode
+	a.Size = from.Size
+	a.ModTime = from.ModTime
+	a.InSample = from.InSample
+	a.InClass = from.InClass
+}
 
 // Stat describes a node.
 func (x *Index) Stat(n Node) (a Attr, err error) {
-	err = x.read(func(f *file) {
-		switch n.kind() {
-		case memberNode:
-			a = f.memberAttr(n.shard(), n.number(), f.section(n.shard()).members.Row(n.number()))
-		case storedNode:
-			info := &f.shards[n.shard()]
-			a = Attr{Node: n, Mode: 0o444, Size: int64(info.size), ModTime: unpackTime(info.newest)}
-		default:
-			a = f.dirAttr(n.kind(), n.shard(), n.number())
-		}
-	})
+	err = x.trees.Do(func(t *tree.Tree) { a.set(t.Stat(tree.Node(n))) })
 	return a, err
-}
-
-// Members yields every member, in shard order and then member order.
-func (x *Index) Members() iter.Seq[Node] {
-	return func(yield func(Node) bool) {
-		for shard := range x.cfg.Shards {
-			for number := range uint64(x.Summary(shard).Files) {
-				if !yield(makeNode(memberNode, shard, number)) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // Lookup finds a name in a directory. It returns the zero Attr if there is none.
 func (x *Index) Lookup(dir Node, name string) (a Attr, err error) {
-	err = x.read(func(f *file) {
-		switch dir.kind() {
-		case filesDirNode:
-			a = f.lookupFiles(dir, name)
-		case shardDirNode:
-			if r, row := f.section(dir.shard()).find(dir.number(), name, false); r != 0 {
-				a = f.entryAttr(shardDirNode, makePlace(dir.shard(), r), row)
-			}
-		case samplesDirNode:
-			a = f.lookupSamples(dir, name)
-		case sampleNode:
-			a = f.lookupInSample(dir.shard(), dir.number(), name)
-		case classesNode, classNode:
-			a = f.lookupClasses(dir, name)
-		}
-	})
+	err = x.trees.Do(func(t *tree.Tree) { a.set(t.Lookup(tree.Node(dir), name)) })
 	return a, err
 }
 
@@ -69,77 +82,48 @@ type Entry struct {
 // given cursor, or at the beginning for 0. A cursor that belongs to no entry of
 // the directory gives no entries.
 func (x *Index) List(dir Node, cursor uint64, yield func(Entry) bool) error {
-	emit := func(name string, a Attr, at place) bool {
-		cursor = uint64(at) // a listing that is run again after a repair goes on from here
-		return yield(Entry{strings.Clone(name), a, cursor})
+	emit := func(name string, a tree.Attr, next uint64) bool {
+		cursor = next // a listing that runs again after a repair goes on from here
+		entry := Entry{Name: strings.Clone(name), Cursor: next}
+		entry.set(a)
+		return yield(entry)
 	}
-	return x.read(func(f *file) {
-		if dir.kind() == classesNode || dir.kind() == classNode {
-			f.listClasses(dir, cursor, emit)
-			return
-		}
-		after := place(cursor)
-		if after != 0 && !f.holds(after) {
-			return
-		}
-		switch dir.kind() {
-		case filesDirNode:
-			f.listFiles(dir, after, emit)
-		case shardDirNode:
-			f.listShard(dir, after, emit)
-		case samplesDirNode:
-			f.listSamples(dir, after, emit)
-		case sampleNode:
-			f.listSample(dir.shard(), dir.number(), after, emit)
-		}
-	})
-}
-
-type emitFunc func(name string, a Attr, at place) bool
-
-// holds reports whether a place, which may be any number, is a row of the index.
-func (f *file) holds(at place) bool {
-	if at.shard() >= len(f.shards) || at.ref().role() == 0 {
-		return false
-	}
-	if at.ref().role() == asDir {
-		return at.ref().number() < f.shards[at.shard()].dirs
-	}
-	return at.ref().number() < f.shards[at.shard()].members
+	return x.trees.Do(func(t *tree.Tree) { t.List(tree.Node(dir), cursor, emit) })
 }
 
 // Parent returns the directory that holds a directory and its name there, or 0
 // for a root.
 func (x *Index) Parent(dir Node) (parent Node, name string, err error) {
-	err = x.read(func(f *file) {
-		if dir.kind() == classNode {
-			parent, name = ClassesRoot(), strings.Clone(f.classTables().name(dir.number()))
-			return
-		}
-		if dir.number() == 0 && dir.kind() != sampleNode {
-			return
-		}
-		s := f.section(dir.shard())
-		if dir.kind() == sampleNode {
-			head := s.members.Row(dir.number())
-			parent, name = makeNode(samplesDirNode, dir.shard(), head.Get(colParent)), strings.Clone(s.key(head))
-			return
-		}
-		row := s.dirs.Row(dir.number())
-		parent, name = makeNode(dir.kind(), dir.shard(), row.Get(colParent)), strings.Clone(s.name(row))
-		if dir.kind() == filesDirNode {
-			first := f.part(parent.shard(), parent.number()).first
-			parent = makeNode(filesDirNode, first.shard(), first.ref().number())
-		}
-	})
-	return parent, name, err
+	var found tree.Node
+	err = x.trees.Do(func(t *tree.Tree) { found, name = t.Parent(tree.Node(dir)) })
+	return Node(found), name, err
 }
 
 // Readlink returns the target of a node whose mode is that of a symlink.
-func (x *Index) Readlink(n Node) (target string, err error) {
-	err = x.read(func(f *file) {
-		s := f.section(n.shard())
-		target = strings.Clone(s.linkTarget(s.members.Row(n.number())))
+func (x *Index) Readlink(n Node) (string, error) {
+	return query(x, func(t *tree.Tree) string {
+		s, row := t.Member(tree.Node(n))
+		return strings.Clone(s.LinkTarget(row))
 	})
-	return target, err
+}
+
+// Members yields every member, in shard order and then member order.
+func (x *Index) Members() iter.Seq[Node] {
+	return func(yield func(Node) bool) {
+		for shard := range x.cfg.Shards {
+			for number := range uint64(x.Summary(shard).Files) {
+				if !yield(Node(tree.MemberNode(shard, number))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Member returns the nth member of a shard, if it has that many.
+func (x *Index) Member(shard int, n int64) (Node, bool) {
+	if shard < 0 || shard >= len(x.cfg.Shards) || n < 0 || n >= x.Summary(shard).Files {
+		return 0, false
+	}
+	return Node(tree.MemberNode(shard, uint64(n))), true
 }

@@ -1,4 +1,4 @@
-// Package table stores rows of integers and text in a form that is read in
+// Package table stores rows of integers, text and hash tables in a form that is read in
 // place from a memory mapping. It owns the packing and the checksums, and knows
 // nothing of what the rows mean.
 package table
@@ -16,7 +16,7 @@ import (
 //
 // Pages are small enough to be checked on every use, so damage is found even
 // when it happens under a live mapping. A sum starts from the blob's ID plus
-// the page's number, so a sound page from anywhere else fails too.
+// the page's number, so an intact page from anywhere else fails too.
 const (
 	pageSize = 256
 	sumSize  = 4
@@ -24,11 +24,7 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Damage is the value that every reader in this package panics with when the
-// bytes are not what was written. Callers recover it once per operation.
-type Damage string
-
-func (d Damage) Error() string { return string(d) }
+const errOutsideBlob Damage = "a reference points outside its section"
 
 // A Blob gives checked access to what a Builder wrote.
 type Blob struct {
@@ -53,13 +49,12 @@ func (b *Blob) Verified() *Blob {
 
 // bytes returns payload[off:off+n] after checking the pages that it touches.
 func (b *Blob) bytes(off, n uint64) []byte {
-	if size := uint64(len(b.payload)); off > size || n > size-off {
-		panic(Damage("a reference points outside its section"))
-	}
+	size := uint64(len(b.payload))
+	Require(off <= size && n <= size-off, errOutsideBlob)
 	if !b.trusted {
 		for page := off / pageSize; page*pageSize < off+n; page++ {
 			if pageSum(b.payload, b.id, page) != binary.LittleEndian.Uint32(b.sums[page*sumSize:]) {
-				panic(Damage("a page fails its checksum"))
+				panic(ErrChecksum)
 			}
 		}
 	}

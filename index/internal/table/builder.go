@@ -16,7 +16,7 @@ type Builder struct {
 func (b *Builder) Table(rows, cols int, fill func(i int, row []uint64)) {
 	row := make([]uint64, cols)
 	columns := measure(rows, row, fill)
-	rowSize := int(place(columns))
+	rowSize := int(layOut(columns))
 	b.header(rows, columns)
 
 	start := len(b.payload)
@@ -28,7 +28,8 @@ func (b *Builder) Table(rows, cols int, fill func(i int, row []uint64)) {
 		fill(i, row)
 		data := b.payload[start+i*rowSize:]
 		for col := range columns {
-			if c := &columns[col]; c.width > 0 {
+			c := &columns[col]
+			if c.width > 0 {
 				word := data[c.at:]
 				binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|(row[col]-c.base)<<c.shift)
 			}
@@ -57,6 +58,11 @@ func measure(rows int, row []uint64, fill func(int, []uint64)) []column {
 		columns[col].width = uint8(bits.Len64(highest[col] - columns[col].base))
 	}
 	return columns
+}
+
+// Column appends a table of one column.
+func (b *Builder) Column(values []uint32) {
+	b.Table(len(values), 1, func(i int, row []uint64) { row[0] = uint64(values[i]) })
 }
 
 // Text appends a table whose rows are single bytes.

@@ -28,15 +28,18 @@ type column struct {
 	width uint8
 }
 
-// place gives each column its position and returns the size of a row.
-func place(columns []column) uint64 {
+// layOut gives each column its position and returns the size of a row.
+func layOut(columns []column) uint64 {
 	bit := 0
 	for i := range columns {
 		c := &columns[i]
 		if c.width > maxShiftedWidth {
-			c.width, bit = 64, (bit+7)&^7
+			c.width = 64
+			bit = (bit + 7) &^ 7
 		}
-		c.at, c.shift, c.mask = uint16(bit/8), uint8(bit%8), 1<<c.width-1
+		c.at = uint16(bit / 8)
+		c.shift = uint8(bit % 8)
+		c.mask = 1<<c.width - 1
 		bit += int(c.width)
 	}
 	return uint64(bit+7) / 8
@@ -63,7 +66,9 @@ func (b *Blob) Tables(tables ...*Table) {
 			off += columnHeaderSize
 			t.columns[i] = column{base: binary.LittleEndian.Uint64(head), width: head[8]}
 		}
-		t.start, t.rowSize = off, place(t.columns)
+		t.start = off
+		t.rowSize = layOut(t.columns)
+		Require(t.rowSize == 0 || t.rows <= uint64(len(b.payload))/t.rowSize, errOutsideBlob)
 		off += t.rows*t.rowSize + slack
 	}
 }
@@ -78,20 +83,18 @@ func (t *Table) IsZero(col int) bool {
 
 // Row returns row i.
 func (t *Table) Row(i uint64) Row {
-	return Row{t, t.blob.bytes(t.span(i, 1, slack))}
+	return Row{t, t.blob.bytes(t.byteRange(i, 1, slack))}
 }
 
 // Text returns n rows of a table that was written by Builder.Text. The string
 // aliases the blob: clone it if it is to outlive the operation.
-func (t *Table) Text(first, n uint64) string { return alias(t.blob.bytes(t.span(first, n, 0))) }
+func (t *Table) Text(first, n uint64) string { return alias(t.blob.bytes(t.byteRange(first, n, 0))) }
 
 func alias(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// span returns where rows are in the blob.
-func (t *Table) span(first, n, extra uint64) (off, size uint64) {
-	if first > t.rows || n > t.rows-first {
-		panic(Damage("a reference points outside its table"))
-	}
+// byteRange returns where rows are in the blob.
+func (t *Table) byteRange(first, n, extra uint64) (off, size uint64) {
+	Require(first <= t.rows && n <= t.rows-first, "a reference points outside its table")
 	return t.start + first*t.rowSize, n*t.rowSize + extra
 }
 
@@ -109,7 +112,7 @@ func (c *Cursor) Row(t *Table, i uint64) Row { return Row{t, c.bytes(t, i, 1, sl
 func (c *Cursor) Text(t *Table, first, n uint64) string { return alias(c.bytes(t, first, n, 0)) }
 
 func (c *Cursor) bytes(t *Table, first, n, extra uint64) []byte {
-	off, size := t.span(first, n, extra)
+	off, size := t.byteRange(first, n, extra)
 	if c.blob != t.blob || off < c.start || off > c.end || size > c.end-off {
 		t.blob.bytes(off, size)
 		*c = Cursor{t.blob, off &^ (pageSize - 1), (off + size + pageSize - 1) &^ (pageSize - 1)}

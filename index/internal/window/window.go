@@ -1,5 +1,5 @@
-// Package window buffers the stretch of a shard that a scanner is at, whether the
-// shard can be read at any offset or only from front to back.
+// Package window buffers the part of a shard that a scanner is at, whether the
+// shard can be read at any offset or only from front to back. It does not look at the bytes.
 package window
 
 import (
@@ -20,7 +20,7 @@ type Window struct {
 	size int64
 	buf  []byte
 	off  int64 // of buf
-	held int64
+	held int64 // see Hold
 }
 
 // OnFile returns a window on the size bytes of r.
@@ -35,13 +35,14 @@ func (w *Window) IsStream() bool { return w.stream != nil }
 // Size returns the size, which for a stream is huge until its end has been met.
 func (w *Window) Size() int64 { return w.size }
 
-// Hold keeps the bytes from off on at hand, and lets go of those before.
+// Hold tells a window on a stream to keep the bytes from off on. It may drop earlier ones.
 func (w *Window) Hold(off int64) { w.held = off }
 
 // Read returns the n bytes at off, or fewer at the end. They are valid until the
-// next call. If it must fetch them from a file, it fetches up to ahead.
+// next call. If it must fetch them from a file, it reads ahead bytes if that is more.
 func (w *Window) Read(off int64, n, ahead int) ([]byte, error) {
-	if end := min(off+int64(n), w.size); off < end && (off < w.off || end > w.off+int64(len(w.buf))) {
+	end := min(off+int64(n), w.size)
+	if off < end && (off < w.off || end > w.off+int64(len(w.buf))) {
 		var err error
 		if w.stream != nil {
 			err = w.slide(min(off, w.held), end)
@@ -61,7 +62,9 @@ func (w *Window) Read(off int64, n, ahead int) ([]byte, error) {
 func (w *Window) fetch(off int64, n int) error {
 	w.buf = slices.Grow(w.buf[:0], n)
 	got, err := w.file.ReadAt(w.buf[:n], off)
-	if w.buf, w.off = w.buf[:got], off; !errors.Is(err, io.EOF) {
+	w.buf = w.buf[:got]
+	w.off = off
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
 	if got < n {
@@ -70,24 +73,28 @@ func (w *Window) fetch(off int64, n int) error {
 	return nil
 }
 
-// slide makes the buffer reach from from to end, or to the stream's end. It grows
-// only as bytes arrive, so a length that lies costs nothing.
-func (w *Window) slide(from, end int64) error {
-	if from < w.off {
+// slide makes the buffer cover the range from start to end, or to the stream's end. It grows
+// only as bytes arrive, so a false length in a header costs no memory.
+func (w *Window) slide(start, end int64) error {
+	if start < w.off {
 		panic("window: a stream cannot go back")
 	}
 	for w.off+int64(len(w.buf)) < end {
-		if drop := min(from-w.off, int64(len(w.buf))); drop > 0 {
-			w.buf, w.off = w.buf[:copy(w.buf, w.buf[drop:])], w.off+drop
+		drop := min(start-w.off, int64(len(w.buf)))
+		if drop > 0 {
+			w.buf = w.buf[:copy(w.buf, w.buf[drop:])]
+			w.off += drop
 		}
 		w.buf = slices.Grow(w.buf, StreamRead)
 		// Reading no further than is needed leaves nothing to move down.
 		want := min(max(end-w.off-int64(len(w.buf)), 4<<10), StreamRead)
 		n, err := w.stream.Read(w.buf[len(w.buf):][:want])
-		if w.buf = w.buf[:len(w.buf)+n]; errors.Is(err, io.EOF) {
+		w.buf = w.buf[:len(w.buf)+n]
+		if errors.Is(err, io.EOF) {
 			w.size = w.off + int64(len(w.buf))
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,94 @@
+package index
+
+import (
+	"errors"
+	"io"
+
+	"shardfs/index/internal/section"
+	"shardfs/index/internal/tree"
+)
+
+// An Extent is where a member lies in its shard.
+type Extent struct {
+	Shard int
+
+	// Start and End bound all that a read of the member may ask for: its data,
+	// and if that is checked, its headers.
+	Start, End int64
+
+	// SampleStart and SampleEnd add the members of its sample that lie next to it.
+	// They are worked out only for a remote shard.
+	SampleStart, SampleEnd int64
+
+	// Checked is set if Read compares the bytes with checksums, so that the caller
+	// need not check them. Again is set when Read asks for them again after a mismatch.
+	Checked, Again bool
+
+	// Stored is set for a shard's own bytes. All other offsets are in its content,
+	// which differs from those if it is compressed.
+	Stored bool
+}
+
+// A ReadFunc fills p from offset off of the shard that holds a member.
+type ReadFunc func(member Extent, p []byte, off int64) error
+
+// Read copies a member's bytes from offset off into p, and returns how many:
+// len(p), unless the member ends first. Where the index has checksums, it checks
+// those bytes. At the member's start or end it also checks whatever else the index
+// has relied on: its headers, and the member that its label was read from.
+func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
+	fetch := func(member tree.Extent, p []byte, off int64) error { return read(Extent(member), p, off) }
+	return x.reader.Read(tree.Node(n), p, off, fetch)
+}
+
+// Map returns the map of shard i's compressed stream, or nil if it is plain.
+func (x *Index) Map(i int) io.ReaderAt {
+	if !x.trees.File().Shards[i].IsCompressed() {
+		return nil
+	}
+	return mapReader{x, i}
+}
+
+type mapReader struct {
+	index *Index
+	shard int
+}
+
+func (m mapReader) ReadAt(p []byte, off int64) (int, error) {
+	n, err := query(m.index, func(t *tree.Tree) int { return t.Section(m.shard).ReadStreamMap(p, uint64(off)) })
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// A Placed is a file whose bytes lie in a tar as they are.
+type Placed struct {
+	Path         string
+	Offset, Size int64
+}
+
+var errNotPlaced = errors.New("it is compressed or has sparse members; extract it, or pack it again with plain tar")
+
+// Placed lists the regular files of shard i, which must be a plain tar without
+// sparse members.
+func (x *Index) Placed(i int) (files []Placed, err error) {
+	if !x.trees.File().Shards[i].IsPlainArchive() {
+		return nil, errNotPlaced
+	}
+	sparse := false
+	err = x.trees.Do(func(t *tree.Tree) {
+		files = nil
+		s := t.Section(i)
+		for _, row := range s.Members() {
+			sparse = sparse || row.Has(section.Sparse)
+			if !row.Has(section.Symlink) {
+				files = append(files, Placed{s.Path(row), row.Offset(), row.Size()})
+			}
+		}
+	})
+	if err == nil && sparse {
+		return nil, errNotPlaced
+	}
+	return files, err
+}
