@@ -66,7 +66,8 @@ func (w *world) config(stems ...string) index.Config {
 	cfg := w.cfg
 	for _, stem := range stems {
 		cfg.Shards = append(cfg.Shards, index.Shard{
-			Name: stem + ".tar", Stem: stem, Location: "/data/" + stem + ".tar", Size: int64(len(w.data[stem])), Version: string(w.data[stem]),
+			Name: stem + ".tar", Stem: stem, Location: "/data/" + stem + ".tar",
+			Size: int64(len(w.data[stem])), Version: string(w.data[stem]),
 		})
 	}
 	cfg.Open = func(_ context.Context, i int) (index.Reader, error) {
@@ -183,9 +184,11 @@ func TestAReadThatMeetsDamagedChecksumsIsWhole(t *testing.T) {
 		damaged := bytes.Clone(sound)
 		damaged[at] ^= 1
 		w.check(os.WriteFile(path, damaged, 0o600))
-		if cfg.Portable, err = index.OpenPortable(path); err != nil {
+		portable, err := index.OpenPortable(path)
+		if err != nil {
 			continue
 		}
+		cfg.Listings = func(int) []index.Listing { return []index.Listing{{Index: portable, Name: "a.tar"}} }
 		x, err := index.Open(t.Context(), cfg)
 		w.check(err)
 		for i := range 150 {
@@ -200,7 +203,7 @@ func TestAReadThatMeetsDamagedChecksumsIsWhole(t *testing.T) {
 			}
 		}
 		x.Close()
-		cfg.Portable.Close()
+		portable.Close()
 	}
 }
 
@@ -306,5 +309,42 @@ func TestAnIndexOfNoShardsIsEmpty(t *testing.T) {
 			t.Errorf("got %v, %v, %v and %v", found, parent, empty.Total(), verdicts)
 		}
 		empty.Close()
+	}
+}
+
+func TestLookupsAndReadsDoNotAllocate(t *testing.T) {
+	x, err := index.Open(t.Context(), sampleConfig())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer x.Close()
+	p := make([]byte, 8)
+	allocations := testing.AllocsPerRun(100, func() {
+		for _, root := range []index.Node{index.FilesRoot(), index.ShardRoot(0), index.SamplesRoot(0)} {
+			_, _ = x.Lookup(root, "h.jpg")
+		}
+		member, _ := x.Member(0, 0)
+		_, _ = x.Read(member, p, 0, func(index.Extent, []byte, int64) error { return nil })
+	})
+	if allocations > 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
+
+func TestAReopenedIndexIsRepairedWhenItsFileIsCut(t *testing.T) {
+	w := newWorld(t)
+	w.put("a", "1.x")
+	cfg := w.config("a")
+	cfg.Log = nil
+	first, err := index.Open(t.Context(), cfg)
+	w.check(err)
+	defer first.Close()
+	handle, fd := first.Handle()
+	x, err := index.Reopen(cfg, handle, fd)
+	w.check(err)
+	defer x.Close()
+	w.check(fd.Truncate(0))
+	if found, err := x.Lookup(index.FilesRoot(), "1.x"); err != nil || found.Size != 3 {
+		t.Errorf("got %v, %v", found, err)
 	}
 }
