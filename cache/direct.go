@@ -1,53 +1,67 @@
 package cache
 
-import "shardfs/cache/internal/policy"
+import (
+	"context"
 
-// direct reads shards through the kernel's page cache and holds nothing itself.
+	"shardfs/cache/internal/advisor"
+	"shardfs/cache/internal/blockstore"
+	"shardfs/cache/internal/extent"
+	"shardfs/cache/internal/meter"
+)
+
+// direct is the read path for local plain shards. It reads through the kernel's page cache,
+// and holds nothing itself.
 type direct struct {
-	shards *shards
-	pages  *steering
+	files localFiles
+	pages *advisor.Advisor
+	meter *meter.Meter
 }
 
-func newDirect(s *shards) *direct { return &direct{s, newSteering(s, s)} }
+type localFiles []blockstore.File
 
-func (d *direct) read(r Request, p []byte, a policy.Advice, m *meter) error {
-	t := &trip{meter: m, tier: inPageCache}
-	defer t.end()
-	d.pages.serve(piece{r.Shard, r.Offset, int64(len(p))}, a, t)
-	return d.shards.file(r.Shard).ReadOrNotify(p, r.Offset, r.Checked, func() { t.wait(atSource) })
+func (f localFiles) Warm(file int, off, n int64) bool { return f[file].Local.Warm(off, n) }
+func (f localFiles) Drop(file int, off, n int64)      { f[file].Local.Drop(off, n) }
+
+func newDirect(files localFiles, space *extent.AddressSpace, m *meter.Meter) *direct {
+	pages := advisor.New(advisor.Config{Space: space, Pages: files, Backing: meter.Source, Available: AvailableMemory})
+	return &direct{files: files, pages: pages, meter: m}
 }
 
-func (d *direct) ahead(p piece) { d.pages.touch(p.shard, p.off, 0, true, nil) }
+// Read ignores its context: a filesystem waits in the kernel, where nothing can end the wait.
+func (d *direct) Read(_ context.Context, r blockstore.Request, p []byte) error {
+	trace := d.meter.Trace(meter.PageCache)
+	defer trace.End()
+	d.pages.BeforeRead(r.Extent, r.Advice, &trace)
+	return d.files[r.Source].Local.ReadOrNotify(p, r.Off, r.Checked, func() { trace.Wait(meter.Source) })
+}
 
-// fill is all or nothing, because the kernel would evict a part before the
-// shuffle came to it.
-func (d *direct) fill(p piece) error {
-	if d.pages.fits.Load() {
-		d.pages.touch(p.shard, p.off, 0, false, nil)
+func (d *direct) ReadAhead(chunk extent.Extent) { d.pages.WarmAhead(chunk) }
+
+// Fill warms all or nothing, because the kernel would evict a part before the shuffle came to it.
+func (d *direct) Fill(chunk extent.Extent) (retry bool, err error) {
+	if d.pages.Fits() {
+		d.pages.WarmForShuffle(chunk)
 	}
-	return nil
+	return false, nil
 }
 
-// A fill asks for one piece at a time, so that readers never queue behind more.
-func (d *direct) limits() limits {
-	return limits{window: d.pages.window, aheadAtOnce: 4, fillAtOnce: 1}
+func (d *direct) Claim(r extent.Coalesced) (fetch func()) {
+	return func() { d.files[r.Source].Local.Expect(r.Off, r.Size) }
 }
 
-func (d *direct) expect(b *bundle) func() {
-	return func() { d.shards.file(b.shard).Expect(b.off, b.size) }
-}
+// Limits lets a fill ask for one chunk at a time, so that readers never queue behind more.
+func (d *direct) Limits() (window int64, maxAhead, maxFill int) { return d.pages.Window(), 4, 1 }
 
-func (d *direct) hasRoomFor(*bundle) bool { return true }
-func (d *direct) abandon(*bundle)         {}
-func (d *direct) routeRoom() int64        { return d.room() }
-func (d *direct) routed(bool)             {}
+func (d *direct) Room() int64         { return AvailableMemory() / 2 }
+func (d *direct) ScheduleRoom() int64 { return d.Room() }
+func (d *direct) Close()              { d.pages.Close() }
 
-func (d *direct) arranged() {
-	d.pages.close()
-	d.pages = newSteering(d.shards, d.shards)
-}
+// The kernel manages the room and does the fetching, so these have nothing to do.
 
-func (d *direct) room() int64        { return AvailableMemory() / 2 }
-func (d *direct) memoryBytes() int64 { return 0 }
-func (d *direct) diskBytes() int64   { return 0 }
-func (d *direct) close()             { d.pages.close() }
+func (d *direct) ReadCached(int, []byte, int64) int { return 0 }
+func (d *direct) HasRoomFor(extent.Coalesced) bool  { return true }
+func (d *direct) Abandon(extent.Coalesced)          {}
+func (d *direct) SetScheduled(bool)                 {}
+func (d *direct) Interrupt()                        {}
+func (d *direct) Usage() blockstore.Usage           { return blockstore.Usage{} }
+func (d *direct) IsFilling() bool                   { return false }

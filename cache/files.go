@@ -1,139 +1,107 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
-	"path"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"shardfs/cache/internal/blockstore"
+	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/source"
 )
 
-// This file opens the files of a cache, and joins those that are stored in parts.
+// Files is a fixed list of files, each at the version it had when it was opened. It also owns
+// the tiers, so that what a scan has fetched is still there for the Reader. It is safe for
+// concurrent use.
+type Files struct {
+	cfg      Config
+	files    []blockstore.File
+	pins     []Pin
+	counters *source.Counters
+	tiers    *tiers
+}
 
-// openAtOnce hides the round trip that opening a remote shard takes.
-const openAtOnce = 64
+var errNotDirect = errors.New("the direct read path is only for files that are not compressed; use [Config.Path] auto")
 
-func openShards(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*shards, error) {
-	n := len(locations)
-	s := &shards{locations: slices.Clip(locations), sources: make([]source.Source, n), far: make([]bool, n)}
-
-	// File i is stored[firsts[i]:firsts[i+1]].
-	var stored []Location
-	firsts := make([]int, n+1)
-	for i, l := range locations {
-		if cfg.Parts[i] == nil {
-			stored = append(stored, l)
-		}
-		stored = append(stored, cfg.Parts[i]...)
-		firsts[i+1] = len(stored)
-	}
-	if cfg.Pins != nil && len(cfg.Pins) != len(stored) {
-		return nil, fmt.Errorf("there are %d pins for %d files", len(cfg.Pins), len(stored))
-	}
-	opened, errs := openAll(ctx, storage.client, stored, cfg, &s.counters)
-	if err := ctx.Err(); err != nil {
+// OpenFiles fixes the version of the file at each location. ctx is for this call only.
+func OpenFiles(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*Files, error) {
+	cfg.Path = cmp.Or(cfg.Path, Auto)
+	cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory())
+	if err := cfg.check(locations); err != nil {
 		return nil, err
 	}
-	for i := range locations {
-		for at := firsts[i]; at < firsts[i+1]; at++ {
-			if errs[at] == nil || errors.Is(errs[at], context.Canceled) {
-				continue
-			}
-			err := errs[at]
-			if cfg.Parts[i] != nil {
-				err = partError(stored[at], err)
-			}
-			err = fmt.Errorf("shard %s: %w", locations[i], err)
-			listener := cfg.listener(err)
-			if listener == nil || cfg.Pins != nil {
-				return nil, err
-			}
-			listener(i, err)
-			break
+	counters := new(source.Counters)
+	files, pins, err := openAll(ctx, storage, locations, cfg, counters)
+	if err != nil {
+		return nil, err
+	}
+	f := &Files{cfg: cfg, files: files, pins: pins, counters: counters, tiers: newTiers(cfg, storage)}
+	if f.needBlocks() {
+		all := make([]int, len(files))
+		for i := range all {
+			all[i] = i
+		}
+		if _, err := f.tiers.openStore(files, nil, extent.NewAddressSpace(f.sizes(), all)); err != nil {
+			return nil, err
 		}
 	}
+	return f, nil
+}
 
-	far := source.CrossNetwork(stored)
-	order := make([]int, n)
-	for i := range locations {
-		order[i] = i
-		s.far[i] = slices.Contains(far[firsts[i]:firsts[i+1]], true)
-		parts := opened[firsts[i]:firsts[i+1]]
-		switch {
-		case slices.Contains(parts, source.Missing()):
-			s.sources[i] = source.Missing()
-		case cfg.Parts[i] == nil:
-			s.sources[i] = parts[0]
-		default:
-			s.sources[i] = join(cfg.Parts[i], parts, storage.log)
+func (cfg Config) check(locations []Location) error {
+	if cfg.Memory < MinMemory {
+		return fmt.Errorf("the memory bound must be at least %d bytes", MinMemory)
+	}
+	if cfg.Path != Auto && cfg.Path != Direct && cfg.Path != Blocks {
+		return fmt.Errorf("unknown read path %q", cfg.Path)
+	}
+	for _, l := range locations {
+		if cfg.Path == Direct && !l.IsLocal() {
+			return fmt.Errorf("shard %s: %w", l, errNotDirect)
 		}
 	}
-	s.opened = opened
-	s.lane = newLane(s.sources, order)
-	return s, nil
+	return nil
 }
 
-// listener returns the function that is told of an error in opening a file, if any.
-func (cfg Config) listener(err error) func(int, error) {
-	if errors.Is(err, fs.ErrNotExist) {
-		return cfg.Missing
-	}
-	return cfg.Unreadable
+// needBlocks reports whether the files are read through a block store even if none is compressed.
+func (f *Files) needBlocks() bool { return f.cfg.Path == Blocks || f.cfg.Path == Auto && f.anyRemote() }
+
+func (f *Files) anyRemote() bool {
+	return slices.ContainsFunc(f.files, func(file blockstore.File) bool { return file.Remote })
 }
 
-// openAll stops at the first error that has no listener. A file that cannot be opened is
-// source.Missing.
-func openAll(ctx context.Context, client *source.Client, locations []Location, cfg Config, counters *source.Counters) ([]source.File, []error) {
-	sources := make([]source.File, len(locations))
-	errs := make([]error, len(locations))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(openAtOnce)
-	for i := 0; i < len(locations) && ctx.Err() == nil; i++ {
-		group.Go(func() error {
-			if cfg.Pins != nil {
-				sources[i], errs[i] = client.Reopen(ctx, locations[i], cfg.Pins[i], counters)
-				return errs[i]
-			}
-			sources[i], errs[i] = client.Open(ctx, locations[i], counters)
-			if errs[i] != nil && cfg.listener(errs[i]) != nil {
-				sources[i] = source.Missing()
-				return nil
-			}
-			return errs[i]
-		})
+func (f *Files) sizes() []int64 {
+	sizes := make([]int64, len(f.files))
+	for i, file := range f.files {
+		sizes[i] = file.Size()
 	}
-	_ = group.Wait() // the caller takes the errors in order
-	return sources, errs
+	return sizes
 }
 
-func partError(part Location, err error) error {
-	name := path.Base(part.Path())
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("its part %s is missing: %w", name, err)
+func (f *Files) whole(i int) extent.Extent { return extent.Extent{Source: i, Size: f.Size(i)} }
+
+// checkOpened fails for a file that Config.Missing or Config.Unreadable was told of.
+func (f *Files) checkOpened(i int) error {
+	if f.files[i].File == source.Missing() {
+		return fmt.Errorf("shard %s could not be opened: %w", f.files[i].Name, fs.ErrNotExist)
 	}
-	return fmt.Errorf("part %s: %w", name, err)
+	return nil
 }
 
-// join warns of a short part before the last, since a plain tar need not show such a loss.
-func join(locations []Location, sources []source.File, log *slog.Logger) source.Source {
-	parts := make([]source.Part, len(sources))
-	for i, src := range sources {
-		parts[i] = source.Part{Name: path.Base(locations[i].Path()), File: src}
-	}
-	var usual int64
-	for _, part := range parts[:len(parts)-1] {
-		usual = max(usual, part.Size())
-	}
-	// split -n gives some parts one byte more than others.
-	short := slices.IndexFunc(parts[:len(parts)-1], func(part source.Part) bool { return part.Size() < usual-1 })
-	if short >= 0 {
-		log.Warn(fmt.Sprintf("part %s has %d bytes, where other parts have %d; check that it is whole", locations[short], parts[short].Size(), usual))
-	}
-	return source.Join(parts)
-}
+// Size returns the size of file i.
+func (f *Files) Size(i int) int64 { return f.files[i].Size() }
+
+// Version identifies the content of file i at its location. It holds no secret.
+func (f *Files) Version(i int) string { return f.files[i].Version() }
+
+// Pins returns the version of each file, or of each of its parts.
+func (f *Files) Pins() []Pin { return slices.Clone(f.pins) }
+
+// Remote reports whether file i is fetched across a network into the tiers.
+func (f *Files) Remote(i int) bool { return f.files[i].Remote && f.cfg.Path != Direct }
+
+// Close releases the tiers. The files' scanners and their Reader must have been closed.
+func (f *Files) Close() { f.tiers.close() }

@@ -2,16 +2,13 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
-	"shardfs/cache/internal/policy"
+	"shardfs/cache/internal/blockstore"
+	"shardfs/cache/internal/extent"
+	"shardfs/cache/internal/prefetch"
 )
-
-// A Span is the bytes of a shard from Start up to End.
-type Span struct{ Start, End int64 }
-
-func (s Span) plus(n int64) Span  { return Span{s.Start + n, s.End + n} }
-func (s Span) in(shard int) piece { return piece{shard, s.Start, s.End - s.Start} }
 
 // A Request says where a read is.
 type Request struct {
@@ -43,70 +40,66 @@ type Request struct {
 
 	// Resumes is what the previous attempt at this read returned, if that was deferred.
 	Resumes *Deferred
-
-	ctx context.Context
 }
 
-// A Waiter is the caller of a read that may have to wait for a remote source.
-type Waiter interface {
-	// MayWait reports whether the caller can wait now. It is never called for cached bytes.
-	MayWait() bool
-}
+type (
+	// A Waiter is the caller of a read that may have to wait for a remote source. Its method
+	// MayWait() bool reports whether it can wait now, and is never called for cached bytes.
+	Waiter = blockstore.Waiter
 
-// Read fills p, or fails.
-func (c *Cache) Read(r Request, p []byte) error {
-	c.started.Do(c.start)
-	at, w := c.places[r.Shard].content, &c.members
-	if r.Stored {
-		at, w = c.places[r.Shard].stored, &c.files
-	}
-	if end := max(r.Offset+int64(len(p)), r.Member.End, r.Sample.End); r.Offset < 0 || end > at.End-at.Start {
-		return fmt.Errorf("bytes %d to %d lie outside the shard", r.Offset, end)
-	}
-	if err := c.shards.checkOpened(at.source); err != nil {
-		return err
-	}
-	r.Shard, r.Offset, r.Member, r.Sample = at.source, at.Start+r.Offset, r.Member.plus(at.Start), r.Sample.plus(at.Start)
-	if r.Resumes != nil {
-		return c.path.read(r, p, r.Resumes.advice, &c.meter) // the read-ahead has seen it already
-	}
-	if c.onRoute(r) {
-		c.mu.Lock()
-		c.doubt, c.run = max(c.doubt-1, 0), 0
-		c.streaming.Store(false)
-		c.mu.Unlock()
-		c.pattern.Store(uint32(policy.Planned))
-		return c.path.read(r, p, policy.Advice{Pattern: policy.Planned}, &c.meter)
-	}
-	advice := c.observe(w, r, len(p))
-	c.pattern.Store(uint32(advice.Pattern))
-	c.prefetch.follow(w.lane, advice, len(p))
-	return c.path.read(r, p, advice, &c.meter)
-}
+	// Deferred is the error of a read that has stopped waiting for a remote source, so that its
+	// caller can release the buffer. The caller calls its method Wait(ctx), and then reads
+	// again with Request.Resumes set.
+	Deferred = blockstore.Deferred
+)
 
-// Where reads may be on a route, it takes shuffleProof reads off it to show a
-// shuffle, since finding the route takes some. Each counts as routeWeight on it.
-const shuffleProof, routeWeight = 1024, 8
-
-func (c *Cache) observe(w *watch, r Request, n int) policy.Advice {
-	base := w.lane.bases[r.Shard]
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	advice := w.policy.Observe(policy.Range{Start: base + r.Offset, End: base + r.Offset + int64(n)}, base+r.Member.End)
-	switch {
-	case advice.Pattern != policy.Shuffled:
-	case r.Stored:
-		advice.Pattern = policy.InOrder
-	case c.mayBeRouted.Load():
-		if c.doubt = min(c.doubt+routeWeight, 2*shuffleProof*routeWeight); c.doubt < shuffleProof*routeWeight {
-			advice.Pattern = policy.Stray
+// Read fills p, or fails. ctx ends a wait for a remote source.
+func (r *Reader) Read(ctx context.Context, request Request, p []byte) error {
+	s := &r.table.shards[request.Shard]
+	shard := s.content
+	if request.Stored {
+		shard = s.stored
+	}
+	wanted := Span{request.Offset, request.Offset + int64(len(p))}
+	end := max(wanted.End, request.Member.End, request.Sample.End)
+	if wanted.Start < 0 || end > shard.Size {
+		return fmt.Errorf("bytes %d to %d lie outside the shard", wanted.Start, end)
+	}
+	if s.stored.Size == 0 { // as it is in a file that is missing
+		if err := r.files.checkOpened(s.stored.Source); err != nil {
+			return err
 		}
 	}
-	if advice.InRun {
-		c.run += int64(n)
-	} else if advice.Pattern == policy.Shuffled {
-		c.run = 0
+
+	read := blockstore.Request{
+		Extent: wanted.in(shard), Member: request.Member.in(shard), Sample: request.Sample.in(shard),
+		Checked: request.Checked, Again: request.Again, Optional: request.Optional,
+		Waiter: request.Waiter, Resumes: request.Resumes,
 	}
-	c.streaming.Store(c.run > c.longRun)
-	return advice
+	if request.Resumes != nil {
+		read.Advice = blockstore.AdviceOf(request.Resumes) // the prefetcher has seen this read already
+	} else {
+		read.Advice = r.prefetch.Observe(prefetch.Read{Extent: read.Extent, MemberEnd: read.Member.End(), Stored: request.Stored})
+	}
+	return r.path.Read(ctx, read, p)
+}
+
+var errNotCached = errors.New("the bytes are not cached")
+
+// ReadCached fills p from the tiers, or fails. It fetches nothing and waits for nothing, and
+// the prefetcher does not see it.
+func (r *Reader) ReadCached(shard int, p []byte, off int64) error {
+	content := r.table.shards[shard].content
+	wanted := extent.Extent{Source: content.Source, Off: content.Off + off, Size: int64(len(p))}
+	if r.pathName == Direct || !content.Contains(wanted) {
+		return errNotCached
+	}
+	for done := 0; done < len(p); {
+		n := r.path.ReadCached(wanted.Source, p[done:], wanted.Off+int64(done))
+		if n == 0 {
+			return errNotCached
+		}
+		done += n
+	}
+	return nil
 }

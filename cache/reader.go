@@ -2,109 +2,164 @@ package cache
 
 import (
 	"context"
-	"io"
+	"fmt"
+	"math"
+	"runtime/debug"
 
-	"shardfs/cache/internal/codec"
+	"github.com/dustin/go-humanize"
+
+	"shardfs/cache/internal/blockstore"
+	"shardfs/cache/internal/policy"
+	"shardfs/cache/internal/prefetch"
 )
 
-// Files is a fixed list of files, each at the version it had when it was opened. They can
-// be scanned, to find the shards in them. NewReader then serves reads of those shards.
-type Files struct{ c *Cache }
+// A Reader serves reads of shards, and fetches ahead of them. It is safe for concurrent use.
+type Reader struct {
+	files    *Files
+	table    *shardTable
+	path     readPath
+	pathName ReadPath
+	prefetch *prefetch.Prefetcher
 
-// OpenFiles fixes the version of the file at each location. ctx is for this call only.
-func OpenFiles(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*Files, error) {
-	c, err := Open(ctx, storage, locations, cfg)
+	// fitsPageCache says that the shards are remote and plain, and fit the page cache twice over.
+	fitsPageCache bool
+}
+
+// A readPath is a way of reading sources: direct, or a blockstore.Store, which describes the methods.
+type readPath interface {
+	prefetch.Store
+	Read(ctx context.Context, r blockstore.Request, p []byte) error
+	ReadCached(source int, p []byte, off int64) int
+
+	Limits() (window int64, maxAhead, maxFill int)
+	Room() int64
+	Usage() blockstore.Usage
+	IsFilling() bool
+
+	Interrupt()
+	Close()
+}
+
+// NewReader returns a reader of the shards that layouts describes, which it numbers in that
+// order. No scanner or other Reader of the files may be in use.
+func NewReader(files *Files, layouts []Layout) (*Reader, error) {
+	table, err := newShardTable(files, layouts)
 	if err != nil {
 		return nil, err
 	}
-	return &Files{c}, nil
-}
-
-// Size returns the size of file i.
-func (f *Files) Size(i int) int64 { return f.c.Size(i) }
-
-// Version identifies the content of file i at its location. It holds no secret.
-func (f *Files) Version(i int) string { return f.c.Version(i) }
-
-// Pins returns the version of each file, or of each of its parts.
-func (f *Files) Pins() []Pin { return f.c.Pins() }
-
-// Remote reports whether file i is fetched across a network into the caches.
-func (f *Files) Remote(i int) bool { return f.c.Remote(i) }
-
-// Scan opens a part of file i for one pass from front to back.
-func (f *Files) Scan(ctx context.Context, i int, span Span) (Scanner, error) {
-	return f.c.ScanSpan(ctx, i, span)
-}
-
-// Skim opens file i for a few small reads that lie far apart.
-func (f *Files) Skim(ctx context.Context, i int) (Scanner, error) { return f.c.Skim(ctx, i) }
-
-// Close releases the files. Their scanners and their Reader must have been closed.
-func (f *Files) Close() { f.c.Close() }
-
-// Decoders decodes compressed shards for scans, within one bound on their memory.
-type Decoders struct{ budget *codec.Budget }
-
-// NewDecoders takes the bound that Config.Memory gives.
-func NewDecoders(memory int64) *Decoders {
-	if memory == 0 {
-		memory = DefaultMemory()
+	r := &Reader{files: files, table: table}
+	isCompressed := len(table.compressed) > 0
+	if isCompressed || files.needBlocks() {
+		r.pathName = Blocks
+		r.path, err = files.tiers.openStore(files.files, table.compressed, table.content)
+		if err != nil {
+			return nil, err
+		}
+	} else {
+		r.pathName = Direct
+		r.path = newDirect(files.files, table.content, &files.tiers.meter)
 	}
-	return &Decoders{codec.NewBudget(decodingMemory(memory))}
-}
-
-// Decode returns nil if the size bytes of r are not gzip, zlib or zstd.
-func (d *Decoders) Decode(ctx context.Context, r io.ReaderAt, size int64) (Decoder, error) {
-	s, err := codec.NewScan(ctx, r, size, d.budget)
-	if s == nil {
-		return nil, err
+	if isCompressed {
+		debug.FreeOSMemory() // a scan's zstd window may be far larger than a read's
 	}
-	return s, nil
+
+	available := AvailableMemory()
+	r.fitsPageCache = r.isRemote() && !isCompressed && table.content.Bytes() <= available/2
+	r.prefetch = r.startPrefetcher(available)
+	return r, nil
 }
 
-// Close frees the memory of idle decoders.
-func (d *Decoders) Close() { d.budget.Trim() }
+func (r *Reader) isRemote() bool { return r.pathName == Blocks && r.files.anyRemote() }
 
-// A Reader serves reads of shards, and fetches ahead of them. Stats, Fit, Seeks, Preload,
-// ReadCached, Streaming, Filling, Interrupt, Memory and Overhead are as those of Cache.
-type Reader struct{ *Cache }
-
-// NewReader returns a reader of the shards that layouts finds in files. No scan of the
-// files may be open or follow.
-func NewReader(files *Files, layouts []Layout) (*Reader, error) {
-	if err := files.c.Arrange(layouts); err != nil {
-		return nil, err
+func (r *Reader) startPrefetcher(availableMemory int64) *prefetch.Prefetcher {
+	cfg := prefetch.Config{
+		Store: r.path, Content: r.table.content, Stored: r.table.stored, LongRun: math.MaxInt64,
+		Fetched: r.files.counters.Bytes.Load, OnShuffle: r.warnOfShuffle,
 	}
-	return &Reader{files.c}, nil
+	cfg.Window, cfg.MaxAhead, cfg.MaxFill = r.path.Limits()
+	if r.table.content.Bytes() > availableMemory {
+		cfg.LongRun = availableMemory / 16 // a shorter run may be a validation set, which is read again and again
+	}
+	return prefetch.Start(cfg)
 }
 
-// Read fills p, or fails. ctx ends a wait for a remote source.
-func (r *Reader) Read(ctx context.Context, request Request, p []byte) error {
-	request.ctx = ctx
-	return r.Cache.Read(request, p)
+func (r *Reader) warnOfShuffle() {
+	const remedy = "; raise [Config.DiskSize], or shuffle by an epoch plan (see epochs/README)"
+	switch {
+	case r.isRemote():
+		r.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request"+remedy)
+	case len(r.table.compressed) > 0:
+		r.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew"+remedy)
+	}
 }
 
-// Close stops all background work. It must come before the files are closed.
+func (r *Reader) warnIfTooLarge(occasion, result string) {
+	bytes, room := r.Fit()
+	if bytes > room {
+		r.files.tiers.storage.log.Warn(fmt.Sprintf("%s, but the caches have room for only %s of the shards' %s, so %s",
+			occasion, humanize.IBytes(uint64(room)), humanize.IBytes(uint64(bytes)), result))
+	}
+}
+
+// Preload starts filling the caches in the background, as far as they have room.
+// It must come before the first Read.
+func (r *Reader) Preload() {
+	result := "only that part is fetched; raise [Config.DiskSize]"
+	if r.pathName == Direct {
+		result = "nothing is preloaded"
+	}
+	r.warnIfTooLarge("[MountConfig.Preload] was given", result)
+	r.prefetch.Preload(r.logPreloaded)
+}
+
+func (r *Reader) logPreloaded(err error) {
+	text := "preloading has ended"
+	if r.pathName == Blocks {
+		usage := r.path.Usage()
+		total := r.table.content.Bytes()
+		held := min(usage.Memory+usage.Disk, total)
+		text += fmt.Sprintf(" with %s of %s cached", humanize.IBytes(uint64(held)), humanize.IBytes(uint64(total)))
+	}
+	log := r.files.tiers.storage.log
+	if err != nil {
+		log.Warn(fmt.Sprintf("%s; %v", text, err))
+	} else {
+		log.Info(text)
+	}
+}
+
+// Interrupt fails every read that waits for a remote source, now or later.
+func (r *Reader) Interrupt() {
+	r.prefetch.Stop()
+	r.path.Interrupt()
+}
+
+// Close stops all background work. No other call may be under way or follow.
 func (r *Reader) Close() {
-	r.cancel()
-	if r.prefetch != nil {
-		r.prefetch.running.Wait()
-	}
+	r.Interrupt()
+	r.prefetch.Close()
+	r.path.Close()
 }
 
-type (
-	// A Schedule fetches ahead of a reader whose order is known.
-	Schedule = Route
-	// A Batch is some samples of a schedule.
-	Batch = Leg
-)
+// Seeks reports whether any part of shard i can be read without much of what lies before it.
+func (r *Reader) Seeks(i int) bool { return r.table.shards[i].seeks }
 
-// NewSchedule returns a schedule, which must be closed before the reader is.
-func (r *Reader) NewSchedule() *Schedule { return r.NewRoute() }
+// Fit returns the bytes that a shuffle of all shards reads, and how many of them the
+// caches could keep.
+func (r *Reader) Fit() (bytes, room int64) { return r.table.content.Bytes(), r.path.Room() }
 
-// ScheduleRoom is RouteRoom.
-func (r *Reader) ScheduleRoom() (bytes, samples int64) { return r.RouteRoom() }
+// Streaming reports whether readers are far into a sequential pass over shards that the
+// kernel's page cache cannot hold.
+func (r *Reader) Streaming() bool { return r.prefetch.Streaming() }
 
-// ExpectSchedules is MayBeRouted.
-func (r *Reader) ExpectSchedules() { r.MayBeRouted() }
+// Filling reports whether readers shuffle while whole shards are being fetched
+// across a network, and the kernel's page cache has room for all members.
+func (r *Reader) Filling() bool {
+	return r.fitsPageCache && r.path.IsFilling() && r.prefetch.Pattern() == policy.Shuffled
+}
+
+// Memory returns the bytes of shard data that are held in memory.
+func (r *Reader) Memory() int64 { return r.path.Usage().Memory }
+
+// Overhead returns how far the window of one zstd frame can take the reader past its memory bound.
+func (r *Reader) Overhead() int64 { return r.path.Usage().Overhead }

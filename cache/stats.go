@@ -1,8 +1,12 @@
 package cache
 
-import "shardfs/cache/internal/policy"
+import (
+	"time"
 
-// Stats is a snapshot of a cache's counters.
+	"shardfs/cache/internal/meter"
+)
+
+// Stats is a snapshot of a reader's counters.
 type Stats struct {
 	Path           ReadPath
 	Pattern        string
@@ -22,22 +26,38 @@ type Stats struct {
 	FillBytes, FillGoal int64
 }
 
+// Waits is how long reads have waited for storage.
+type Waits struct {
+	Any time.Duration // while at least one did
+	Sum time.Duration // over all of them
+}
+
 // Stats returns the counters.
-func (c *Cache) Stats() Stats {
-	counters, reads := &c.shards.counters, &c.meter.reads
+func (r *Reader) Stats() Stats {
+	counters := r.files.counters
+	m := &r.files.tiers.meter
+	usage := r.path.Usage()
 	s := Stats{
-		Path: c.pathName, Pattern: policy.Pattern(c.pattern.Load()).String(),
+		Path: r.pathName, Pattern: r.prefetch.Pattern().String(),
 		SourceBytes: counters.Bytes.Load(), SourceRequests: counters.Requests.Load(), SourceRetries: counters.Retries.Load(),
-		MemoryBytes: c.Memory(), DiskBytes: c.path.diskBytes(),
-		MemoryReads: reads[inMemory].Load(), PageCacheReads: reads[inPageCache].Load(), DiskReads: reads[onDisk].Load(), SourceReads: reads[atSource].Load(),
-		Waits: c.meter.count(0), Filling: c.fills.running.Load(),
+		MemoryBytes: usage.Memory, DiskBytes: usage.Disk,
+		MemoryReads: m.Reads(meter.Memory), PageCacheReads: m.Reads(meter.PageCache),
+		DiskReads: m.Reads(meter.Disk), SourceReads: m.Reads(meter.Source),
 	}
-	bytes, room := c.Fit()
-	if c.pathName == Blocks {
+	s.Waits.Any, s.Waits.Sum = m.Waited()
+
+	var passed int64
+	s.Filling, passed = r.prefetch.FillProgress()
+	bytes, room := r.Fit()
+	switch {
+	case r.pathName == Blocks:
+		// A block may be in both tiers, so their sum counts only as far as a fill has come.
+		held := max(usage.Disk, usage.Memory, min(passed, usage.Disk+usage.Memory))
 		s.FillGoal = min(bytes, room)
-		s.FillBytes = min(max(s.DiskBytes, s.MemoryBytes, min(c.fills.passed.Load(), s.DiskBytes+s.MemoryBytes)), s.FillGoal)
-	} else if bytes <= room {
-		s.FillBytes, s.FillGoal = min(c.fills.passed.Load(), bytes), bytes
+		s.FillBytes = min(held, s.FillGoal)
+	case bytes <= room:
+		s.FillGoal = bytes
+		s.FillBytes = min(passed, bytes)
 	}
 	return s
 }

@@ -31,7 +31,7 @@ type blockRow struct {
 
 type pointRow struct {
 	Content, Bit int64
-	StretchEnd   int64 // of the last block that has this point
+	SeekRangeEnd int64 // of the last block that has this point
 	WindowAt     int64
 	WindowSize   int32 // packed with S2; 0 at a member's or a frame's header
 }
@@ -56,7 +56,7 @@ func (s *Scan) Map() []byte {
 			s.blocks[block].Point = uint32(i)
 		}
 		points[i] = pointRow{p.content, p.bit, min(end*BlockSize, s.size), int64(len(windows)), int32(len(p.window))}
-		h.Longest = max(h.Longest, points[i].StretchEnd-p.content)
+		h.Longest = max(h.Longest, points[i].SeekRangeEnd-p.content)
 		windows = append(windows, p.window...)
 	}
 	body := append(appendRows(appendRows(nil, s.blocks), points), windows...)
@@ -112,11 +112,11 @@ func (m *Map) Seeks() bool {
 	return m.header.Longest <= 64<<20 && (m.header.Kind != zstdKind || m.header.Longest < m.header.Size)
 }
 
-// Stretch returns the blocks that are decoded from the same point as the one
+// SeekRange returns the blocks that are decoded from the same seek point as the one
 // that holds an offset.
-func (m *Map) Stretch(off int64) (start, end int64, err error) {
+func (m *Map) SeekRange(off int64) (start, end int64, err error) {
 	p, err := m.pointFor(off)
-	return firstBlock(p.Content) * BlockSize, p.StretchEnd, err
+	return firstBlock(p.Content) * BlockSize, p.SeekRangeEnd, err
 }
 
 func (m *Map) read(at int64, row any) error {
@@ -141,8 +141,8 @@ func (m *Map) pointFor(off int64) (p pointRow, err error) {
 	if err == nil {
 		err = m.read(m.pointAt(int64(b.Point)), &p)
 	}
-	coversBlock := p.Content <= off-off%BlockSize && off < p.StretchEnd
-	if err == nil && (!coversBlock || p.Content < 0 || p.StretchEnd > m.header.Size || p.Bit < 0) {
+	coversBlock := p.Content <= off-off%BlockSize && off < p.SeekRangeEnd
+	if err == nil && (!coversBlock || p.Content < 0 || p.SeekRangeEnd > m.header.Size || p.Bit < 0) {
 		err = errMalformed
 	}
 	return p, err

@@ -1,8 +1,9 @@
-// Package policy tells from the reads so far what will be read next. It sees
-// only positions, does no I/O and keeps no clock, so traces can test it.
+// Package policy detects sequential and shuffled reading, and advises what to read ahead.
+// It sees only positions in an address space. It does no I/O and keeps no clock.
 //
-// Positions run through all shards in order, so a window that passes the end of
-// one shard goes on into the next.
+// It has no state for a file handle: a small file is one read, so a pattern exists only
+// across files. Instead it keeps a few cursors, each of which follows reads that come
+// close after one another.
 package policy
 
 import (
@@ -19,7 +20,7 @@ const (
 	Stray Pattern = iota // too few reads to tell
 	InOrder
 	Shuffled
-	Planned // known beforehand, which is not for a policy to find
+	Planned // known beforehand; a Policy never gives this
 )
 
 func (p Pattern) String() string { return [...]string{"stray", "in order", "shuffled", "planned"}[p] }
@@ -37,8 +38,8 @@ type Advice struct {
 	InRun   bool  // the read lies in what was advised, or leads up to it
 }
 
-// Small is the size up to which a member read on its own gets no advice. A cache
-// does best to fetch such a one whole.
+// Small is the size up to which a member that is read on its own gets no read-ahead.
+// A cache does best to fetch such a member whole.
 const Small = 1 << 20
 
 const (
@@ -50,8 +51,8 @@ const (
 	minReach = 16 << 10
 	maxReach = 512 << 10
 
-	// A cursor is a run once it has passed this many members. One or two near
-	// each other happen by chance, and a shuffled sample has a few.
+	// A cursor counts as a sequential run once it has passed this many members. Fewer would
+	// not do: a shuffled sample has several members, and two samples can be neighbours by chance.
 	runMembers = 8
 
 	// history is how many members the pattern is judged by.
@@ -66,10 +67,10 @@ type cursor struct {
 	start, next int64 // it has covered [start, next)
 	memberEnd   int64 // of the member that it is in
 	members     int
-	credit      int64 // bytes of reading in order that its window rests on
-	ahead       int64 // advised up to here
-	used        uint64
-	passed      int64 // the policy's, at the last use
+	credit      int64  // bytes read in order; its window is twice that
+	ahead       int64  // advised up to here
+	lastRead    uint64 // Policy.reads when it was last used; 0 if never
+	passed      int64  // Policy.passed at that time
 }
 
 // A Policy watches one mount. It is not safe for concurrent use.
@@ -106,38 +107,59 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 	}
 	moved := max(read.End-c.next, 0)
 	p.passed += moved
-	c.next, c.credit, c.used, c.passed = c.next+moved, c.credit+moved, p.reads, p.passed
+	c.next += moved
+	c.credit += moved
+	c.lastRead = p.reads
+	c.passed = p.passed
 
-	a := Advice{Pattern: p.pattern()}
+	pattern := p.pattern()
 	limit := p.size
-	if c.members < runMembers && c.next-c.start <= max(p.budget, Small) || a.Pattern == Shuffled && c.members < history {
-		// Nothing says yet that the reader wants more than this member.
-		if limit = memberEnd; c.next-c.start <= Small {
-			return a
+	if !p.spansMembers(c, pattern) {
+		if c.next-c.start <= Small {
+			return Advice{Pattern: pattern}
 		}
+		limit = memberEnd
 	}
-	a.InRun = true
+	return Advice{Pattern: pattern, InRun: true, Ahead: p.extendWindow(c, limit)}
+}
+
+// spansMembers reports whether a cursor's reader is likely to go on past its current member.
+func (p *Policy) spansMembers(c *cursor, pattern Pattern) bool {
+	if pattern == Shuffled && c.members < history {
+		return false
+	}
+	return c.members >= runMembers || c.next-c.start > max(p.budget, Small)
+}
+
+// extendWindow returns what is newly within a cursor's window, unless that is too little to be worth a fetch.
+func (p *Policy) extendWindow(c *cursor, limit int64) Range {
 	window := min(max(2*c.credit, step), p.share())
-	if from, to := max(c.ahead, c.next), min(c.next+window, limit); to-from >= min(window/4, 4*step) || to == limit && to > from {
-		a.Ahead, c.ahead = Range{from, to}, to
+	added := Range{max(c.ahead, c.next), min(c.next+window, limit)}
+	isEnough := added.End-added.Start >= min(window/4, 4*step)
+	isLast := added.End == limit && !added.Empty()
+	if !isEnough && !isLast {
+		return Range{}
 	}
-	return a
+	c.ahead = added.End
+	return added
 }
 
 // cursorFor returns the nearest cursor that the read continues, or else a new
 // one in place of the one that has been idle longest.
 func (p *Policy) cursorFor(read Range) (c *cursor, continued bool) {
-	nearest, idlest := p.reach+1, &p.cursors[0]
+	nearest := p.reach + 1
+	idlest := &p.cursors[0]
 	for i := range p.cursors {
 		other := &p.cursors[i]
-		if other.used < idlest.used {
+		if other.lastRead < idlest.lastRead {
 			idlest = other
 		}
 		// A reader that stops early in a member goes on from its end.
 		distance := min(abs(read.Start-other.next), abs(read.Start-other.memberEnd))
 		// A cursor of the last epoch would count its old window as advised.
-		if other.used != 0 && distance < nearest && p.passed-other.passed <= p.size/2 {
-			c, nearest = other, distance
+		if other.lastRead != 0 && distance < nearest && p.passed-other.passed <= p.size/2 {
+			c = other
+			nearest = distance
 		}
 	}
 	if c != nil {
@@ -154,7 +176,9 @@ func (p *Policy) inherit(c *cursor) {
 	for i := range p.cursors {
 		other := &p.cursors[i]
 		if other.members >= runMembers && p.isActive(other) && other.next-p.reach <= c.start && c.start < other.ahead+p.reach {
-			c.members, c.credit, c.ahead = runMembers, max(c.credit, other.credit), max(c.ahead, other.ahead)
+			c.members = runMembers
+			c.credit = max(c.credit, other.credit)
+			c.ahead = max(c.ahead, other.ahead)
 		}
 	}
 }
@@ -180,7 +204,7 @@ func (p *Policy) share() int64 {
 	return p.budget / max(n, 1)
 }
 
-func (p *Policy) isActive(c *cursor) bool { return p.reads-c.used <= 4*history }
+func (p *Policy) isActive(c *cursor) bool { return p.reads-c.lastRead <= 4*history }
 
 func (p *Policy) count(jump bool) {
 	p.jumps <<= 1
@@ -190,7 +214,7 @@ func (p *Policy) count(jump bool) {
 	p.members = min(p.members+1, history)
 }
 
-// pattern calls it a shuffle when runs are shorter than a cursor needs.
+// pattern is Shuffled if readers jump so often that their cursors do not become runs.
 func (p *Policy) pattern() Pattern {
 	switch {
 	case p.members < history:
