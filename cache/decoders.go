@@ -38,5 +38,5 @@ func (d *Decoders) Decode(ctx context.Context, r io.ReaderAt, size int64) (Decod
 	return scan, nil
 }
 
-// Close frees the memory of the decoders that are kept for reuse.
+// Close frees the memory of the decoders that are kept for reuse. Decode still works after it.
 func (d *Decoders) Close() { d.budget.Trim() }

@@ -41,7 +41,8 @@ type readPath interface {
 }
 
 // NewReader returns a reader of the shards that layouts describes, which it numbers in that
-// order. No scanner or other Reader of the files may be in use.
+// order. No scanner or other Reader of the files may be in use during the call. The files can
+// be scanned again afterwards, until the reader is closed.
 func NewReader(files *Files, layouts []Layout) (*Reader, error) {
 	table, err := newShardTable(files, layouts)
 	if err != nil {
