@@ -1,5 +1,5 @@
 // Package results writes and reads the folder that a benchmark leaves: raw.csv,
-// summary.yaml and metadata.yaml. It measures nothing. docs/bench.md describes the
+// summary.yaml and metadata.yaml. It measures nothing. docs/bench-reference.md describes the
 // files, which every later release must read: add fields, but never rename one.
 package results
 
