@@ -45,7 +45,7 @@ func (d *direct) Fill(chunk extent.Extent) (retry bool, err error) {
 	return false, nil
 }
 
-func (d *direct) Claim(r extent.Coalesced) (fetch func()) {
+func (d *direct) PrepareFetch(r extent.Coalesced) (fetch func()) {
 	return func() { d.files[r.Source].Local.Expect(r.Off, r.Size) }
 }
 

@@ -19,8 +19,8 @@ type Request struct {
 	// run of small ones. Sample, if known, is all that may be read along with it.
 	Member, Sample Span
 
-	// Checked says that the caller has checksums for these bytes, so that they
-	// may come from any version of a file.
+	// Checked says that the caller has checksums for these bytes, so the cache need not vouch for
+	// them. It then reads a local file even if that has changed, and skips the disk tier's checksums.
 	Checked bool
 
 	// Again says that the bytes were wrong the last time, so that none may come

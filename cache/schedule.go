@@ -38,7 +38,7 @@ func (r *Reader) ScheduleRoom() (bytes, samples int64) {
 	bytes = r.path.ScheduleRoom()
 	limit := r.files.cfg.Memory
 	if r.pathName == Blocks && bytes < limit {
-		return bytes, bytes // the samples' costs include their bookkeeping
+		return bytes, bytes // no separate limit on samples, since their costs include their bookkeeping
 	}
 	return bytes, max(limit/(4<<10), 32<<10)
 }

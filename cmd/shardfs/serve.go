@@ -14,20 +14,24 @@ import (
 	"shardfs/fs"
 )
 
-// A mount is two processes with one command line: a server, and a supervisor that starts it and
-// holds what a new one would need. Unless the mount is in the foreground, a third process, the
-// one that the user ran, starts the supervisor and returns once the mount is ready.
+// Three processes run the same command line, each started by the one before:
+//
+//  1. The command that the user ran. It returns once the mount is ready.
+//  2. The supervisor, which holds what a new server would need.
+//  3. The server, which opens the dataset and answers the kernel.
+//
+// In the foreground, the user's command is the supervisor itself.
 
 func (c *mountCommand) run(ctx context.Context, args []string) error {
 	c.cfg.Shards = args[:len(args)-1]
 	c.cfg.MountPoint = args[len(args)-1]
 	child := daemon.Self()
 	switch {
-	case c.server != nil:
+	case c.server != nil: // the server
 		return c.serve(ctx)
-	case child != nil:
+	case child != nil: // the supervisor
 		return c.superviseDetached(ctx, child)
-	case !c.foreground:
+	case !c.foreground: // the user's command
 		return daemon.Spawn(ctx, c.cfg.MountPoint)
 	}
 	return daemon.Supervise(ctx, c.log, daemon.Foreground, func(point, _ string) error {
@@ -51,13 +55,13 @@ func (c *mountCommand) superviseDetached(ctx context.Context, child *daemon.Chil
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// If the command that the user ran ends before the mount is ready, the mount is given up.
-	outliveParent := context.AfterFunc(child.WhileAwaited(ctx), cancel)
+	stopWatchingParent := context.AfterFunc(child.WhileAwaited(ctx), cancel)
 	return daemon.Supervise(ctx, c.log, daemon.Detached, func(point, logPath string) error {
 		if err := c.leaveCaller(point, logPath); err != nil {
 			return err
 		}
 		c.log.Info("mounted on " + point)
-		outliveParent()
+		stopWatchingParent()
 		return child.Ready()
 	})
 }

@@ -117,9 +117,9 @@ func (a *Advisor) Fits() bool { return a.fits.Load() }
 
 // BeforeRead warms the chunks of a read, if the rest of them is likely to be read too.
 func (a *Advisor) BeforeRead(read extent.Extent, advice policy.Advice, trace *meter.ReadTrace) {
-	if advice.InRun || advice.Pattern == policy.Shuffled && a.Fits() {
+	if advice.Sequential || advice.Pattern == policy.Shuffled && a.Fits() {
 		for part := range read.Split(extent.ChunkSize) {
-			s := a.warm(part, advice.InRun, trace)
+			s := a.warm(part, advice.Sequential, trace)
 			s.served.Add(part.Size)
 		}
 	}
@@ -145,9 +145,7 @@ func (a *Advisor) NoteWritten(x extent.Extent) {
 }
 
 func (a *Advisor) slotOf(x extent.Extent) (chunkID int64, s *slot) {
-	start := a.cfg.Space.Position(x.Source, x.Off-x.Off%extent.ChunkSize)
-	// Sources are not aligned to chunks, so two of them can share a quotient.
-	chunkID = start/extent.ChunkSize + int64(x.Source)
+	chunkID = a.cfg.Space.ChunkNumber(x.Source, x.Off)
 	return chunkID, &a.slots[chunkID%int64(len(a.slots))]
 }
 

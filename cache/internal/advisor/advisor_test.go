@@ -82,7 +82,7 @@ func TestWhatIsDroppedBehindASequentialReader(t *testing.T) {
 		pages := &fakePages{cold: c.cold}
 		a := start(t, pages, c.available)
 		for i := range int64(chunks) {
-			a.BeforeRead(extent.Extent{Off: i * extent.ChunkSize, Size: c.readSize}, policy.Advice{InRun: true}, nil)
+			a.BeforeRead(extent.Extent{Off: i * extent.ChunkSize, Size: c.readSize}, policy.Advice{Sequential: true}, nil)
 		}
 		var want int64
 		if c.wantDrops {

@@ -26,9 +26,9 @@ type Deferred struct {
 	advice   policy.Advice
 	meter    *meter.Meter
 
-	isRepeat bool
-	outage   *source.Outage // nil if the Waiter refused
-	pending  *memory.Entry  // that the read was waiting for, if any
+	followsTimeout bool
+	outage         *source.Outage // nil if the Waiter refused, or if the outage has just ended
+	pending        *memory.Entry  // that the read was waiting for, if any
 
 	// minWait is how long the next attempt must wait before it may be deferred for an outage.
 	// It grows each time, so that a source that is merely very slow can still be read.
@@ -37,7 +37,7 @@ type Deferred struct {
 
 func (*Deferred) Error() string { return "the read was deferred" }
 
-// InOutage reports whether the read was deferred for an outage, and not by its Waiter.
+// InOutage reports whether the read is waiting for an outage to end.
 func (d *Deferred) InOutage() bool { return d.outage != nil }
 
 // Wait returns when the source answers again, the read's time is up, or ctx ends.

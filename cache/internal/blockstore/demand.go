@@ -45,10 +45,10 @@ func (s *Store) fetchOnDemand(r *Request, rest extent.Extent, timeout time.Durat
 
 // blockIsWorthFetching is false if the rest of the block around x would be evicted unread.
 func (s *Store) blockIsWorthFetching(advice policy.Advice, x extent.Extent) bool {
-	if advice.InRun || !s.sources[x.Source].Seeks() {
+	if advice.Sequential || !s.sources[x.Source].Seeks() {
 		return true
 	}
-	return advice.Pattern == policy.Shuffled && s.memoryKeeps(x) || s.diskAdmits(x)
+	return advice.Pattern == policy.Shuffled && s.inFixedRegion(x) || s.reserveOnDisk(x)
 }
 
 func (s *Store) fetchSampleBuffer(want extent.Extent, timeout time.Duration) *memory.Entry {
@@ -86,7 +86,7 @@ func (s *Store) startFetch(run []*memory.Entry, timeout time.Duration) {
 // claimed, if set, is one of them that the caller has claimed already.
 func (s *Store) claimRuns(want extent.Extent, claimed *memory.Entry) [][]*memory.Entry {
 	var runs [][]*memory.Entry
-	inRun := false
+	extendsRun := false
 	for off := want.Off - want.Off%blockSize; off < want.End(); off += blockSize {
 		block := claimed
 		if claimed == nil || claimed.Off != off {
@@ -94,12 +94,12 @@ func (s *Store) claimRuns(want extent.Extent, claimed *memory.Entry) [][]*memory
 		}
 		switch {
 		case block == nil:
-		case inRun:
+		case extendsRun:
 			runs[len(runs)-1] = append(runs[len(runs)-1], block)
 		default:
 			runs = append(runs, []*memory.Entry{block})
 		}
-		inRun = block != nil
+		extendsRun = block != nil
 	}
 	return runs
 }

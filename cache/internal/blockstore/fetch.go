@@ -3,6 +3,7 @@ package blockstore
 import (
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"shardfs/cache/internal/memory"
@@ -18,7 +19,8 @@ import (
 func (s *Store) fetch(run []*memory.Entry, timeout time.Duration, ifOnDisk memory.Retention) error {
 	src := &s.sources[run[0].Source]
 	var err error
-	if !src.Seeks() && s.isBlock(run[0].Extent) {
+	hasSampleBuffer := slices.ContainsFunc(run, func(e *memory.Entry) bool { return !s.isBlock(e.Extent) })
+	if !src.Seeks() && !hasSampleBuffer {
 		err = s.fetchFromStream(run, ifOnDisk)
 	} else {
 		err = s.fetchRange(run, timeout, ifOnDisk)

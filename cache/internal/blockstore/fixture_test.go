@@ -173,7 +173,7 @@ type waiter bool
 func (w waiter) MayWait() bool { return bool(w) }
 
 var (
-	inRun    = policy.Advice{Pattern: policy.InOrder, InRun: true}
-	shuffled = policy.Advice{Pattern: policy.Shuffled}
-	planned  = policy.Advice{Pattern: policy.Planned}
+	sequential = policy.Advice{Pattern: policy.InOrder, Sequential: true}
+	shuffled   = policy.Advice{Pattern: policy.Shuffled}
+	planned    = policy.Advice{Pattern: policy.Planned}
 )

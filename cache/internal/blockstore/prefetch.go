@@ -23,7 +23,7 @@ func (s *Store) ReadAhead(chunk extent.Extent) {
 	_ = s.fetchChunk(chunk, memory.Stage) // the read that needs it will meet the same error
 }
 
-// Fill fetches a chunk to disk if there is room, and otherwise the part of it that memory keeps.
+// Fill fetches a chunk to disk if there is room, and otherwise the part of it in the fixed region.
 func (s *Store) Fill(chunk extent.Extent) (retry bool, err error) {
 	err = s.fill(chunk)
 	switch {
@@ -43,15 +43,15 @@ func (s *Store) fill(chunk extent.Extent) error {
 		return nil
 	}
 	ifOnDisk := memory.Stage
-	if s.diskAdmits(chunk) {
-		release, ok := s.disk.Claim(chunk.Source, chunk.Off, chunk.Size)
+	if s.reserveOnDisk(chunk) {
+		release, ok := s.disk.LockRange(chunk.Source, chunk.Off, chunk.Size)
 		if !ok {
 			return errLater
 		}
 		defer release()
 		ifOnDisk = memory.Discard
 	} else {
-		for chunk.Size > 0 && !s.memoryKeeps(chunk) {
+		for chunk.Size > 0 && !s.inFixedRegion(chunk) {
 			chunk.Off += blockSize
 			chunk.Size -= blockSize
 		}

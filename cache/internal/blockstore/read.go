@@ -44,8 +44,8 @@ func (s *Store) Read(ctx context.Context, request Request, p []byte) (err error)
 		r.trace.Wait(meter.Source)
 		s.memory.Forget(r.Member)
 		s.memory.Forget(r.Sample)
-		s.forgetBlocks(r.Extent) // one that is still being stored escapes, until its next read
-		return r.readExactly(p, r.Off, nil)
+		s.forgetBlocks(r.Extent) // a block that is being written to disk stays, until its next read fails too
+		return r.readUncached(p, r.Off, nil)
 	}
 	return r.gather(p)
 }
@@ -74,7 +74,7 @@ func (r *read) gather(p []byte) error {
 				return err
 			}
 			if entry == nil {
-				return r.readExactly(p, off, nil)
+				return r.readUncached(p, off, nil)
 			}
 			data, err := entry.Result()
 			switch {
@@ -82,9 +82,9 @@ func (r *read) gather(p []byte) error {
 				retriedDiskAt = off
 				continue
 			case errors.Is(err, errOnDisk):
-				return r.readExactly(p, off, nil) // the disk does not give back what it takes
+				return r.readUncached(p, off, nil) // the disk does not give back what it takes
 			case err != nil:
-				return r.readExactly(p, off, err)
+				return r.readUncached(p, off, err)
 			}
 			n = copy(p, data[off-entry.Off:])
 		}
@@ -149,15 +149,21 @@ func (r *read) readDisk(p []byte, rest extent.Extent) (n int) {
 }
 
 // awaitFetch waits for the entry that the rest of the read starts in. If none is pending, it
-// starts a fetch. It returns no entry if the rest is to be read exactly.
+// starts a fetch.
+//
+// It returns no entry if the caller is to read the rest uncached. That is so after a timeout, in an
+// outage, if the file has changed, if memory is full, and if nothing more than the rest is wanted.
 func (r *read) awaitFetch(pending *memory.Entry, rest extent.Extent) (*memory.Entry, error) {
 	if pending != nil && pending.IsDone() {
 		return pending, nil
 	}
 	r.trace.Wait(meter.Source)
 	w, err := r.beginWait()
-	if err != nil || w.isRepeat {
+	if err != nil {
 		return nil, err
+	}
+	if w.followsTimeout {
+		return nil, nil
 	}
 	// In an outage each new entry would evict a cached one, and its fetch would outlast the read.
 	if pending == nil && w.file.Outage() == nil {
@@ -177,11 +183,11 @@ func (r *read) beginWait() (*wait, error) {
 	return r.wait, r.wait.begin(r.ctx)
 }
 
-// readExactly goes to the source for what no entry could give, and caches nothing.
+// readUncached goes to the source for what no entry could give, and caches nothing.
 //
 // fetchErr is the error of the fetch that the read waited for, if any. That may have been
 // the prefetcher's, and have begun long before the read did, so the read tries for itself.
-func (r *read) readExactly(p []byte, off int64, fetchErr error) error {
+func (r *read) readUncached(p []byte, off int64, fetchErr error) error {
 	w, err := r.beginWait()
 	if err != nil {
 		return err
@@ -194,19 +200,18 @@ func (r *read) readExactly(p []byte, off int64, fetchErr error) error {
 		fetchErr = nil
 	}
 	timeout := w.left()
-	switch {
-	case r.Optional && timeout <= 0:
+	if r.Optional && timeout <= 0 {
 		return errSlow
-	case errors.Is(fetchErr, errYielded):
-	case fetchErr != nil && (timeout <= 0 || !errors.Is(fetchErr, source.ErrOutage)):
+	}
+	if fetchErr != nil && !isWorthOwnAttempt(fetchErr, timeout) {
 		return fetchErr
 	}
 	ctx := w.ctx
-	if w.isRepeat {
+	if w.followsTimeout {
 		ctx = source.WithoutRetries(ctx)
 	}
 	if !r.Optional {
-		timeout = max(timeout, minTimeout(r.store.timeout))
+		timeout = max(timeout, graceTime(r.store.timeout))
 	}
 	err = src.readFull(ctx, p, off, timeout)
 	switch {
@@ -216,6 +221,11 @@ func (r *read) readExactly(p []byte, off int64, fetchErr error) error {
 		return w.interrupted(nil)
 	}
 	return err
+}
+
+// isWorthOwnAttempt reports whether a read that has some time left may succeed where a fetch has failed.
+func isWorthOwnAttempt(fetchErr error, left time.Duration) bool {
+	return errors.Is(fetchErr, errYielded) || errors.Is(fetchErr, source.ErrOutage) && left > 0
 }
 
 // readFull fills p with one request.

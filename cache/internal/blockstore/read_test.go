@@ -23,10 +23,10 @@ func TestReadersOfOneBlockShareOneFetch(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, f *fixture) {
 		var readers sync.WaitGroup
 		for i := range 50 {
-			readers.Go(func() { f.read(f.request(i%5, inRun)) })
+			readers.Go(func() { f.read(f.request(i%5, sequential)) })
 		}
 		readers.Wait()
-		f.read(f.request(0, inRun))
+		f.read(f.request(0, sequential))
 		f.wantFetched(1, blockSize)
 		if f.meter.Reads(meter.Source) != 50 || f.meter.Reads(meter.Memory) != 1 {
 			t.Errorf("%d reads waited, and %d did not", f.meter.Reads(meter.Source), f.meter.Reads(meter.Memory))
@@ -75,7 +75,7 @@ func TestAFillThatDoesNotFitKeepsTheEnd(t *testing.T) {
 
 func TestReadAheadFetchesOnlyWhatIsMissing(t *testing.T) {
 	setup{memory: 8 << 20}.run(t, func(t *testing.T, f *fixture) {
-		f.read(f.request(11, inRun)) // in the third block
+		f.read(f.request(11, sequential)) // in the third block
 		f.ReadAhead(extent.Extent{Size: extent.ChunkSize})
 		f.wantFetched(3, extent.ChunkSize)
 	})
@@ -86,7 +86,7 @@ func TestAScheduledRangeIsOneRequestThatItsReadsWaitFor(t *testing.T) {
 		f.SetScheduled(true)
 		r := extent.Coalesce([]extent.Extent{f.member(3), f.member(4), f.member(5)})[0]
 		room := f.ScheduleRoom()
-		fetch := f.Claim(r)
+		fetch := f.PrepareFetch(r)
 		var reader sync.WaitGroup
 		reader.Go(func() { f.read(f.request(4, planned)) })
 		f.wantFetched(0, 0)
@@ -107,7 +107,7 @@ func TestAScheduledRangeIsOneRequestThatItsReadsWaitFor(t *testing.T) {
 
 func TestAgainBypassesAndDropsWhatIsCached(t *testing.T) {
 	setup{disk: 64 << 20}.run(t, func(t *testing.T, f *fixture) {
-		r := f.request(0, inRun)
+		r := f.request(0, sequential)
 		f.read(r)
 		synctest.Wait()
 		r.Again = true
@@ -121,10 +121,10 @@ func TestAgainBypassesAndDropsWhatIsCached(t *testing.T) {
 
 func TestAReplacedFileGivesItsCachedBytesOrAnError(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, f *fixture) {
-		f.read(f.request(0, inRun))
+		f.read(f.request(0, sequential))
 		f.backend.Put("shard", make([]byte, contentSize))
-		f.read(f.request(1, inRun))
-		if err := f.try(t.Context(), f.request(100, inRun)); !errors.Is(err, source.ErrChanged) {
+		f.read(f.request(1, sequential))
+		if err := f.try(t.Context(), f.request(100, sequential)); !errors.Is(err, source.ErrChanged) {
 			t.Errorf("got %v", err)
 		}
 		retry, err := f.Fill(f.space.Chunk(0, contentSize-1))
@@ -200,7 +200,7 @@ func TestEveryReadIsRightUnderFaults(t *testing.T) {
 func (f *fixture) useAtRandom(rng *rand.Rand, memoryLimit int64) {
 	for range 30 {
 		i := rng.IntN(members - 1)
-		r := f.request(i, []policy.Advice{inRun, shuffled, {}}[rng.IntN(3)])
+		r := f.request(i, []policy.Advice{sequential, shuffled, {}}[rng.IntN(3)])
 		switch rng.IntN(8) {
 		case 0:
 			f.ReadAhead(f.space.Chunk(f.source, r.Off))
@@ -208,7 +208,7 @@ func (f *fixture) useAtRandom(rng *rand.Rand, memoryLimit int64) {
 			_, err := f.Fill(f.space.Chunk(f.source, r.Off))
 			f.check(err)
 		case 2:
-			if fetch := f.Claim(extent.Coalesce([]extent.Extent{r.Extent, f.member(i + 1)})[0]); fetch != nil {
+			if fetch := f.PrepareFetch(extent.Coalesce([]extent.Extent{r.Extent, f.member(i + 1)})[0]); fetch != nil {
 				fetch()
 			}
 		case 3:
@@ -221,4 +221,11 @@ func (f *fixture) useAtRandom(rng *rand.Rand, memoryLimit int64) {
 			f.t.Errorf("%d bytes are in memory", used)
 		}
 	}
+}
+
+func TestAScheduledSampleLargerThanStagingGoesToDiskWhole(t *testing.T) {
+	setup{disk: 64 << 20}.run(t, func(t *testing.T, f *fixture) {
+		f.PrepareFetch(extent.Coalesce([]extent.Extent{{Size: 8 << 20}})[0])()
+		f.wantFetched(4, 8<<20)
+	})
 }

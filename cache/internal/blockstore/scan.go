@@ -39,7 +39,7 @@ func (s *Store) Scan(ctx context.Context, part extent.Extent) *Scanner {
 }
 
 func (s *Store) keepScanned(block extent.Extent, data []byte) {
-	if s.isOnDisk(block) || s.writeToDisk(block, data) || !s.memoryKeeps(block) {
+	if s.isOnDisk(block) || s.writeToDisk(block, data) || !s.inFixedRegion(block) {
 		return
 	}
 	entry, isNew := s.memory.Claim(block, memory.Prefetcher)

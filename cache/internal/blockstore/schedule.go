@@ -3,7 +3,6 @@ package blockstore
 import (
 	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/memory"
-	"shardfs/cache/internal/policy"
 )
 
 // This file fetches the ranges of a schedule. prefetch.Store describes the methods.
@@ -11,10 +10,20 @@ import (
 // A range comes as whole blocks where a tier keeps those, or where they cannot be avoided.
 // Elsewhere each of its samples becomes a sample buffer, which is evicted soon after it is read.
 
-// ScheduleRoom is far more than the dataset if a tier can keep all of that.
+const (
+	// If a tier can keep the whole dataset, a schedule needs no room of its own. Its room is then
+	// given as so many times the dataset, which is enough for several epochs that are read at once.
+	ampleRoom = 8
+
+	// A larger range is one large sample. As a sample buffer, none of it could be read before
+	// all of it had arrived.
+	maxSampleBuffer = 4 << 20
+)
+
+// ScheduleRoom returns the room in memory, unless a tier can keep the whole dataset.
 func (s *Store) ScheduleRoom() int64 {
 	if s.allFitsMemory() || s.disk != nil && s.disk.Bound() >= s.space.Bytes() {
-		return 8 * s.space.Bytes()
+		return ampleRoom * s.space.Bytes()
 	}
 	return s.memory.ExpandedPrefetchRoom()
 }
@@ -28,11 +37,11 @@ func (s *Store) SetScheduled(isScheduled bool) {
 
 // HasRoomFor looks at both tiers.
 func (s *Store) HasRoomFor(r extent.Coalesced) bool {
-	return s.allFitsMemory() || s.memory.HasRoomToPrefetch(r.Size) || s.diskAdmits(r.Extent)
+	return s.allFitsMemory() || s.memory.HasRoomToPrefetch(r.Size) || s.reserveOnDisk(r.Extent)
 }
 
-// Claim claims what is missing of a range. The fetch that it returns leaves errors to the reads.
-func (s *Store) Claim(r extent.Coalesced) (fetch func()) {
+// PrepareFetch claims what is missing of a range. The fetch that it returns leaves errors to the reads.
+func (s *Store) PrepareFetch(r extent.Coalesced) (fetch func()) {
 	src := &s.sources[r.Source]
 	switch {
 	case s.isWhollyOnDisk(r.Extent):
@@ -43,7 +52,14 @@ func (s *Store) Claim(r extent.Coalesced) (fetch func()) {
 		}
 	case src.changed.Load():
 		return nil
-	case s.allFitsMemory() || r.Size > 4*policy.Small || !src.Seeks() || s.diskAdmits(r.Extent):
+	case r.Size > maxSampleBuffer && (s.allFitsMemory() || s.reserveOnDisk(r.Extent)):
+		// Many of these would not fit in staging at once, so each claims a chunk at a time.
+		return func() {
+			for chunk := range r.Split(extent.ChunkSize) {
+				_ = s.fetchChunk(chunk, memory.Discard)
+			}
+		}
+	case s.allFitsMemory() || r.Size > maxSampleBuffer || !src.Seeks() || s.reserveOnDisk(r.Extent):
 		runs := s.claimRuns(r.Extent, nil)
 		return func() {
 			for _, run := range runs {

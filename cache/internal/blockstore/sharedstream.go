@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,8 +33,8 @@ type sharedStream struct {
 }
 
 var (
-	// errYielded fails a fetch that has given up its decoder. Its readers go on waiting.
-	errYielded = fmt.Errorf("%w its decoder to other reads: %w", source.ErrOutage, errInOutage)
+	// errYielded fails a fetch that has let others have its decoder. Each of its readers then reads for itself.
+	errYielded = errors.Join(source.ErrOutage, errInOutage)
 
 	// errOnDisk ends the claim on a block that has gone to the disk tier instead.
 	errOnDisk = errors.New("the block is on disk")
@@ -168,7 +167,7 @@ func (st *sharedStream) decodeRestToDisk(d *decoded, buf []byte) {
 	for st.body != nil {
 		next := s.space.Block(st.source, st.pos)
 		mustAsk := next.Off == start || next.Off%extent.ChunkSize == 0
-		if mustAsk && !s.diskAdmits(next) {
+		if mustAsk && !s.reserveOnDisk(next) {
 			if !d.Map.Seeks() {
 				s.decoders.warnOfNoRoom()
 			}

@@ -85,10 +85,10 @@ type Store struct {
 	// prefetchWarming bounds the chunks that the prefetcher warms at once, which leaves the advisor room for readers.
 	prefetchWarming chan struct{}
 
-	// keptFrom is the position from which blocks are kept in memory for a shuffle. Every epoch
-	// hits on that fixed part, where a cache of the latest reads would hit on almost nothing.
-	// It is the end of the dataset, because the disk tier fills from the start.
-	keptFrom int64
+	// fixedRegionStart is where the fixed region starts: the part of the dataset that is fetched into memory
+	// for a shuffle. Every epoch hits on it, where a cache of the latest reads would hit on almost
+	// nothing. The region is the dataset's tail, because the disk tier fills from the start.
+	fixedRegionStart int64
 
 	decoders *decoders // nil unless a shard is compressed
 	streams  streamPool
@@ -133,8 +133,9 @@ func New(cfg Config) *Store {
 		s.decoders = newDecoders(cfg, max(runtime.NumCPU(), 2), s.streams.closeIdle)
 		s.memory.Reserve(s.decoders.budget.Size())
 	}
-	if s.space.Bytes() > s.memory.StagingLimit()+s.memory.KeptLimit()-2*blockSize {
-		s.keptFrom = max(s.space.End()-s.memory.KeptLimit(), 0)
+	const slack = 2 * blockSize // neither part of the tier can be filled to its last byte
+	if s.space.Bytes() > s.memory.StagingLimit()+s.memory.RistrettoLimit()-slack {
+		s.fixedRegionStart = max(s.space.End()-s.memory.RistrettoLimit(), 0)
 	}
 	if s.disk != nil {
 		s.pages = advisor.New(advisor.Config{Space: s.space, Pages: s.disk, Backing: meter.Disk, Available: cfg.Available})
@@ -157,7 +158,7 @@ func (s *Store) Close() {
 
 // Room returns how many bytes a fill can keep.
 func (s *Store) Room() int64 {
-	room := s.space.End() - s.keptFrom
+	room := s.space.End() - s.fixedRegionStart
 	if s.disk != nil {
 		room += s.disk.Bound()
 	}
@@ -216,8 +217,9 @@ func (s *Store) isOnDisk(x extent.Extent) bool {
 	return s.disk != nil && s.disk.Has(x.Source, x.Off, x.Size)
 }
 
-// diskAdmits reports whether the disk tier has room for the start of x.
-func (s *Store) diskAdmits(x extent.Extent) bool {
+// reserveOnDisk sets room aside on disk for the start of x, unless that has been done. It reports
+// false if there is none.
+func (s *Store) reserveOnDisk(x extent.Extent) bool {
 	return s.disk != nil && s.disk.Admits(x.Source, x.Off)
 }
 
@@ -225,10 +227,9 @@ func (s *Store) writeToDisk(x extent.Extent, data []byte) bool {
 	return s.disk != nil && s.disk.Write(x.Source, x.Off, data)
 }
 
-// memoryKeeps reports whether x starts in the part that memory keeps for a shuffle.
-func (s *Store) memoryKeeps(x extent.Extent) bool {
+func (s *Store) inFixedRegion(x extent.Extent) bool {
 	position := s.space.Position(x.Source, x.Off-x.Off%blockSize)
-	return s.keptFrom <= position && position < s.space.End()
+	return s.fixedRegionStart <= position && position < s.space.End()
 }
 
-func (s *Store) allFitsMemory() bool { return s.keptFrom == 0 }
+func (s *Store) allFitsMemory() bool { return s.fixedRegionStart == 0 }

@@ -62,7 +62,7 @@ func (st *stream) leadsTo(want extent.Extent) bool {
 	}
 	// A long way is worth reading if a tier will keep what lies on it.
 	next := s.space.Block(st.source, st.pos)
-	return !s.isOnDisk(next) && (s.memoryKeeps(next) || s.diskAdmits(next))
+	return !s.isOnDisk(next) && (s.inFixedRegion(next) || s.reserveOnDisk(next))
 }
 
 func (st *stream) reopen(want extent.Extent) error {

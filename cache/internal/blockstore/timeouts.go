@@ -20,7 +20,7 @@ type recentTimeouts struct {
 	prunedAt time.Time
 }
 
-func (t *recentTimeouts) isRepeat(member extent.Extent, now time.Time) bool {
+func (t *recentTimeouts) followsTimeout(member extent.Extent, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	failedAt, ok := t.failedAt[member]

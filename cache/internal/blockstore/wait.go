@@ -14,8 +14,8 @@ const optionalTimeout = time.Second
 
 var errSlow = errors.New("the source is slow to answer")
 
-// minTimeout is what a read gets whose own time has been used up by waiting for others.
-func minTimeout(timeout time.Duration) time.Duration { return min(timeout/4, 2*time.Second) }
+// graceTime is what a read gets whose own time has been used up by waiting for others.
+func graceTime(timeout time.Duration) time.Duration { return min(timeout/4, 2*time.Second) }
 
 // A wait is one read's wait for its source. It sets the read's deadline, and turns the read
 // into a Deferred when the caller cannot wait or the source is in an outage.
@@ -25,11 +25,11 @@ type wait struct {
 	file    *File
 
 	// begin sets the rest.
-	since    time.Time
-	deadline time.Time
-	isRepeat bool // a read of the same member has just timed out
-	ctx      context.Context
-	cleanups []func()
+	since          time.Time
+	deadline       time.Time
+	followsTimeout bool // a read of the same member has just timed out
+	ctx            context.Context
+	cleanups       []func()
 }
 
 // begin returns an error if the read is not to wait at all.
@@ -42,26 +42,26 @@ func (w *wait) begin(callers context.Context) error {
 		return w.beginOptional(callers)
 	case r.Resumes != nil:
 		w.since = r.Resumes.since
-		w.isRepeat = r.Resumes.isRepeat
+		w.followsTimeout = r.Resumes.followsTimeout
 	default:
-		w.isRepeat = s.timeouts.isRepeat(r.Member, now)
+		w.followsTimeout = s.timeouts.followsTimeout(r.Member, now)
 	}
 
 	w.deadline = w.since.Add(s.timeout)
-	if w.isRepeat {
-		w.deadline = now.Add(minTimeout(s.timeout))
+	if w.followsTimeout {
+		w.deadline = now.Add(graceTime(s.timeout))
 	} else if !now.Before(w.deadline) {
-		if err := w.file.GiveUp(w.since); err != nil {
+		if err := w.file.OutageError(w.since); err != nil {
 			return err
 		}
-		w.deadline = now.Add(minTimeout(s.timeout)) // the source works, and other reads have used up the time
+		w.deadline = now.Add(graceTime(s.timeout)) // the source works, and other reads have used up the time
 	}
 
 	mayDefer := r.Waiter != nil && w.file.Remote
 	if mayDefer && !r.Waiter.MayWait() {
 		return w.refused()
 	}
-	w.makeContext(callers, mayDefer && !w.isRepeat)
+	w.makeContext(callers, mayDefer && !w.followsTimeout)
 	return nil
 }
 
@@ -69,7 +69,7 @@ func (w *wait) beginOptional(callers context.Context) error {
 	if w.file.Outage() != nil {
 		return errSlow
 	}
-	w.deadline = w.since.Add(min(optionalTimeout, minTimeout(w.store.timeout)))
+	w.deadline = w.since.Add(min(optionalTimeout, graceTime(w.store.timeout)))
 	w.makeContext(callers, false)
 	return nil
 }
@@ -103,9 +103,9 @@ func (w *wait) minWait() time.Duration {
 
 // refused returns the error of a read whose caller has no room for it to wait.
 func (w *wait) refused() error {
-	if w.isRepeat {
+	if w.followsTimeout {
 		// Its reader has waited long enough, and other reads are trying the source.
-		if err := w.file.GiveUp(w.since); err != nil {
+		if err := w.file.OutageError(w.since); err != nil {
 			return err
 		}
 	}
@@ -115,7 +115,7 @@ func (w *wait) refused() error {
 func (w *wait) deferred() *Deferred {
 	return &Deferred{
 		since: w.since, deadline: w.since.Add(w.store.timeout), advice: w.request.Advice, meter: w.store.meter,
-		isRepeat: w.isRepeat, minWait: w.minWait(),
+		followsTimeout: w.followsTimeout, minWait: w.minWait(),
 	}
 }
 
@@ -173,7 +173,7 @@ func (w *wait) end(err error) {
 	case w.request.Optional:
 	case errors.Is(err, source.ErrOutage):
 		w.store.timeouts.record(w.request.Member, time.Now())
-	case w.isRepeat && err == nil:
+	case w.followsTimeout && err == nil:
 		w.store.timeouts.forget(w.request.Member)
 	}
 }

@@ -33,7 +33,7 @@ func TestADeferredReadOutlastsAnOutage(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, f *fixture) {
 		f.beginOutage()
 		time.AfterFunc(timeout/2, func() { f.backend.Intercept(nil) })
-		deferrals, err := f.readDeferring(f.request(0, inRun))
+		deferrals, err := f.readDeferring(f.request(0, sequential))
 		if err != nil || deferrals == 0 || f.meter.Reads(meter.Source)+f.meter.Reads(meter.Memory) != 1 {
 			t.Errorf("got %v after %d deferrals, and it was not counted once", err, deferrals)
 		}
@@ -63,14 +63,14 @@ func TestManyReadsWaitOneTimeoutAndARepeatDoesNotWait(t *testing.T) {
 
 func TestAWaiterIsAskedOnlyOnAMiss(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, f *fixture) {
-		r := f.request(0, inRun)
+		r := f.request(0, sequential)
 		r.Waiter = waiter(false)
 		deferred, ok := errors.AsType[*Deferred](f.try(t.Context(), r))
-		if !ok || deferred.InOutage() || AdviceOf(deferred) != inRun {
+		if !ok || deferred.InOutage() || AdviceOf(deferred) != sequential {
 			t.Fatalf("got %+v", deferred)
 		}
 		f.wantFetched(0, 0)
-		f.read(f.request(0, inRun))
+		f.read(f.request(0, sequential))
 		f.read(r)
 	})
 }
@@ -98,10 +98,10 @@ func TestAFetchOutlivesTheReadThatStartedIt(t *testing.T) {
 		f.backend.Inject(mem.Fault{Delay: 300 * time.Millisecond})
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
-		if err := f.try(ctx, f.request(0, inRun)); !errors.Is(err, context.DeadlineExceeded) {
+		if err := f.try(ctx, f.request(0, sequential)); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
-		f.read(f.request(0, inRun))
+		f.read(f.request(0, sequential))
 		f.wantFetched(1, blockSize)
 	})
 }
@@ -125,7 +125,7 @@ func TestInterruptEndsEveryWait(t *testing.T) {
 		f.beginOutage()
 		time.AfterFunc(time.Second, f.Interrupt)
 		began := time.Now()
-		if err := f.try(t.Context(), f.request(0, inRun)); !errors.Is(err, context.Canceled) || time.Since(began) != time.Second {
+		if err := f.try(t.Context(), f.request(0, sequential)); !errors.Is(err, context.Canceled) || time.Since(began) != time.Second {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 	})

@@ -264,9 +264,9 @@ func (t *Tier) Has(shard int, off, n int64) bool { return t.segment(shard, off).
 // Forget makes a range within one segment a miss.
 func (t *Tier) Forget(shard int, off, n int64) { t.segment(shard, off).forget(off, n) }
 
-// Claim tells other mounts that a range within one segment is being fetched. It
+// LockRange tells other mounts that a range within one segment is being fetched. It
 // fails if one of them has said so first.
-func (t *Tier) Claim(shard int, off, n int64) (release func(), ok bool) {
+func (t *Tier) LockRange(shard int, off, n int64) (release func(), ok bool) {
 	return t.segment(shard, off).claim(off, n)
 }
 

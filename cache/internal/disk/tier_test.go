@@ -136,10 +136,10 @@ func TestOneMountAtATimeClaimsARange(t *testing.T) {
 	second := mount(t, dir, Shard{ID: "a"}, roomFor(1))
 	defer second.Yield()
 	fill(first, 1)
-	release, _ := first.Claim(0, 0, 100)
-	_, whileClaimed := second.Claim(0, 50, 100)
+	release, _ := first.LockRange(0, 0, 100)
+	_, whileClaimed := second.LockRange(0, 50, 100)
 	release()
-	release, afterwards := second.Claim(0, 50, 100)
+	release, afterwards := second.LockRange(0, 50, 100)
 	if whileClaimed || !afterwards {
 		t.Fatalf("the second claim gives %v, and then %v", whileClaimed, afterwards)
 	}

@@ -68,3 +68,11 @@ func TestCoalesceJoinsNeighboursAndLeavesOutOverlaps(t *testing.T) {
 		t.Errorf("got  %v\nwant %v", ranges, want)
 	}
 }
+
+func TestNoTwoChunksShareANumber(t *testing.T) {
+	space := NewAddressSpace([]int64{1, 1, ChunkSize, ChunkSize + 1}, []int{2, 1, 3})
+	got := []int64{space.ChunkNumber(2, 0), space.ChunkNumber(1, 0), space.ChunkNumber(3, 0), space.ChunkNumber(3, ChunkSize), space.ChunkNumber(0, 0)}
+	if !slices.Equal(got, []int64{0, 1, 2, 3, 4}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -11,6 +11,8 @@ type AddressSpace struct {
 	sizes []int64 // of every source
 	bases []int64 // of every source; those that are not in the space lie beyond its end
 
+	chunksBefore []int64 // each source, in the order of bases
+
 	order []int // the sources that are in the space
 	bytes int64
 	end   int64
@@ -19,12 +21,14 @@ type AddressSpace struct {
 // NewAddressSpace lays out the sources that order names, each where it is first named.
 // sizes has the size of every source.
 func NewAddressSpace(sizes []int64, order []int) *AddressSpace {
-	s := &AddressSpace{sizes: sizes, bases: make([]int64, len(sizes))}
+	s := &AddressSpace{sizes: sizes, bases: make([]int64, len(sizes)), chunksBefore: make([]int64, len(sizes))}
 	placed := make([]bool, len(sizes))
-	var next int64
+	var next, chunks int64
 	place := func(source int) {
 		placed[source] = true
 		s.bases[source] = next
+		s.chunksBefore[source] = chunks
+		chunks += (sizes[source] + ChunkSize - 1) / ChunkSize
 		next += (sizes[source] + BlockSize - 1) / BlockSize * BlockSize
 	}
 	for _, source := range order {
@@ -54,6 +58,11 @@ func (s *AddressSpace) End() int64 { return s.end }
 
 // Position returns where an offset of a source lies.
 func (s *AddressSpace) Position(source int, off int64) int64 { return s.bases[source] + off }
+
+// ChunkNumber numbers the chunks of all sources from 0, and returns the number of the one that holds an offset.
+func (s *AddressSpace) ChunkNumber(source int, off int64) int64 {
+	return s.chunksBefore[source] + off/ChunkSize
+}
 
 // Block returns the block that holds an offset. The last block of a source may be short.
 func (s *AddressSpace) Block(source int, off int64) Extent { return s.aligned(source, off, BlockSize) }

@@ -25,6 +25,7 @@ type Entry struct {
 
 	// The tier's lock guards these.
 	retention Retention
+	forgotten bool     // its bytes are suspect, so it leaves as soon as it can
 	list      *lruList // nil until it is settled, and once it has left staging
 	element   *list.Element
 }

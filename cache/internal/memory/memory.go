@@ -22,9 +22,9 @@ const maxStaging = 256 << 20
 
 // A Tier is safe for concurrent use. Finding an entry does not take its lock.
 type Tier struct {
-	kept      *ristretto.Cache[uint64, *Entry]
-	keptLimit int64
-	keptBytes atomic.Int64
+	ristretto      *ristretto.Cache[uint64, *Entry]
+	ristrettoLimit int64
+	ristrettoBytes atomic.Int64
 
 	staging      sync.Map // from extent.Extent to *Entry; it changes only under mu
 	stagingLimit int64
@@ -41,7 +41,8 @@ type Tier struct {
 	read, unread lruList
 }
 
-// A User is who asks for an entry.
+// A User is who asks for an entry. After a Reader has asked, the entry is among the first to be
+// evicted. After the Prefetcher has, it counts as still to be read.
 type User uint32
 
 // The users.
@@ -63,11 +64,11 @@ const (
 // New returns a tier that holds at most limit bytes, fetches in progress included.
 func New(limit int64) (*Tier, error) {
 	t := &Tier{stagingLimit: min(limit/2, maxStaging) / extent.BlockSize * extent.BlockSize}
-	t.keptLimit = limit - t.stagingLimit
+	t.ristrettoLimit = limit - t.stagingLimit
 	var err error
-	t.kept, err = ristretto.NewCache(&ristretto.Config[uint64, *Entry]{
-		NumCounters:        t.keptLimit / extent.BlockSize * 10,
-		MaxCost:            t.keptLimit,
+	t.ristretto, err = ristretto.NewCache(&ristretto.Config[uint64, *Entry]{
+		NumCounters:        t.ristrettoLimit / extent.BlockSize * 10,
+		MaxCost:            t.ristrettoLimit,
 		BufferItems:        64,
 		IgnoreInternalCost: true,
 		// Ristretto uses an integer key as it is, and needs all its bits to vary.
@@ -75,7 +76,7 @@ func New(limit int64) (*Tier, error) {
 		KeyToHash: func(key uint64) (uint64, uint64) { return (key + 1) * 0x9e3779b97f4a7c15, key + 1 },
 		OnExit: func(e *Entry) {
 			if e != nil {
-				t.keptBytes.Add(-Cost(e.Size))
+				t.ristrettoBytes.Add(-Cost(e.Size))
 			}
 		},
 	})
@@ -91,14 +92,15 @@ func (t *Tier) Find(x extent.Extent, by User) *Entry {
 		t.noteUse(e, by)
 		return e
 	}
-	e, ok := t.kept.Get(keyOf(x))
+	e, ok := t.ristretto.Get(keyOf(x))
 	if ok && e.Extent == x {
 		return e
 	}
 	return nil
 }
 
-// Peek returns the bytes of exactly x if they are here now, or nil. They do not count as read.
+// Peek returns the bytes of exactly x if they are here now, or nil. It asks as the Prefetcher, since
+// a reader may still come for them.
 func (t *Tier) Peek(x extent.Extent) []byte {
 	e := t.Find(x, Prefetcher)
 	if e == nil || !e.IsDone() {
@@ -110,7 +112,7 @@ func (t *Tier) Peek(x extent.Extent) []byte {
 // MarkRead makes an entry that no reader is going to ask for one of the first to be evicted.
 func (t *Tier) MarkRead(x extent.Extent) {
 	e := t.staged(x)
-	if e != nil && !e.wasRead.Load() {
+	if e != nil {
 		t.noteUse(e, Reader)
 	}
 }
@@ -209,16 +211,19 @@ func (t *Tier) evict() {
 		t.offerToRistretto(e)
 		t.mu.Lock()
 		t.staging.Delete(e.Extent)
+		if e.forgotten {
+			t.ristretto.Del(keyOf(e.Extent))
+		}
 	}
 }
 
 func (t *Tier) offerToRistretto(e *Entry) {
 	cost := Cost(e.Size)
-	t.keptBytes.Add(cost)
-	if !t.kept.Set(keyOf(e.Extent), e, cost) {
-		t.keptBytes.Add(-cost)
+	t.ristrettoBytes.Add(cost)
+	if !t.ristretto.Set(keyOf(e.Extent), e, cost) {
+		t.ristrettoBytes.Add(-cost)
 	}
-	t.kept.Wait()
+	t.ristretto.Wait()
 }
 
 // Publish hands an entry's bytes to its readers. It reports false if another fetch has
@@ -239,7 +244,7 @@ func (t *Tier) Settle(e *Entry, r Retention) {
 	t.lock()
 	defer t.mu.Unlock()
 	e.retention = r
-	if r == Discard {
+	if r == Discard || e.forgotten {
 		t.remove(e)
 	} else {
 		t.listFor(e.wasRead.Load()).pushFront(e)
@@ -262,18 +267,20 @@ func (t *Tier) remove(e *Entry) {
 	t.stagingBytes -= Cost(e.Size)
 }
 
-// Forget drops bytes that may be wrong. An entry that is not settled yet stays.
+// Forget drops bytes that may be wrong. An entry that is not settled yet goes when it is.
 func (t *Tier) Forget(x extent.Extent) {
-	t.kept.Del(keyOf(x))
-	t.kept.Wait()
 	t.lock()
-	defer t.mu.Unlock()
-	e := t.staged(x)
-	if e != nil && e.list != nil {
-		e.list.remove(e)
-		t.remove(e)
+	if e := t.staged(x); e != nil {
+		e.forgotten = true
+		if e.list != nil {
+			e.list.remove(e)
+			t.remove(e)
+		}
 	}
+	t.mu.Unlock()
+	t.ristretto.Del(keyOf(x))
+	t.ristretto.Wait()
 }
 
 // Close releases the tier. No other call may be under way or follow.
-func (t *Tier) Close() { t.kept.Close() }
+func (t *Tier) Close() { t.ristretto.Close() }

@@ -157,3 +157,24 @@ func TestRandomUseStaysWithinTheBoundAndGivesTheRightBytes(t *testing.T) {
 		t.Errorf("staging has %d bytes, and its lists %d and %d", tier.stagingBytes, tier.read.bytes, tier.unread.bytes)
 	}
 }
+
+func TestAnEntryThatWasPrefetchedAgainCanStillBeGivenUp(t *testing.T) {
+	tier := newTier(t, 8)
+	put(t, tier, 0, Reader, Stage)
+	tier.Find(block(0), Prefetcher)
+	tier.MarkRead(block(0))
+	if !tier.HasRoomToPrefetch(tier.prefetchRoom(false)) {
+		t.Error("it still counts as unread")
+	}
+}
+
+func TestBytesThatAreForgottenBeforeTheySettleDoNotStay(t *testing.T) {
+	tier := newTier(t, 8)
+	e, _ := tier.Claim(block(0), Reader)
+	tier.Publish(e, []byte{0})
+	tier.Forget(block(0))
+	tier.Settle(e, Keep)
+	if tier.Peek(block(0)) != nil {
+		t.Error("they stayed")
+	}
+}

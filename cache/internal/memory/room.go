@@ -7,20 +7,20 @@ func (t *Tier) Bytes() int64 {
 	t.lock()
 	defer t.mu.Unlock()
 	// While ristretto decides on a block, it holds that on top of its limit.
-	return t.stagingBytes + min(t.keptBytes.Load(), t.keptLimit)
+	return t.stagingBytes + min(t.ristrettoBytes.Load(), t.ristrettoLimit)
 }
 
 // StagingLimit returns the room of staging while it is not expanded.
 func (t *Tier) StagingLimit() int64 { return t.stagingLimit }
 
-// KeptLimit returns the room of ristretto while staging is not expanded.
-func (t *Tier) KeptLimit() int64 { return t.keptLimit }
+// RistrettoLimit returns the room of ristretto while staging is not expanded.
+func (t *Tier) RistrettoLimit() int64 { return t.ristrettoLimit }
 
 // Reserve gives up memory for another use, but at most half of ristretto's room. No other
 // call may be under way.
 func (t *Tier) Reserve(bytes int64) {
-	t.keptLimit -= min(bytes, t.keptLimit/2)
-	t.kept.UpdateMaxCost(t.keptLimit)
+	t.ristrettoLimit -= min(bytes, t.ristrettoLimit/2)
+	t.ristretto.UpdateMaxCost(t.ristrettoLimit)
 }
 
 // ExpandStaging moves most of ristretto's room to staging, or moves it back. A reader whose
@@ -36,25 +36,25 @@ func (t *Tier) ExpandStaging(expand bool) {
 		return
 	}
 	if !expand {
-		t.kept.UpdateMaxCost(t.keptLimit)
+		t.ristretto.UpdateMaxCost(t.ristrettoLimit)
 		return
 	}
-	t.kept.UpdateMaxCost(max((t.stagingLimit+t.keptLimit)/8, 1))
+	t.ristretto.UpdateMaxCost(max((t.stagingLimit+t.ristrettoLimit)/8, 1))
 
 	// Ristretto would shrink only to admit something, and cannot be cleared while it is in use.
 	var keys []uint64
-	t.kept.IterValues(func(e *Entry) (stop bool) {
+	t.ristretto.IterValues(func(e *Entry) (stop bool) {
 		keys = append(keys, keyOf(e.Extent))
 		return false
 	})
 	for _, key := range keys {
-		t.kept.Del(key)
+		t.ristretto.Del(key)
 	}
 }
 
 func (t *Tier) stagingRoom(expanded bool) int64 {
 	if expanded {
-		return max((t.stagingLimit+t.keptLimit)*3/4, t.stagingLimit)
+		return max((t.stagingLimit+t.ristrettoLimit)*3/4, t.stagingLimit)
 	}
 	return t.stagingLimit
 }

@@ -33,9 +33,9 @@ func (r Range) Empty() bool { return r.End <= r.Start }
 
 // Advice is the response to one read.
 type Advice struct {
-	Pattern Pattern
-	Ahead   Range // will be read soon, and was not advised to this reader before
-	InRun   bool  // the read lies in what was advised, or leads up to it
+	Pattern    Pattern
+	Ahead      Range // will be read soon, and was not advised to this reader before
+	Sequential bool  // the read lies in what was advised, or leads up to it
 }
 
 // Small is the size up to which a member that is read on its own gets no read-ahead.
@@ -57,6 +57,10 @@ const (
 
 	// history is how many members the pattern is judged by.
 	history = 64
+
+	// maxJumps is how many of those may begin a new cursor in sequential reading. The shortest
+	// runs would jump history/runMembers times, and this allows half as many again.
+	maxJumps = history / runMembers * 3 / 2
 
 	// step is the least that is worth advising at a time.
 	step = 1 << 20
@@ -120,7 +124,7 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 		}
 		limit = memberEnd
 	}
-	return Advice{Pattern: pattern, InRun: true, Ahead: p.extendWindow(c, limit)}
+	return Advice{Pattern: pattern, Sequential: true, Ahead: p.extendWindow(c, limit)}
 }
 
 // spansMembers reports whether a cursor's reader is likely to go on past its current member.
@@ -219,7 +223,7 @@ func (p *Policy) pattern() Pattern {
 	switch {
 	case p.members < history:
 		return Stray
-	case bits.OnesCount64(p.jumps) > history/runMembers*3/2:
+	case bits.OnesCount64(p.jumps) > maxJumps:
 		return Shuffled
 	default:
 		return InOrder

@@ -92,7 +92,7 @@ func replay(t *testing.T, p *Policy, trace []read) (o outcome) {
 		if o.pattern = a.Pattern; a.Ahead.Empty() {
 			continue
 		}
-		if a.Ahead.Start < r.End || a.Ahead.End > size || !a.InRun {
+		if a.Ahead.Start < r.End || a.Ahead.End > size || !a.Sequential {
 			t.Fatalf("the advice on %+v is %+v", r, a)
 		}
 		for i := a.Ahead.Start / stride; i*stride < a.Ahead.End; i++ {
@@ -146,7 +146,7 @@ func TestTheWindowCrossesIntoTheNextShardBeforeThisOneEnds(t *testing.T) {
 		t.Errorf("ten members before the end: %+v", o)
 	}
 	replay(t, p, inOrder(490, 500, 1))
-	if a := p.Observe(next.Range, next.memberEnd); !a.InRun {
+	if a := p.Observe(next.Range, next.memberEnd); !a.Sequential {
 		t.Errorf("the run ends with its shard: %+v", a)
 	}
 }

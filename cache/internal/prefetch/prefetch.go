@@ -117,7 +117,7 @@ func (p *Prefetcher) Observe(r Read) policy.Advice {
 		p.filler.noteShuffled(r.Size)
 	}
 	isUnordered := advice.Pattern == policy.Shuffled || advice.Pattern == policy.Planned
-	if advice.InRun {
+	if advice.Sequential {
 		p.runBytes.Add(r.Size)
 	} else if isUnordered && p.runBytes.Load() != 0 {
 		p.runBytes.Store(0)

@@ -63,10 +63,12 @@ func (s *fakeStore) Abandon(r extent.Coalesced) {
 	s.with(func() { s.abandoned = append(s.abandoned, r.Extent) })
 }
 
-func (s *fakeStore) ReadAhead(x extent.Extent)       { s.fetch(&s.ahead, x) }
-func (s *fakeStore) Claim(r extent.Coalesced) func() { return func() { s.fetch(&s.got, r.Extent) } }
-func (s *fakeStore) ScheduleRoom() int64             { return 64 << 20 }
-func (s *fakeStore) SetScheduled(is bool)            { s.with(func() { s.scheduled = is }) }
+func (s *fakeStore) ReadAhead(x extent.Extent) { s.fetch(&s.ahead, x) }
+func (s *fakeStore) PrepareFetch(r extent.Coalesced) func() {
+	return func() { s.fetch(&s.got, r.Extent) }
+}
+func (s *fakeStore) ScheduleRoom() int64  { return 64 << 20 }
+func (s *fakeStore) SetScheduled(is bool) { s.with(func() { s.scheduled = is }) }
 
 // count waits until nothing more happens now, and returns the length of one of the store's lists.
 func (s *fakeStore) count(list *[]extent.Extent) (n int) {

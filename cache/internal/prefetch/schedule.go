@@ -22,9 +22,9 @@ type scheduleStore interface {
 	// HasRoomFor reports whether a range can be fetched without evicting what is still to be read.
 	HasRoomFor(extent.Coalesced) bool
 
-	// Claim makes later reads of a range wait for the fetch that it returns. It returns nil
+	// PrepareFetch makes later reads of a range wait for the fetch that it returns. It returns nil
 	// if there is nothing to fetch.
-	Claim(extent.Coalesced) (fetch func())
+	PrepareFetch(extent.Coalesced) (fetch func())
 
 	// Abandon says that what is left of a range will not be read.
 	Abandon(extent.Coalesced)
@@ -180,7 +180,7 @@ func (b *Batch) fetch() {
 // claim returns the fetch of a range to the first caller, and nil to all others. They too
 // return only once the store knows of the fetch, so that a read does not start its own.
 func (all *schedules) claim(r *coalescedRange) (fetch func()) {
-	r.claimed.Do(func() { fetch = all.store.Claim(r.Coalesced) })
+	r.claimed.Do(func() { fetch = all.store.PrepareFetch(r.Coalesced) })
 	return fetch
 }
 

@@ -18,7 +18,8 @@ const (
 	kinds
 )
 
-// A scheduler runs all background work, and bounds how many fetches of each kind run at once.
+// A scheduler runs the background work of all predictors, of which a Schedule is only one. It
+// bounds how many fetches of each kind run at once.
 // Fetches of one kind start in the order in which they were submitted.
 type scheduler struct {
 	ctx     context.Context

@@ -77,9 +77,9 @@ func (s *sequential) observe(r Read) policy.Advice {
 		s.follow(earlier)
 	}
 	advice := s.follow(o)
-	if s.pattern.Load() != uint32(advice.Pattern) || s.inRun.Load() != advice.InRun {
+	if s.pattern.Load() != uint32(advice.Pattern) || s.inRun.Load() != advice.Sequential {
 		s.pattern.Store(uint32(advice.Pattern))
-		s.inRun.Store(advice.InRun)
+		s.inRun.Store(advice.Sequential)
 	}
 	return advice
 }
@@ -87,7 +87,7 @@ func (s *sequential) observe(r Read) policy.Advice {
 // guess takes a read to be like the latest one that the policy has seen.
 func (s *sequential) guess() policy.Advice {
 	pattern := policy.Pattern(s.pattern.Load())
-	return policy.Advice{Pattern: pattern, InRun: pattern != policy.Shuffled && s.inRun.Load()}
+	return policy.Advice{Pattern: pattern, Sequential: pattern != policy.Shuffled && s.inRun.Load()}
 }
 
 func (s *sequential) follow(o observation) policy.Advice {

@@ -63,9 +63,9 @@ func (j *joined) Outage() *Outage {
 	return nil
 }
 
-func (j *joined) GiveUp(since time.Time) error {
+func (j *joined) OutageError(since time.Time) error {
 	for _, part := range j.parts {
-		if err := part.GiveUp(since); err != nil {
+		if err := part.OutageError(since); err != nil {
 			return err
 		}
 	}

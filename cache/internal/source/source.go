@@ -25,7 +25,7 @@ type (
 	// Counters are what some sources have done so far.
 	Counters = backend.Counters
 
-	// An Outage is a period in which every request for one source fails or stalls.
+	// An Outage lasts from a request that fails or stalls until the next answer.
 	Outage = retry.Outage
 
 	// A Scanner reads a file from front to back.
@@ -61,9 +61,9 @@ type Source interface {
 	// Outage returns the outage that the source is in, or nil.
 	Outage() *Outage
 
-	// GiveUp returns the ErrOutage of a read that has waited since the given time. It
+	// OutageError returns the ErrOutage of a read that has waited since the given time. It
 	// returns nil unless the source, or the latest request to its host, is failing.
-	GiveUp(since time.Time) error
+	OutageError(since time.Time) error
 }
 
 // Local is what a file on a mounted filesystem can do besides being a Source.
@@ -114,9 +114,9 @@ func (p Pin) info() backend.Info {
 // notRemote gives a source the methods that matter only for remote ones.
 type notRemote struct{}
 
-func (notRemote) Seeks() bool            { return true }
-func (notRemote) Outage() *Outage        { return nil }
-func (notRemote) GiveUp(time.Time) error { return nil }
+func (notRemote) Seeks() bool                 { return true }
+func (notRemote) Outage() *Outage             { return nil }
+func (notRemote) OutageError(time.Time) error { return nil }
 
 type localSource struct {
 	*file.File

@@ -152,14 +152,14 @@ func TestAJoinedFileIsInTheOutageOfAnyPart(t *testing.T) {
 		}
 		f := Join(parts)
 		start := time.Now()
-		if f.Local != nil || f.Outage() != nil || f.GiveUp(start) != nil {
+		if f.Local != nil || f.Outage() != nil || f.OutageError(start) != nil {
 			t.Fatal("a sound remote file is local, or failing")
 		}
 		store.Intercept(mem.Always(mem.Fault{Err: mem.ErrUnavailable}))
 		if _, err := read(t, f, 1, 2); !errors.Is(err, ErrOutage) || !strings.HasPrefix(err.Error(), "part b: ") {
 			t.Errorf("the read gives %v", err)
 		}
-		if f.Outage() == nil || !errors.Is(f.GiveUp(start), ErrOutage) {
+		if f.Outage() == nil || !errors.Is(f.OutageError(start), ErrOutage) {
 			t.Fatal("the outage of its second part goes unseen")
 		}
 		ended, stop := f.Outage().Watch()

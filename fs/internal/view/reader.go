@@ -20,7 +20,7 @@ type Reader struct {
 	waiter cache.Waiter
 
 	// The index calls these for a member's bytes. They are made once, since a closure allocates.
-	fromCache, fromCacheOnly index.ReadFunc
+	readThrough, readCachedOnly index.ReadFunc
 
 	// These belong to the read that is under way.
 	ctx     context.Context
@@ -30,8 +30,8 @@ type Reader struct {
 // NewReader returns a reader. waiter is as cache.Request.Waiter, and may be nil.
 func (t *Tree) NewReader(waiter cache.Waiter) *Reader {
 	r := &Reader{tree: t, waiter: waiter}
-	r.fromCache = r.readExtent
-	r.fromCacheOnly = func(e index.Extent, p []byte, off int64) error { return t.cfg.Cache.ReadCached(e.Shard, p, off) }
+	r.readThrough = r.readExtent
+	r.readCachedOnly = func(e index.Extent, p []byte, off int64) error { return t.cfg.Cache.ReadCached(e.Shard, p, off) }
 	return r
 }
 
@@ -43,7 +43,7 @@ func (r *Reader) Read(ctx context.Context, n index.Node, p []byte, off int64, re
 	}
 	r.ctx = ctx
 	r.request = cache.Request{Waiter: r.waiter, Resumes: resumes}
-	return r.tree.read(n, p, off, r.fromCache)
+	return r.tree.read(n, p, off, r.readThrough)
 }
 
 // TryRead is Read for bytes that nobody has asked for yet. It fails rather than wait out a fault.
@@ -51,12 +51,12 @@ func (r *Reader) TryRead(ctx context.Context, n index.Node, p []byte, off int64)
 	r.tree.noteRead(n, off)
 	r.ctx = ctx
 	r.request = cache.Request{Optional: true}
-	return r.tree.read(n, p, off, r.fromCache)
+	return r.tree.read(n, p, off, r.readThrough)
 }
 
 // ReadCached is Read for bytes that are in the daemon's caches. It fails rather than fetch any.
 func (r *Reader) ReadCached(n index.Node, p []byte, off int64) (int, error) {
-	return r.tree.read(n, p, off, r.fromCacheOnly)
+	return r.tree.read(n, p, off, r.readCachedOnly)
 }
 
 func (r *Reader) readExtent(e index.Extent, p []byte, off int64) error {

@@ -72,7 +72,7 @@ func TestDamagedShardsAreSkippedButUnreadableOnesAreNot(t *testing.T) {
 }
 
 func TestAScanForOtherKeysKeepsThePortableChecksums(t *testing.T) {
-	server := shardtest.Serve(shardtest.Tar("a.b.x="+strings.Repeat("x", 2*section.ChunkSize), "l.x->a.b.x"))
+	server := shardtest.Serve(shardtest.Tar("a.b.x="+strings.Repeat("x", 2*section.ChecksumSpan), "l.x->a.b.x"))
 	indexed := shardtest.Build(t, server.Config())
 	opts := build.Options{Listings: shardtest.Listings(t, indexed)}
 	server.Data[0] = shardtest.Flip(server.Data[0], 512)

@@ -6,13 +6,13 @@ import "shardfs/index/internal/section"
 // headers, which start at headerStart.
 func (l *List) ComputeChecksums(c *section.Content, headerStart int64, read ReadFunc) error {
 	c.HeaderBlocks = uint32((c.Offset - headerStart) / section.BlockSize)
-	if c.StoredSize > section.ChunkSize {
+	if c.StoredSize > section.ChecksumSpan {
 		c.MoreSums = uint64(len(l.sums))
 	}
 	end := c.Offset + c.StoredSize
 	from := headerStart
 	for {
-		to := min(max(from, c.Offset)+section.ChunkSize, end)
+		to := min(max(from, c.Offset)+section.ChecksumSpan, end)
 		data, err := read(from, int(to-from))
 		if err != nil {
 			return err

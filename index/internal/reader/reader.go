@@ -20,8 +20,8 @@ import (
 	"shardfs/index/internal/tree"
 )
 
-// A FetchFunc fills p from an offset of the shard that holds a member.
-type FetchFunc func(member tree.Extent, p []byte, off int64) error
+// A ReadFunc fills p from an offset of the shard that holds a member.
+type ReadFunc func(member tree.Extent, p []byte, off int64) error
 
 var errMismatch = errors.New("it does not match its checksum in the index: the shard is damaged or has changed; " +
 	"if it was changed on purpose, run shardfs index and mount again")
@@ -41,7 +41,7 @@ func New(index *repair.Index, shards []source.Shard) *Reader {
 }
 
 // Read implements index.Index.Read.
-func (r *Reader) Read(n tree.Node, p []byte, off int64, fetch FetchFunc) (int, error) {
+func (r *Reader) Read(n tree.Node, p []byte, off int64, fetch ReadFunc) (int, error) {
 	if n.IsShardFile() {
 		return r.readShardFile(n.Shard(), p, off, fetch)
 	}
@@ -81,7 +81,7 @@ func (r *Reader) Read(n tree.Node, p []byte, off int64, fetch FetchFunc) (int, e
 	case flags&section.Generated != 0:
 		err = r.readGenerated(n, p, off, size, fetch)
 	default:
-		err = r.readStored(n, p, off, fetch)
+		err = r.readData(n, p, off, fetch)
 	}
 	if err == nil && label > n && off+int64(len(p)) == size {
 		err = r.checkLabel(label, extent, fetch)
@@ -95,7 +95,7 @@ func (r *Reader) Read(n tree.Node, p []byte, off int64, fetch FetchFunc) (int, e
 // clip shortens p to the bytes that are left, which may be a negative number.
 func clip(p []byte, left int64) []byte { return p[:max(0, min(int64(len(p)), left))] }
 
-func (r *Reader) readShardFile(i int, p []byte, off int64, fetch FetchFunc) (int, error) {
+func (r *Reader) readShardFile(i int, p []byte, off int64, fetch ReadFunc) (int, error) {
 	shard := &r.shards[i]
 	p = clip(p, shard.Size-off)
 	if len(p) == 0 {
@@ -107,8 +107,8 @@ func (r *Reader) readShardFile(i int, p []byte, off int64, fetch FetchFunc) (int
 	return len(p), nil
 }
 
-// readStored fills p from a member's data as it lies in the shard.
-func (r *Reader) readStored(n tree.Node, p []byte, off int64, fetch FetchFunc) error {
+// readData fills p from a member's data as it lies in the shard.
+func (r *Reader) readData(n tree.Node, p []byte, off int64, fetch ReadFunc) error {
 	var (
 		extent  tree.Extent
 		start   int64 // of p in the shard
@@ -136,7 +136,7 @@ func (r *Reader) readStored(n tree.Node, p []byte, off int64, fetch FetchFunc) e
 		if remote && off == 0 && n.Number() == info.Members-1 && info.IsPlainArchive() {
 			others[1] = info.Probes.EndMarker()
 		}
-		for i := off / section.ChunkSize; i <= max(end-1, 0)/section.ChunkSize; i++ {
+		for i := off / section.ChecksumSpan; i <= max(end-1, 0)/section.ChecksumSpan; i++ {
 			chunks = append(chunks, s.Chunk(row, i))
 		}
 	})
@@ -162,7 +162,7 @@ func (r *Reader) readStored(n tree.Node, p []byte, off int64, fetch FetchFunc) e
 
 // fetchChecked fetches adjacent chunks, checks each, and fills p from shard offset off.
 // After a mismatch it fetches them once more, since a cache may have kept a garbled transfer.
-func fetchChecked(extent tree.Extent, p []byte, off int64, chunks []section.Checksum, fetch FetchFunc) error {
+func fetchChecked(extent tree.Extent, p []byte, off int64, chunks []section.Checksum, fetch ReadFunc) error {
 	start := chunks[0].Offset
 	buf := takeBuffer(chunks[len(chunks)-1].End() - start)
 	defer buffers.Put(buf)
@@ -187,7 +187,7 @@ func fetchChecked(extent tree.Extent, p []byte, off int64, chunks []section.Chec
 }
 
 // checkLabel reads the member that holds a label. It fetches it as a part of the member that is being read.
-func (r *Reader) checkLabel(label tree.Node, beingRead tree.Extent, fetch FetchFunc) error {
+func (r *Reader) checkLabel(label tree.Node, beingRead tree.Extent, fetch ReadFunc) error {
 	var size int64
 	err := r.index.Do(func(t *tree.Tree) {
 		_, row := t.Member(label)
@@ -199,7 +199,7 @@ func (r *Reader) checkLabel(label tree.Node, beingRead tree.Extent, fetch FetchF
 	}
 	buf := takeBuffer(size)
 	defer buffers.Put(buf)
-	return r.readStored(label, *buf, 0, func(own tree.Extent, p []byte, off int64) error {
+	return r.readData(label, *buf, 0, func(own tree.Extent, p []byte, off int64) error {
 		beingRead.Again = own.Again
 		return fetch(beingRead, p, off)
 	})
@@ -221,7 +221,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 func takeBuffer(size int64) *[]byte {
 	buf := buffers.Get().(*[]byte)
 	if int64(cap(*buf)) < size {
-		*buf = make([]byte, size+section.ChunkSize)
+		*buf = make([]byte, size+section.ChecksumSpan)
 	}
 	*buf = (*buf)[:size]
 	return buf

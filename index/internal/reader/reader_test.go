@@ -19,7 +19,7 @@ func newReader(t *testing.T, data []byte) *reader.Reader {
 	return reader.New(repair.New(shardtest.Build(t, cfg), false, nil, cfg.Log), server.Set(true).Shards)
 }
 
-func fetchFrom(data []byte) reader.FetchFunc {
+func fetchFrom(data []byte) reader.ReadFunc {
 	return func(_ tree.Extent, p []byte, off int64) error {
 		_, err := bytes.NewReader(data).ReadAt(p, off)
 		return err

@@ -10,14 +10,14 @@ import (
 	"shardfs/index/internal/tree"
 )
 
-func (r *Reader) readSparse(n tree.Node, p []byte, off int64, fetch FetchFunc) error {
+func (r *Reader) readSparse(n tree.Node, p []byte, off int64, fetch ReadFunc) error {
 	var runs []section.Run
 	err := r.index.Do(func(t *tree.Tree) {
 		s, row := t.Member(n)
 		runs = s.SparseRuns(row, off, off+int64(len(p)))
 	})
 	if err == nil && off == 0 {
-		err = r.readStored(n, nil, 0, fetch) // checks the headers, which hold the list of runs
+		err = r.readData(n, nil, 0, fetch) // checks the headers, which hold the list of runs
 	}
 	clear(p)
 	if err != nil || len(runs) == 0 {
@@ -27,7 +27,7 @@ func (r *Reader) readSparse(n tree.Node, p []byte, off int64, fetch FetchFunc) e
 	last := runs[len(runs)-1]
 	buf := takeBuffer(last.StoredOffset + last.Size - start)
 	defer buffers.Put(buf)
-	if err := r.readStored(n, *buf, start, fetch); err != nil {
+	if err := r.readData(n, *buf, start, fetch); err != nil {
 		return err
 	}
 	for _, run := range runs {
@@ -43,7 +43,7 @@ type generatedMember struct {
 
 // readGenerated makes a member's bytes anew, which keeps them out of the index. A member
 // that takes several reads is held until the last of them.
-func (r *Reader) readGenerated(n tree.Node, p []byte, off, size int64, fetch FetchFunc) error {
+func (r *Reader) readGenerated(n tree.Node, p []byte, off, size int64, fetch ReadFunc) error {
 	slot := &r.generated[n%tree.Node(len(r.generated))]
 	member := slot.Load()
 	if member == nil || member.node != n {
@@ -67,7 +67,7 @@ func (r *Reader) readGenerated(n tree.Node, p []byte, off, size int64, fetch Fet
 }
 
 // readInput returns the stored bytes that a member is generated from.
-func (r *Reader) readInput(n tree.Node, fetch FetchFunc) ([]byte, error) {
+func (r *Reader) readInput(n tree.Node, fetch ReadFunc) ([]byte, error) {
 	var runs []section.Run
 	var size int64
 	err := r.index.Do(func(t *tree.Tree) {
@@ -79,7 +79,7 @@ func (r *Reader) readInput(n tree.Node, fetch FetchFunc) ([]byte, error) {
 	}
 	input := make([]byte, size)
 	for _, run := range runs {
-		if err := r.readStored(n, input[run.Offset:][:run.Size], run.StoredOffset, fetch); err != nil {
+		if err := r.readData(n, input[run.Offset:][:run.Size], run.StoredOffset, fetch); err != nil {
 			return nil, err
 		}
 	}

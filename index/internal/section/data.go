@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// ChunkSize is how much of a member one checksum covers, and so the least that a
+	// ChecksumSpan is how much of a member one checksum covers, and so the least that a
 	// checked read must fetch.
-	ChunkSize = 64 << 10
+	ChecksumSpan = 64 << 10
 
 	// BlockSize is the unit in which the size of a member's headers is stored.
 	BlockSize = 512
@@ -47,8 +47,8 @@ func (c Checksum) Matches(data []byte) bool { return c == ChecksumOf(c.Offset, d
 // Chunk returns the checksum of a member's ith chunk. The first also covers the member's headers.
 func (s *Section) Chunk(row Row, i int64) Checksum {
 	start, end := row.Bounds()
-	from := row.Offset() + i*ChunkSize
-	end = min(from+ChunkSize, end)
+	from := row.Offset() + i*ChecksumSpan
+	end = min(from+ChecksumSpan, end)
 	if i == 0 {
 		return Checksum{start, end - start, uint32(row.fields.Get(colFirstSum))}
 	}
@@ -63,7 +63,7 @@ func (s *Section) Chunks(row Row, limit int64) iter.Seq[Checksum] {
 		if row.Has(Symlink) {
 			return
 		}
-		for i := range max(row.StoredSize()-1, 0)/ChunkSize + 1 {
+		for i := range max(row.StoredSize()-1, 0)/ChecksumSpan + 1 {
 			chunk := s.Chunk(row, i)
 			if !yield(chunk) || chunk.End() > limit {
 				return

@@ -23,6 +23,7 @@ type Object struct {
 
 // Object returns a reader of the given version of an object on this host. It makes no request.
 func (h *Host) Object(stored backend.Object, version backend.Info, counters *backend.Counters) *Object {
+	h.hasAnswered.Store(true) // this process or an earlier server has had info from it
 	return &Object{host: h, stored: stored, version: version, counters: counters}
 }
 

@@ -180,7 +180,7 @@ func TestWatchersShareOneProbeThatEndsTheOutage(t *testing.T) {
 			t.Fatalf("the outage is %v", outage)
 		}
 		neighbour := f.host.Object(f.stored, f.version, f.counters)
-		if neighbour.Outage() != nil || !errors.Is(neighbour.GiveUp(start), mem.ErrUnavailable) {
+		if neighbour.Outage() != nil || !errors.Is(neighbour.OutageError(start), mem.ErrUnavailable) {
 			t.Error("another object of the host must have no outage, but may give up")
 		}
 
@@ -197,7 +197,7 @@ func TestWatchersShareOneProbeThatEndsTheOutage(t *testing.T) {
 		if len(probes) > int(10*timeout/(maxBackoff/2)) || probes[0] != (mem.Request{Op: mem.Read, Name: "a", Off: 500, End: 501}) {
 			t.Errorf("%d probes such as %+v", len(probes), probes[0])
 		}
-		if f.Outage() != nil || f.GiveUp(start) != nil {
+		if f.Outage() != nil || f.OutageError(start) != nil {
 			t.Error("the outage outlasts an answer")
 		}
 	})
@@ -228,4 +228,24 @@ func TestALargeObjectOfUnknownSizeIsMeasuredBeforeItIsHeld(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnObjectThatAnEarlierServerOpenedWaitsOutAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := mem.New()
+		store.Put("a", []byte("data"))
+		object := store.Object(backend.URL{Path: "/a"})
+		discard := slog.New(slog.DiscardHandler)
+		info, err := NewHost("store", time.Minute, discard).Stat(t.Context(), object)
+		if err != nil {
+			t.Fatal(err)
+		}
+		store.Intercept(mem.Always(mem.Fault{Err: mem.ErrReset}))
+		time.AfterFunc(30*time.Second, func() { store.Intercept(nil) })
+		body := NewHost("store", time.Minute, discard).Object(object, info, new(backend.Counters)).Range(t.Context(), 0, 4, time.Minute)
+		defer body.Close()
+		if data, err := io.ReadAll(body); string(data) != "data" {
+			t.Errorf("got %q, %v", data, err)
+		}
+	})
 }

@@ -12,8 +12,8 @@ import (
 // an outage. A single fault is over sooner.
 const outageAfter = 250 * time.Millisecond
 
-// An Outage is a period in which every request for one object fails or stalls. It ends
-// when a request succeeds, or fails in a way that no retry can cure.
+// An Outage starts when a request for an object fails or stalls. It ends when a request for that
+// object succeeds, or fails in a way that no retry can cure.
 type Outage struct {
 	// Since is when the first of the failed requests was made.
 	Since time.Time
@@ -38,9 +38,9 @@ func (o *Object) Outage() *Outage {
 	return outage
 }
 
-// GiveUp returns the ErrOutage of a read that has waited since the given time. It
+// OutageError returns the ErrOutage of a read that has waited since the given time. It
 // returns nil unless the object, or the latest request to its host, is failing.
-func (o *Object) GiveUp(since time.Time) error {
+func (o *Object) OutageError(since time.Time) error {
 	outage := o.outage.Load()
 	if outage == nil {
 		outage = o.host.failing.Load()
