@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -332,15 +333,24 @@ func TestPythonsOpenAndReadShareOneSlowFetch(t *testing.T) {
 	s := serve(t, generateIndexed(t, smallSpec))
 	m := exactly(t, s)
 	var first atomic.Bool
+	opened := make(chan struct{})
 	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 		if first.Swap(true) {
 			store.Stall(w, r, serve)
 			return
 		}
-		time.Sleep(1500 * time.Millisecond) // longer than open waits
-		serve(w, r)
+		select {
+		case <-opened:
+			serve(w, r)
+		case <-r.Context().Done():
+		}
 	})
-	_, err := readWith(true, m.path("files", smallSpec.Name(0)))
+	f, err := os.Open(m.path("files", smallSpec.Name(0)))
+	check(t, err)
+	defer f.Close()
+	_, _ = unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS) // it starts the fetch, and gives up waiting
+	close(opened)
+	_, err = io.ReadAll(f)
 	check(t, err)
 }
 

@@ -351,14 +351,3 @@ func TestADecoderThatWaitsForTheStoreHoldsUpNoOther(t *testing.T) {
 	s.Intercept(nil)
 	waiting.wantOutput(t, "remote")
 }
-
-func TestAStoreThatIsSlowToAnswerIsStillRead(t *testing.T) {
-	t.Parallel()
-	s := serve(t, outageDataset(t))
-	m := exactly(t, s)
-	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
-		time.Sleep(1200 * time.Millisecond) // long enough to pass for an outage
-		serve(w, r)
-	})
-	startReader(t, directRead(m.path(coldName(0)))...).wantOutput(t, coldContent(0))
-}

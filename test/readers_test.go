@@ -177,9 +177,6 @@ func TestALongRunThroughMoreThanMemoryIsTakenOutOfThePageCache(t *testing.T) {
 	var machine unix.Sysinfo_t
 	check(t, unix.Sysinfo(&machine))
 	memory := int64(machine.Totalram) * int64(machine.Unit)
-	if memory > 64<<30 {
-		t.Skip("a long run would take too long with this much memory")
-	}
 	m := mount(t, hugeShard(t, memory>>20<<21))
 	const tail = 256 << 20
 	run := (memory/16 + tail) >> 20

@@ -40,6 +40,15 @@ func TestADeferredReadOutlastsAnOutage(t *testing.T) {
 	})
 }
 
+func TestAStoreThatIsSlowToAnswerIsStillRead(t *testing.T) {
+	setup{}.run(t, func(t *testing.T, f *fixture) {
+		f.backend.Inject(mem.Fault{Delay: 1200 * time.Millisecond}) // long enough to pass for an outage
+		if _, err := f.readDeferring(f.request(0, sequential)); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestManyReadsWaitOneTimeoutAndARepeatDoesNotWait(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, f *fixture) {
 		f.beginOutage()

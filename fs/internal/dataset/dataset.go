@@ -38,7 +38,7 @@ type Dataset struct {
 // Open opens and indexes the shards of a source, for reading.
 func Open(ctx context.Context, src *Source) (*Dataset, error) {
 	policy := DefaultPolicy(src.Config)
-	files, err := OpenSomeFiles(ctx, src, policy.Skips)
+	files, err := OpenNonEmpty(ctx, src, policy.Skips)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func indexFiles(ctx context.Context, files *Files, policy Policy) (*Dataset, err
 
 var errAllMissing = errors.New("no shard is left to mount: all are missing")
 
-// OpenSomeFiles is OpenFiles for a command that has no use for an unfinished or empty dataset.
-func OpenSomeFiles(ctx context.Context, src *Source, skips *SkipList) (*Files, error) {
+// OpenNonEmpty is OpenFiles for a command that has no use for an unfinished or empty dataset.
+func OpenNonEmpty(ctx context.Context, src *Source, skips *SkipList) (*Files, error) {
 	if len(src.Set.Unfinished) > 0 {
 		return nil, shardset.UnfinishedError(src.Set.Unfinished[0])
 	}

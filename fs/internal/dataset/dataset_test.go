@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/fixture"
@@ -172,6 +173,23 @@ func TestSidecarsStandInForAWebServersListing(t *testing.T) {
 	writeIndex(t, Config{}, dir, dir+"/shardfs.index")
 	d, log = openURL("/")
 	fixture.Equal(t, []any{names(t, d, log), d.Index.Borrowed()}, "[[0.tar 1.tar] 2]")
+}
+
+func TestAServerThatFailsAboveTheShardsDoesNotHoldUpTheMount(t *testing.T) {
+	defer func(usual time.Duration) { patienceAbove = usual }(patienceAbove)
+	patienceAbove = 50 * time.Millisecond
+	files := http.StripPrefix("/data", http.FileServer(http.Dir(fixture.Dir(t, fixture.Files{"0.tar": a}))))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/data/") {
+			files.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	t.Cleanup(server.Close)
+	d, log := open(t, Config{Timeout: time.Hour, Env: map[string]string{}}, server.URL+"/data/0.tar")
+	fixture.Equal(t, names(t, d, log), "[0.tar]")
+	fixture.Mentions(t, log, "shardfs.index is ignored: the server did not deliver it")
 }
 
 func TestACheckpointOpensTheSameDatasetWithoutItsInputs(t *testing.T) {

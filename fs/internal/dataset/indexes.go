@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
@@ -193,6 +194,10 @@ func (s *Source) findIndexes(named []*PlacedIndex) (*Indexes, error) {
 	return x, nil
 }
 
+// patienceAbove limits the wait for an index above the shards. Some servers answer 500 for
+// every path outside a dataset, and that must not pass for an outage.
+var patienceAbove = 5 * time.Second
+
 // addIndexesAbove goes up from the shared directory until every file is listed. The user did
 // not name what lies there, so a problem there is only a warning.
 func (s *Source) addIndexesAbove(x *Indexes) {
@@ -205,13 +210,13 @@ func (s *Source) addIndexesAbove(x *Indexes) {
 				"to use it, name it with [Config.Indexes]", at))
 			continue
 		}
-		file := s.sidecars.indexAt(at)
+		file := s.sidecars.indexAt(at, patienceAbove)
 		switch {
 		case file.content != nil:
 			x.outer = append(x.outer, &PlacedIndex{At: at, IsAbove: true, portable: file.content, root: rootOf(dir)})
 			needed = !x.listEveryFile()
 		case file.absent == nil && s.sidecars.ctx.Err() == nil:
-			s.Config.Log.Warn(fmt.Sprintf("%s is ignored: %v", at, file.err()))
+			s.Config.Log.Warn(fmt.Sprintf("%s is ignored: %v; if it exists, name it with [Config.Indexes]", at, file.err()))
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -92,8 +93,21 @@ func localSidecar[T any](content T, err error) sidecar[T] {
 }
 
 // remoteSidecar fetches a file and parses it. parse is given a size of 0 if that is not known.
-func remoteSidecar[T any](s *loader, l cache.Location, parse func(r io.Reader, size int64, version string) (T, error)) sidecar[T] {
-	body, version, err := s.storage.Fetch(s.ctx, l)
+// A patience above 0 limits the wait for the server's answer, but not the transfer.
+func remoteSidecar[T any](
+	s *loader, l cache.Location, patience time.Duration, parse func(r io.Reader, size int64, version string) (T, error),
+) sidecar[T] {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	stopTimer := func() bool { return true }
+	if patience > 0 {
+		stopTimer = time.AfterFunc(patience, cancel).Stop
+	}
+	body, version, err := s.storage.Fetch(ctx, l)
+	isInTime := stopTimer()
+	if err != nil && !isInTime {
+		return sidecar[T]{failed: fmt.Errorf("the server did not deliver it within %v", patience)}
+	}
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
 		return sidecar[T]{absent: err}
 	}
@@ -134,7 +148,7 @@ func (s *loader) sizesIn(dir cache.Location) sidecar[map[string]int64] {
 		if l.IsLocal() {
 			return localSidecar(readSizesFile(l.Path()))
 		}
-		return remoteSidecar(s, l, func(r io.Reader, size int64, _ string) (map[string]int64, error) {
+		return remoteSidecar(s, l, 0, func(r io.Reader, size int64, _ string) (map[string]int64, error) {
 			return parseSizes(textfile.ReadFrom(r, size))
 		})
 	})
@@ -173,15 +187,16 @@ func parseSizes(text string, readErr error) (map[string]int64, error) {
 }
 
 func (s *loader) indexIn(dir cache.Location) sidecar[*index.Portable] {
-	return s.indexAt(dir.Join(shardset.IndexName))
+	return s.indexAt(dir.Join(shardset.IndexName), 0)
 }
 
-func (s *loader) indexAt(l cache.Location) sidecar[*index.Portable] {
+// indexAt takes a patience as remoteSidecar does.
+func (s *loader) indexAt(l cache.Location, patience time.Duration) sidecar[*index.Portable] {
 	return loadOnce(s, s.indexes, l, func() sidecar[*index.Portable] {
 		if l.IsLocal() {
 			return localSidecar(index.OpenPortable(l.Path()))
 		}
-		return remoteSidecar(s, l, func(r io.Reader, _ int64, version string) (*index.Portable, error) {
+		return remoteSidecar(s, l, patience, func(r io.Reader, _ int64, version string) (*index.Portable, error) {
 			return index.FetchPortable(l.String(), version, r, indexDir(s.cfg.CacheDir), s.cfg.Log)
 		})
 	})
@@ -209,7 +224,7 @@ func (s *loader) namedIndexes() (named []*PlacedIndex, err error) {
 				return nil, fmt.Errorf("index: %w", err)
 			}
 		}
-		file := s.indexAt(at)
+		file := s.indexAt(at, 0)
 		switch {
 		case file.failed != nil, file.absent != nil && shardset.IsURL(name):
 			return nil, fmt.Errorf("index %s: %w", at, file.err())

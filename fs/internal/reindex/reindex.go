@@ -40,7 +40,7 @@ func Run(ctx context.Context, cfg dataset.Config, output string) (Report, error)
 		return Report{}, err
 	}
 	policy := newPolicy(src.Config)
-	files, err := dataset.OpenSomeFiles(ctx, src, policy.Skips)
+	files, err := dataset.OpenNonEmpty(ctx, src, policy.Skips)
 	if err != nil {
 		return Report{}, err
 	}

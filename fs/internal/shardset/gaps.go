@@ -3,6 +3,7 @@ package shardset
 import (
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,7 +55,54 @@ func Gaps(names []string, exists func(name string) bool) (gaps []Gap) {
 	for _, key := range slices.Sorted(maps.Keys(runs)) {
 		gaps = append(gaps, runs[key].gaps(exists)...)
 	}
+	return append(gaps, letterGaps(names, exists)...)
+}
+
+// letterGaps is Gaps for the shards that are counted in letters, such as train.tar.aa and train.tar.ac.
+func letterGaps(names []string, exists func(name string) bool) (gaps []Gap) {
+	counters := map[partName][]string{}
+	var order []partName
+	for _, name := range names {
+		dir, base := path.Split(name)
+		part, isPart := parsePart(base)
+		if !isPart || isNumber(part.counter) {
+			continue
+		}
+		key := partName{archive: dir + part.archive, marker: part.marker, tail: part.tail}
+		if counters[key] == nil {
+			order = append(order, key)
+		}
+		counters[key] = append(counters[key], part.counter)
+	}
+	for _, key := range order {
+		run := counters[key]
+		slices.Sort(run)
+		for i := 1; i < len(run); i++ {
+			missing := countersBetween(run[i-1], run[i])
+			if len(missing) == 0 {
+				continue
+			}
+			gap := Gap{First: key.with(missing[0]), Last: key.with(missing[len(missing)-1]), Count: len(missing)}
+			if !exists(gap.First) || !exists(gap.Last) {
+				gaps = append(gaps, gap)
+			}
+		}
+	}
 	return gaps
+}
+
+// countersBetween returns none for counters that lie so far apart that they seem unrelated, as ab and ok do.
+func countersBetween(counter, later string) (between []string) {
+	const longestGap = 26
+	for !follows(counter, later, 1) {
+		next := successors(counter)
+		if next == nil || len(between) == longestGap {
+			return nil
+		}
+		counter = next[0]
+		between = append(between, counter)
+	}
+	return between
 }
 
 // isSeries tells a numbering from years, from ids such as n01440764, and from offsets such as 0, 1000, 2000.

@@ -3,88 +3,21 @@ package shardset
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"shardfs/cache"
 )
 
-// This file finds the archives that have been split into parts, as by split or 7-Zip.
-
-// partSuffix matches what follows an archive's name in that of a part: .aa, .001, .part01,
-// _part-aa, .part1of3 and the like.
-var partSuffix = regexp.MustCompile(`^([._-]?(?:(?i:part)[._-]?)?)([a-z]{2,8}|\d{1,6})((?:[-_]?of[-_]?(\d{1,6}))?)$`)
-
-// A partName is a file name cut into its pieces: train.tar.gz, .part, 01 and -of-12.
-type partName struct {
-	archive, marker, counter, tail string
-	count                          int // of all parts, or 0 if the name does not say
-}
-
-// parsePart reports false for a name that cannot be a part's.
-func parsePart(name string) (partName, bool) {
-	if IsShardName(name) || isSidecar(name) || isCompanion(name) {
-		return partName{}, false
-	}
-	const longestSuffix = 32
-	for end := len(name) - 1; end > max(len(name)-longestSuffix, 0); end-- {
-		// train.tar.zaaa is a part of train.tar, and not of a train.tar.Z.
-		if extension(name[:end]) == "" || strings.HasSuffix(name[:end], ".z") {
-			continue
-		}
-		m := partSuffix.FindStringSubmatch(name[end:])
-		if m != nil {
-			count, _ := strconv.Atoi(m[4]) // 0 if there is none
-			return partName{name[:end], m[1], m[2], m[3], count}, true
-		}
-	}
-	return partName{}, false
-}
-
-func isNumber(counter string) bool { return digits(counter) > 0 }
-
-// isFirst reports whether a series may start with a counter.
-func isFirst(counter string) bool {
-	if isNumber(counter) {
-		return slices.Contains([]string{"", "1"}, strings.TrimLeft(counter, "0"))
-	}
-	return strings.Trim(counter, "a") == ""
-}
-
-// successors returns the counters that may come next. The second is that of GNU split,
-// which goes on from yz to zaaa, and from 89 to 9000.
-func successors(counter string) []string {
-	low, high := byte('a'), byte('z')
-	if isNumber(counter) {
-		low, high = '0', '9'
-	}
-	next := []byte(counter)
-	i := len(next) - 1
-	for i >= 0 && next[i] == high {
-		next[i] = low
-		i--
-	}
-	if i < 0 && low == '0' {
-		return []string{"1" + string(next)}
-	}
-	if i < 0 {
-		return nil
-	}
-	next[i]++
-	if i < len(next)-1 && strings.Trim(string(next[:i+1]), string(high)) == "" {
-		return []string{string(next), string(next) + string(low) + string(low)}
-	}
-	return []string{string(next)}
-}
+// This file finds the archives that have been split into parts, and lists the parts of each.
 
 // A partSeries is the files of one directory that may be the parts of one archive.
 type partSeries struct {
 	dir      cache.Location
 	name     partName // without a counter
 	files    map[string]cache.Location
-	counters []string // the keys of files, in order
+	counters []string // the keys of files in order, but for the outliers
+	outliers []string // the keys that lie far from all others, as ok does beside aa and ab
 }
 
 func (s *partSeries) location(counter string) cache.Location {
@@ -92,7 +25,7 @@ func (s *partSeries) location(counter string) cache.Location {
 	if found {
 		return l
 	}
-	return s.dir.Join(s.name.archive + s.name.marker + counter + s.name.tail)
+	return s.dir.Join(s.name.with(counter))
 }
 
 func (s *partSeries) archive() cache.Location { return s.dir.Join(s.name.archive) }
@@ -108,15 +41,12 @@ func groupParts(files []cache.Location) (all []*partSeries, rest []cache.Locatio
 		}
 		counter := name.counter
 		name.counter = ""
-		// Letters of another width are another ending, such as .orig, unless split has widened them.
-		width := 0
+		// Letters of another width or case are another ending, such as .orig.
+		style := "digits"
 		if !isNumber(counter) {
-			width = len(counter) - 2*(len(counter)-len(strings.TrimLeft(counter, "z")))
-			if width < 2 {
-				width = len(counter)
-			}
+			style = firstCounters(counter)[0]
 		}
-		key := fmt.Sprint(l.Dir(), name, width)
+		key := fmt.Sprint(l.Dir(), name, style)
 		if byKey[key] == nil {
 			byKey[key] = &partSeries{dir: l.Dir(), name: name, files: map[string]cache.Location{}}
 			all = append(all, byKey[key])
@@ -130,17 +60,30 @@ func groupParts(files []cache.Location) (all []*partSeries, rest []cache.Locatio
 	}
 	for _, s := range all {
 		slices.SortFunc(s.counters, CompareNatural)
+		s.setOutliersAside()
 	}
 	return all, rest
 }
 
-// isPlausible tells a series of letters from an ending such as .bak or .gpg.
-func (s *partSeries) isPlausible() bool {
-	first := s.counters[0]
-	if isNumber(first) || isFirst(first[:len(first)-1]) || strings.Contains(strings.ToLower(s.name.marker), "part") {
-		return true
+// setOutliersAside keeps the counters that come soon after another, or right before one. If an
+// outlier is a part after all, then parts before it are missing, and the scan finds the archive cut short.
+func (s *partSeries) setOutliersAside() {
+	const soon = 3 // steps
+	kept := []string{s.counters[0]}
+	for _, counter := range s.counters[1:] {
+		hasSuccessor := slices.ContainsFunc(successors(counter), s.includes)
+		if hasSuccessor || follows(kept[len(kept)-1], counter, soon) {
+			kept = append(kept, counter)
+		} else {
+			s.outliers = append(s.outliers, counter)
+		}
 	}
-	return len(s.counters) > 1 && slices.Contains(successors(first), s.counters[1])
+	s.counters = kept
+}
+
+func (s *partSeries) includes(counter string) bool {
+	_, found := s.files[counter]
+	return found
 }
 
 // joinParts returns the shards that some files are, with the parts of each split archive as one.
@@ -155,7 +98,14 @@ func (r *resolver) joinParts(files []cache.Location) ([]Shard, error) {
 	var shards []Shard
 	isPart := map[string]bool{}
 	for _, s := range all {
-		found, err := r.shardsOf(s, isShard[s.archive().String()])
+		kind, err := r.classify(s)
+		if err != nil {
+			return nil, err
+		}
+		if kind == splitArchive && s.name.isVague() && anyBelow(s.archive(), files) {
+			kind = unrelatedFiles // train_part_aa cannot be called train beside a directory of that name
+		}
+		found, err := r.shardsOf(s, kind, isShard[s.archive().String()])
 		if err != nil {
 			return nil, err
 		}
@@ -168,80 +118,61 @@ func (r *resolver) joinParts(files []cache.Location) ([]Shard, error) {
 		shards = append(shards, found...)
 	}
 	for _, l := range rest {
-		// After train.tar.gy comes train.tar.gz.
-		if len(isPart) == 0 || !isPart[l.String()] {
-			shards = append(shards, Shard{Location: l})
-		}
+		shards = append(shards, Shard{Location: l})
 	}
-	return shards, nil
+	if len(isPart) == 0 {
+		return shards, nil
+	}
+	// A part may have been taken for something else: after train.tar.gy comes train.tar.gz.
+	isJoined := func(l cache.Location) bool { return isPart[l.String()] }
+	r.strays = slices.DeleteFunc(r.strays, isJoined)
+	r.copies = slices.DeleteFunc(r.copies, isJoined)
+	return slices.DeleteFunc(shards, func(s Shard) bool { return s.Parts == nil && isJoined(s.Location) }), nil
+}
+
+func anyBelow(dir cache.Location, files []cache.Location) bool {
+	start := startBelow(dir)
+	return slices.ContainsFunc(files, func(l cache.Location) bool { return strings.HasPrefix(l.String(), start) })
 }
 
 // shardsOf returns one shard for a series, one for each of its files, or none. hasArchive
 // says that the whole archive is among the shards as well.
-func (r *resolver) shardsOf(s *partSeries, hasArchive bool) (shards []Shard, err error) {
-	separate := !s.isPlausible()
-	if !separate {
-		separate, err = r.areWhole(s)
+func (r *resolver) shardsOf(s *partSeries, kind seriesKind, hasArchive bool) ([]Shard, error) {
+	var shards []Shard
+	if kind == splitArchive && !hasArchive {
+		shard, err := r.joined(s)
 		if err != nil {
 			return nil, err
 		}
+		shards = append(shards, shard)
 	}
-	if !separate && !hasArchive {
-		shard, err := r.joined(s)
-		return []Shard{shard}, err
-	}
-	// Beside the archive itself they are its parts, or copies such as wget's train.tar.1.
-	searchTakes := !hasArchive && s.isPlausible() && isFirst(s.counters[0])
+	searchTakes := kind == wholeArchives && !hasArchive && !s.name.isVague() && isFirst(s.counters[0])
 	for _, counter := range s.counters {
 		l := s.files[counter]
 		switch {
-		case separate && (searchTakes || !r.guessed[l.String()]):
+		case searchTakes, kind != splitArchive && !r.isGuess(l):
 			shards = append(shards, Shard{Location: l})
-		case hasArchive && s.isPlausible():
-			r.copies = append(r.copies, l)
-		case s.name.marker != "":
-			r.unread = append(r.unread, l)
+		case hasArchive && (kind != unrelatedFiles || isNumber(counter)):
+			r.copies = append(r.copies, l) // its parts, or copies such as wget's train.tar.1
+		case kind != splitArchive:
+			r.passOver(l)
+		}
+	}
+	for _, counter := range s.outliers {
+		l := s.files[counter]
+		mayBeShard := searchTakes || !r.isGuess(l)
+		if mayBeShard && r.startsArchive(l) || kind != splitArchive && !r.isGuess(l) {
+			shards = append(shards, Shard{Location: l})
+		} else {
+			r.passOver(l)
 		}
 	}
 	return shards, nil
 }
 
-// areWhole reports whether each file of a series is an archive of its own.
-func (r *resolver) areWhole(s *partSeries) (bool, error) {
-	const enough = 4
-	counters := s.counters[:min(len(s.counters), enough)]
-	if len(counters) == 1 {
-		next, found, err := r.after(s, counters[0])
-		if err != nil {
-			return false, err
-		}
-		if found {
-			counters = []string{counters[0], next}
-		}
-	}
-	for i, counter := range counters {
-		ends, err := r.readEnds(s.location(counter))
-		switch {
-		case isAbsent(err) && i > 0:
-			continue // it is reported when the shards are opened
-		case err != nil:
-			return false, fmt.Errorf("shard %s: %w", s.location(counter), err)
-		case len(counters) == 1 && !ends.startsTar() && ends.startsArchive():
-			// Only a scan can tell whether a stream is whole. A user who names it may know.
-			return !isFirst(counter) || !r.guessed[s.location(counter).String()], nil
-		case !ends.startsArchive():
-			return false, nil
-		case ends.startsTar() && !ends.endsTar() && (i < len(counters)-1 || i == 0):
-			return false, nil
-		}
-	}
-	return true, nil
-}
-
 // has asks the storage about a part that was not named or listed.
 func (r *resolver) has(s *partSeries, counter string) (bool, error) {
-	_, found := s.files[counter]
-	if found {
+	if s.includes(counter) {
 		return true, nil
 	}
 	file, err := r.open(s.location(counter))
@@ -254,41 +185,53 @@ func (r *resolver) has(s *partSeries, counter string) (bool, error) {
 	return true, file.Close()
 }
 
+// firstPresent returns the first of some counters that has a part, or "".
+func (r *resolver) firstPresent(s *partSeries, counters []string) (string, error) {
+	for _, counter := range counters {
+		found, err := r.has(s, counter)
+		if found || err != nil {
+			return counter, err
+		}
+	}
+	return "", nil
+}
+
 // after returns the counter that follows another, and whether there is such a part.
 func (r *resolver) after(s *partSeries, counter string) (next string, found bool, err error) {
 	candidates := successors(counter)
-	for _, next := range candidates {
-		found, err := r.has(s, next)
-		if found || err != nil {
-			return next, found, err
-		}
-	}
-	if len(candidates) == 0 {
-		return "", false, nil
+	next, err = r.firstPresent(s, candidates)
+	if next != "" || len(candidates) == 0 {
+		return next, next != "" && err == nil, err
 	}
 	return candidates[0], false, nil
 }
 
 // first returns the counter that a series starts with, whether that part is there or not.
 func (r *resolver) first(s *partSeries) (string, error) {
-	lowest := s.counters[0]
-	if !isNumber(lowest) {
-		return strings.Repeat("a", len(lowest)), nil
+	candidates := firstCounters(s.counters[0])
+	first, err := r.firstPresent(s, candidates)
+	if err != nil {
+		return "", err
 	}
-	width := 1
-	if lowest[0] == '0' {
-		width = len(lowest)
+	if first == "" {
+		return candidates[len(candidates)-1], nil
 	}
-	zero, one := fmt.Sprintf("%0*d", width, 0), fmt.Sprintf("%0*d", width, 1)
-	found, err := r.has(s, zero)
-	if found || err != nil {
-		return zero, err
+	if isNumber(first) && first != candidates[0] && !r.startsArchive(s.location(first)) {
+		return candidates[0], nil // part 1 is there, but part 0 is missing
 	}
-	ends, err := r.readEnds(s.location(one))
-	if err == nil && !ends.startsArchive() {
-		return zero, nil
+	return first, nil
+}
+
+// last returns the counter of the last part, which need not have been named or listed.
+func (r *resolver) last(s *partSeries) (string, error) {
+	last := s.counters[len(s.counters)-1]
+	for {
+		next, found, err := r.after(s, last)
+		if !found {
+			return last, err
+		}
+		last = next
 	}
-	return one, nil // any error is reported when the shards are opened
 }
 
 // joined lists a series from its start for as long as it goes on. If a part is missing,
@@ -313,4 +256,22 @@ func (r *resolver) joined(s *partSeries) (Shard, error) {
 		shard.NextPart = path.Base(s.location(counter).Path())
 	}
 	return shard, err
+}
+
+// splitAmong returns the series among some files that an archive has been split into, or nil.
+func (r *resolver) splitAmong(archive cache.Location, files []cache.Location) (*partSeries, error) {
+	all, _ := groupParts(files)
+	for _, s := range all {
+		if s.archive().String() != archive.String() {
+			continue
+		}
+		for _, l := range s.files {
+			r.guessed[l.String()] = true
+		}
+		kind, err := r.classify(s)
+		if kind == splitArchive || err != nil {
+			return s, err
+		}
+	}
+	return nil, nil
 }

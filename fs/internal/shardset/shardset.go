@@ -64,8 +64,8 @@ func Resolve(args []string, keepMissing bool, storage Storage, log *slog.Logger)
 	cwd, _ := os.Getwd() // if it is gone, relative paths are reported as missing
 	r := resolver{
 		keepMissing: keepMissing, storage: storage, log: log,
-		fileSeries: map[string]bool{}, bySearch: map[string]bool{}, guessed: map[string]bool{},
-		unfinished: map[cache.Location]bool{},
+		fileSeries: map[string]bool{}, bySearch: map[string]bool{}, guessed: map[string]bool{}, named: map[string]bool{},
+		unfinished: map[cache.Location]bool{}, partsIn: map[string]map[string][]cache.Location{},
 	}
 	for _, arg := range args {
 		if err := r.expect(arg); err != nil {
@@ -155,10 +155,17 @@ type resolver struct {
 
 	bySearch   map[string]bool         // locations that were taken for their names
 	guessed    map[string]bool         // those among them whose names leave a doubt
+	named      map[string]bool         // locations that were asked for, although they are not named as shards
 	unfinished map[cache.Location]bool // remote directories
 
-	// A search has passed these over: for their format, and as parts or copies of a shard.
-	unread, copies []cache.Location
+	// A search has passed these over.
+	unread     []cache.Location // their format cannot be read
+	copies     []cache.Location // they are parts or copies of a shard that is there whole
+	strays     []cache.Location // they have a shard's extension and then some other ending
+	firstParts []cache.Location // they have no such extension, and may start a series of parts
+
+	// partsIn has the files that are named as parts, by local directory and then by their archive's name.
+	partsIn map[string]map[string][]cache.Location
 
 	// fileSeries has each series of numbered URLs without an extension in which one has proved
 	// to be a file. The others are then taken for files without a request.
@@ -219,7 +226,7 @@ func (r *resolver) add(dir, arg string) error {
 	}
 	path := join(dir, arg)
 	if exists(path) {
-		return r.addPath(path)
+		return r.addNamed(path)
 	}
 	if strings.HasPrefix(arg, "pipe:") { // webdataset's form, which often holds a token
 		return errors.New("pipe: commands are not supported; give the URL itself, and any token with [Config.Headers]")
@@ -234,7 +241,7 @@ func (r *resolver) add(dir, arg string) error {
 	for _, pattern := range patterns {
 		path := join(dir, pattern)
 		if !strings.ContainsAny(pattern, "*?[") || exists(path) {
-			err = r.addPath(path)
+			err = r.addNamed(path)
 		} else {
 			err = r.addGlob(dir, pattern)
 		}
@@ -245,12 +252,21 @@ func (r *resolver) add(dir, arg string) error {
 	return nil
 }
 
+func (r *resolver) addNamed(path string) error {
+	r.noteNamed(cache.Local(path))
+	return r.addPath(path)
+}
+
 func (r *resolver) addPath(path string) error {
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) && r.addPartsOf(path) {
-		return nil
+	if errors.Is(err, fs.ErrNotExist) {
+		isSplit, err := r.addPartsOf(path)
+		if isSplit || err != nil {
+			return err
+		}
 	}
-	_, isPart := parsePart(filepath.Base(path))
+	part, isPart := parsePart(filepath.Base(path))
+	isPart = isPart && !part.isVague()
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && r.keepMissing && (IsShardName(path) || isPart), err == nil && !info.IsDir():
 		r.found = append(r.found, path)
@@ -276,21 +292,33 @@ func (r *resolver) addPath(path string) error {
 	return nil
 }
 
-// addPartsOf takes an archive that is stored in parts by its own name, and reports whether
-// there are any.
-func (r *resolver) addPartsOf(archive string) bool {
-	if extension(archive) == "" {
-		return false
+// addPartsOf takes an archive that is stored in parts by its own name, and reports whether it is.
+func (r *resolver) addPartsOf(archive string) (bool, error) {
+	dir, name := filepath.Split(archive)
+	if r.partsIn[dir] == nil {
+		r.partsIn[dir] = listParts(dir)
 	}
-	firstParts := []string{".aa", ".00", ".000", ".001", ".part1", ".part00", ".part01", ".partaa", ".part-aa", ".part_aa"}
-	for _, suffix := range firstParts {
-		if exists(archive + suffix) {
-			r.found = append(r.found, archive+suffix)
-			r.guessed[archive+suffix] = true
-			return true
+	s, err := r.splitAmong(cache.Local(archive), r.partsIn[dir][name])
+	if s == nil || err != nil {
+		return false, err
+	}
+	for _, part := range s.files {
+		r.found = append(r.found, part.Path())
+	}
+	return true, nil
+}
+
+// listParts returns the files of a directory that are named as parts, by their archive's name.
+func listParts(dir string) map[string][]cache.Location {
+	parts := map[string][]cache.Location{}
+	entries, _ := os.ReadDir(dir) // if it cannot be read, the archive is reported as missing
+	for _, e := range entries {
+		part, isPart := parsePart(e.Name())
+		if isPart && !e.IsDir() {
+			parts[part.archive] = append(parts[part.archive], cache.Local(dir+e.Name()))
 		}
 	}
-	return false
+	return parts
 }
 
 // search adds the shards below dir. It follows symlinks, which is how dataset
@@ -377,16 +405,40 @@ func (r *resolver) addGlob(dir, pattern string) error {
 		case osutil.IsDir(path):
 			err = r.search(path, nil)
 		case !isSidecar(path):
-			err = r.addPath(path)
+			err = r.addNamed(path)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	if !strings.HasSuffix(rest, "*") { // else it has matched the parts themselves
+		r.addPartsMatching(base, rest)
+	}
 	if len(r.found) == before {
 		return fmt.Errorf("pattern %s matches no shard", pattern)
 	}
 	return nil
+}
+
+// addPartsMatching takes the parts of the archives whose names match a pattern.
+func (r *resolver) addPartsMatching(base, pattern string) {
+	matches, _ := doublestar.Glob(os.DirFS(base), pattern+"?*", doublestar.WithNoHidden()) // addGlob has reported any error
+	for _, match := range matches {
+		path := filepath.Join(base, match)
+		if archiveMatches(pattern, match) && osutil.IsFile(path) && r.searchTakes(cache.Local(path)) {
+			r.found = append(r.found, path)
+		}
+	}
+}
+
+// archiveMatches reports whether a pattern matches the archive that a file is named as a part of.
+func archiveMatches(pattern, file string) bool {
+	dir, name := filepath.Split(file)
+	if IsShardName(name) {
+		return false
+	}
+	archive := archiveIn(name)
+	return archive != "" && doublestar.MatchUnvalidated(pattern, dir+archive)
 }
 
 // distinct sorts paths and drops those that name an earlier one's directory

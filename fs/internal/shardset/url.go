@@ -58,13 +58,14 @@ func (r *resolver) addURLs(arg string) error {
 		_, rest, _ := strings.Cut(spelt, "://")
 		_, rest, _ = strings.Cut(rest, "/")
 		part, isPart := parsePart(path.Base(rest))
+		isFirstPart := isPart && !part.isVague() && part.marker != "" && isFirst(part.counter)
 		switch {
 		case strings.ContainsAny(rest, "*?["):
 			err = r.addURLGlob(l)
 		case rest == "" || strings.HasSuffix(rest, "/"):
 			err = r.addURLDir(l)
-		case IsShardName(rest) || isPart && part.marker != "" || spelt != text || r.fileSeries[series(l)]:
-			r.remote = append(r.remote, l)
+		case IsShardName(rest) || isFirstPart || spelt != text || r.fileSeries[series(l)]:
+			r.addURL(l)
 		default:
 			err = r.addAmbiguous(l)
 		}
@@ -73,6 +74,12 @@ func (r *resolver) addURLs(arg string) error {
 		}
 	}
 	return nil
+}
+
+// addURL takes a file that was asked for by its name.
+func (r *resolver) addURL(l cache.Location) {
+	r.noteNamed(l)
+	r.remote = append(r.remote, l)
 }
 
 var number = regexp.MustCompile(`[0-9]+`)
@@ -170,7 +177,7 @@ func (r *resolver) addAmbiguous(l cache.Location) error {
 			return nil
 		}
 	}
-	r.remote = append(r.remote, l)
+	r.addURL(l)
 	r.fileSeries[series(l)] = true
 	return nil
 }
@@ -186,7 +193,7 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 		return fmt.Errorf("pattern %s: %w", l, err)
 	}
 	if slices.Contains(files, l) {
-		r.remote = append(r.remote, l) // a name that exists is never taken for a pattern
+		r.addURL(l) // a name that exists is never taken for a pattern
 		return nil
 	}
 	if !doublestar.ValidatePattern(pattern) {
@@ -199,6 +206,10 @@ func (r *resolver) addURLGlob(l cache.Location) error {
 		case HasHiddenPart(name):
 		case doublestar.MatchUnvalidated(pattern, name):
 			if !isSidecar(name) {
+				r.addURL(file)
+			}
+		case archiveMatches(pattern, name):
+			if r.searchTakes(file) {
 				r.remote = append(r.remote, file)
 			}
 		case doublestar.MatchUnvalidated(pattern+"/**/*", name):
