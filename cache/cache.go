@@ -13,6 +13,7 @@ package cache
 
 import (
 	"os"
+	"sync"
 
 	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/source"
@@ -33,9 +34,9 @@ const (
 const MinMemory = 4 * extent.BlockSize
 
 // DefaultMemory is 1 GiB, or a quarter of the cgroup's limit if that is less.
-func DefaultMemory() int64 {
-	return max(min(1<<30, sysmem.Limit(os.DirFS("/"))/4), MinMemory)
-}
+func DefaultMemory() int64 { return max(min(1<<30, memoryLimit()/4), MinMemory) }
+
+var memoryLimit = sync.OnceValue(func() int64 { return sysmem.Limit(os.DirFS("/")) })
 
 // AvailableMemory estimates how many bytes the kernel could use for its caches.
 func AvailableMemory() int64 { return sysmem.Available(os.DirFS("/")) }
