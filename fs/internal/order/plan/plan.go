@@ -3,7 +3,7 @@
 // them: it computes the sample of a line, or the line of a sample. It renders no text.
 //
 // Training runs resume by these results on later releases, so they must never change.
-// docs/epochs.md states the algorithm, and golden tests pin it.
+// docs/epochs-reference.md states the algorithm, and golden tests pin it.
 package plan
 
 import (
