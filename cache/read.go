@@ -77,11 +77,20 @@ func (r *Reader) Read(ctx context.Context, request Request, p []byte) error {
 		Waiter: request.Waiter, Resumes: request.Resumes,
 	}
 	if request.Resumes != nil {
-		read.Advice = blockstore.AdviceOf(request.Resumes) // the prefetcher has seen this read already
+		blockstore.Restore(&read) // the prefetcher has seen this read already
 	} else {
-		read.Advice = r.prefetch.Observe(prefetch.Read{Extent: read.Extent, MemberEnd: read.Member.End(), Stored: request.Stored})
+		r.observe(&read, request.Stored)
 	}
 	return r.path.Read(ctx, read, p)
+}
+
+// observe shows a read to the prefetcher, and adds its advice.
+func (r *Reader) observe(read *blockstore.Request, stored bool) {
+	var scheduled extent.Extent
+	read.Advice, scheduled = r.prefetch.Observe(prefetch.Read{Extent: read.Extent, MemberEnd: read.Member.End(), Stored: stored})
+	if scheduled.Size > 0 && scheduled.Contains(read.Extent) {
+		read.Sample = scheduled // it may be only some members of the sample
+	}
 }
 
 var errNotCached = errors.New("the bytes are not cached")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 
@@ -23,6 +24,8 @@ type Reader struct {
 
 	// fitsPageCache says that the shards are remote and plain, and fit the page cache twice over.
 	fitsPageCache bool
+
+	shuffleWarningMuted atomic.Bool
 }
 
 // A readPath is a way of reading sources: direct, or a blockstore.Store, which describes the methods.
@@ -75,7 +78,7 @@ func (r *Reader) isRemote() bool { return r.pathName == Blocks && r.files.anyRem
 func (r *Reader) startPrefetcher(availableMemory int64) *prefetch.Prefetcher {
 	cfg := prefetch.Config{
 		Store: r.path, Content: r.table.content, Stored: r.table.stored, LongRun: math.MaxInt64,
-		Fetched: r.files.counters.Bytes.Load, OnShuffle: r.warnOfShuffle,
+		Fetched: r.files.counters.Bytes.Load, Retries: r.files.counters.Retries.Load, OnShuffle: r.warnOfShuffle,
 	}
 	cfg.Window, cfg.MaxAhead, cfg.MaxFill = r.path.Limits()
 	if r.table.content.Bytes() > availableMemory {
@@ -87,12 +90,17 @@ func (r *Reader) startPrefetcher(availableMemory int64) *prefetch.Prefetcher {
 func (r *Reader) warnOfShuffle() {
 	const remedy = "; raise [Config.DiskSize], or shuffle by an epoch plan (see epochs/README)"
 	switch {
+	case r.shuffleWarningMuted.Load():
 	case r.isRemote():
-		r.warnIfTooLarge("the reads are shuffled", "each sample outside them costs a request"+remedy)
+		r.warnIfTooLarge("the reads are not in the order of the shards", "each sample outside them costs a request"+remedy)
 	case len(r.table.compressed) > 0:
-		r.warnIfTooLarge("the reads are shuffled", "each sample outside them is decoded anew"+remedy)
+		r.warnIfTooLarge("the reads are not in the order of the shards", "each sample outside them is decoded anew"+remedy)
 	}
 }
+
+// MuteShuffleWarning is for a caller that tries to schedule shuffled reads, and itself tells the
+// user if it cannot. Otherwise the reader warns once of a shuffle that does not fit the caches.
+func (r *Reader) MuteShuffleWarning() { r.shuffleWarningMuted.Store(true) }
 
 func (r *Reader) warnIfTooLarge(occasion, result string) {
 	bytes, room := r.Fit()

@@ -32,6 +32,12 @@ type Waits struct {
 	Sum time.Duration // over all of them
 }
 
+// Waits returns Stats().Waits, for less.
+func (r *Reader) Waits() (w Waits) {
+	w.Any, w.Sum = r.files.tiers.meter.Waited()
+	return w
+}
+
 // Stats returns the counters.
 func (r *Reader) Stats() Stats {
 	counters := r.files.counters
@@ -44,7 +50,7 @@ func (r *Reader) Stats() Stats {
 		MemoryReads: m.Reads(meter.Memory), PageCacheReads: m.Reads(meter.PageCache),
 		DiskReads: m.Reads(meter.Disk), SourceReads: m.Reads(meter.Source),
 	}
-	s.Waits.Any, s.Waits.Sum = m.Waited()
+	s.Waits = r.Waits()
 
 	var passed int64
 	s.Filling, passed = r.prefetch.FillProgress()

@@ -1,7 +1,7 @@
 // Package fs mounts a set of shards, and has an entry point for each of the other commands.
 // It owns the public types and the life of a mount, and leaves the rest to its internal packages:
 // dataset opens the shards, view arranges them as a tree, frontend/fuse serves that to the
-// kernel, and order prefetches along epoch plans.
+// kernel, and order prefetches along epoch plans and predicted orders.
 package fs
 
 import (
@@ -26,6 +26,7 @@ import (
 	"shardfs/fs/internal/order"
 	"shardfs/fs/internal/order/epochs"
 	"shardfs/fs/internal/order/plan"
+	"shardfs/fs/internal/order/predict"
 	"shardfs/fs/internal/status"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
@@ -42,6 +43,7 @@ type Mount struct {
 
 	reader    *cache.Reader
 	monitor   *status.Monitor
+	predictor *predict.Predictor // nil if no order is to be predicted
 	counters  frontend.Counters
 	canResend atomic.Bool
 
@@ -147,29 +149,31 @@ func (m *Mount) newTree() (*view.Tree, error) {
 	if m.cfg.Preload {
 		m.reader.Preload()
 	}
+	tracker := order.NewTracker(order.Config{
+		Prefetcher: order.PrefetchWith(m.reader),
+		OnShortage: func(need, room int64) { m.cfg.Log.Warn(epochs.DescribeShortage(need, room)) },
+	})
+	m.closers = append(m.closers, tracker.Close)
 	m.monitor = status.NewMonitor(status.Config{
-		Cache: m.reader, Counters: &m.counters, Restarts: m.restarts,
+		Cache: m.reader, Counters: &m.counters, Restarts: m.restarts, Prediction: m.describePrediction,
 		Shards: len(d.Shards), Skipped: d.Skipped, Total: d.Index.Total(), Fingerprint: m.shown.Fingerprint,
 	})
 	m.closers = append(m.closers, m.monitor.Close)
 	cfg := view.Config{
-		Index: d.Index, Shards: d.Shards, Splits: d.Splits(), Cache: m.reader,
+		Index: d.Index, Shards: d.Shards, Splits: d.Splits(), Cache: m.reader, OnRead: tracker.Reading,
 		Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.monitor.StatsJSON,
 	}
 	if m.shown.Plans {
-		tracker := order.NewTracker(order.Config{
-			Samples:    d.Index.Samples(m.shown.Classes),
-			Prefetcher: order.PrefetchWith(m.reader),
-			OnShortage: func(need, room int64) { m.cfg.Log.Warn(epochs.DescribeShortage(need, room)) },
-		})
-		m.closers = append(m.closers, tracker.Close)
-		cfg.OnRead = tracker.Reading
 		cfg.Epochs = epochs.New(epochs.Config{
 			Index: d.Index, Tracker: tracker, Log: m.cfg.Log, Kept: kept,
 			Labelled: m.shown.Classes, Window: m.cfg.ShuffleWindow, Tail: plan.Tail(m.cfg.EpochTail),
 		})
 	}
-	return view.New(cfg)
+	tree, err := view.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return tree, m.startPredictor(tree, tracker, kept, cfg.Epochs)
 }
 
 // attach mounts a new connection. After a restart, that takes the place of the dead one.
@@ -225,7 +229,7 @@ func (m *Mount) serve(tree *view.Tree) error {
 		Log:         cfg.Log,
 		Point:       m.Point(),
 		Prime:       kernelcache.HasRoomForEntries(tree.Total().Files, cache.AvailableMemory()),
-		Remote:      slices.ContainsFunc(m.dataset.Shards, func(s index.Shard) bool { return s.Remote }),
+		Remote:      m.isRemote(),
 		Interrupt:   m.reader.Interrupt,
 		UID:         *cfg.UID,
 		GID:         *cfg.GID,
@@ -251,6 +255,10 @@ func (m *Mount) serve(tree *view.Tree) error {
 		close(m.done)
 	}()
 	return nil
+}
+
+func (m *Mount) isRemote() bool {
+	return slices.ContainsFunc(m.dataset.Shards, func(s index.Shard) bool { return s.Remote })
 }
 
 func (m *Mount) close() {

@@ -46,6 +46,12 @@ type MountConfig struct {
 	ShuffleWindow int64
 	EpochTail     string
 
+	// NoPredict keeps the mount from working out the order of loaders that follow no epoch plan.
+	NoPredict bool
+
+	// FileLists are paths of lists of the files that a loader's Dataset indexes, in its order.
+	FileLists []string
+
 	// AllowOther opens the mount to every user, as far as its permissions go. Those are
 	// without the bits of Umask. UID and GID own all files; nil is this process's.
 	AllowOther bool

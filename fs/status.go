@@ -32,6 +32,7 @@ type Activity struct {
 
 	ReadPath       string `json:"read_path"`
 	Pattern        string `json:"pattern"`
+	Prediction     string `json:"prediction"` // what order is being followed, or why none is; it may be empty
 	MemoryBytes    int64  `json:"memory_bytes"`
 	DiskCacheBytes int64  `json:"disk_cache_bytes"`
 	Fill           Fill   `json:"fill"`
@@ -101,6 +102,7 @@ func (m *Mount) Activity() *Activity {
 		Restarts:       m.restarts,
 		ReadPath:       string(now.Path),
 		Pattern:        now.Pattern,
+		Prediction:     now.Prediction,
 		MemoryBytes:    now.MemoryBytes,
 		DiskCacheBytes: now.DiskBytes,
 		Fill:           Fill{now.Filling, now.FillBytes, now.FillGoal, now.ContentBytes},

@@ -41,6 +41,25 @@ func (x *Index) Read(n Node, p []byte, off int64, read ReadFunc) (int, error) {
 	return x.reader.Read(tree.Node(n), p, off, fetch)
 }
 
+// Path returns a member's path in its shard.
+func (x *Index) Path(n Node) (string, error) {
+	return query(x, func(t *tree.Tree) string {
+		s, row := t.Member(tree.Node(n))
+		return s.Path(row)
+	})
+}
+
+// Ranges calls visit with each range of a member's shard that Read asks for, when it reads the
+// member and those others of its sample whose names alsoRead accepts. Ranges that nearly touch are one.
+func (x *Index) Ranges(n Node, alsoRead func(name string) bool, visit func(start, end int64)) error {
+	var backing [4]tree.Range
+	ranges, err := query(x, func(t *tree.Tree) []tree.Range { return t.AppendRanges(backing[:0], tree.Node(n), alsoRead) })
+	for _, r := range ranges {
+		visit(r.Start, r.End)
+	}
+	return err
+}
+
 // Map returns the map of shard i's compressed stream, or nil if it is plain.
 func (x *Index) Map(i int) io.ReaderAt {
 	if !x.trees.File().Shards[i].IsCompressed() {

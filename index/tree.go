@@ -16,6 +16,9 @@ type Node uint64
 // IsShardFile reports whether n came from ShardFile.
 func (n Node) IsShardFile() bool { return tree.Node(n).IsShardFile() }
 
+// Shard returns the number of a member's shard.
+func (n Node) Shard() int { return tree.Node(n).Shard() }
+
 // Ordinal returns a member's number in its shard. It is the inverse of Index.Member.
 func (n Node) Ordinal() int64 { return int64(tree.Node(n).Number()) }
 

@@ -58,6 +58,8 @@ func (a *app) mountCommand() *cobra.Command {
 	flags.Lookup("baseline-kernel").Hidden = true
 	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false,
 		"with --label, leave samples that have none out of classes/ and epochs/")
+	flags.Var(switchFlag{&c.cfg.NoPredict, "on", "off"}, "predict", "whether to work out a loader's order, and fetch along it")
+	flags.StringArrayVar(&c.cfg.FileLists, "file-list", nil, "a `FILE` that lists the files of a loader's Dataset, in its order; may be repeated")
 	c.cfg.ShuffleWindow = fs.DefaultShuffleWindow
 	c.cfg.EpochTail = fs.EpochTails()[0]
 	flags.Var(sizeFlag{&c.cfg.ShuffleWindow, 1}, "shuffle-window", "data that one rank of an epoch plan shuffles at a time")

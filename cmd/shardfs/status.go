@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"shardfs/cmd/internal/console"
 	"shardfs/cmd/internal/screen"
 	"shardfs/fs"
 )
@@ -54,6 +55,11 @@ func (c *statusCommand) run(ctx context.Context, args []string) error {
 }
 
 func (c *statusCommand) show(mounts []fs.Status, one bool) (err error) {
+	for _, m := range mounts {
+		if m.Activity != nil {
+			m.Prediction = console.ForUser(m.Prediction)
+		}
+	}
 	switch {
 	case c.json && one:
 		return printJSON(mounts[len(mounts)-1])

@@ -202,7 +202,7 @@ func (r *remote) pairsInOrder() error {
 }
 
 func (r *remote) shuffled() error {
-	return r.race("shuffled", nothing, 0.8, 1.1, r.mounted(true), r.streaming(), r.ratarmount())
+	return r.race("shuffled", nothing, 0.9, 1.1, r.mounted(true), r.streaming(), r.ratarmount())
 }
 
 func (r *remote) remounted() error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/memory"
 	"shardfs/cache/internal/meter"
 	"shardfs/cache/internal/policy"
@@ -24,6 +25,7 @@ type Deferred struct {
 	since    time.Time // when the read began to wait
 	deadline time.Time
 	advice   policy.Advice
+	sample   extent.Extent
 	meter    *meter.Meter
 
 	followsTimeout bool
@@ -73,5 +75,8 @@ func awaitResult(ctx context.Context, entry *memory.Entry, outageEnded <-chan st
 	return false
 }
 
-// AdviceOf returns the advice that a deferred read was given.
-func AdviceOf(d *Deferred) policy.Advice { return d.advice }
+// Restore gives a request that resumes a deferred one what the prefetcher said of that.
+func Restore(r *Request) {
+	r.Advice = r.Resumes.advice
+	r.Sample = r.Resumes.sample
+}

@@ -37,7 +37,10 @@ func (s *Store) SetScheduled(isScheduled bool) {
 
 // HasRoomFor looks at both tiers.
 func (s *Store) HasRoomFor(r extent.Coalesced) bool {
-	return s.allFitsMemory() || s.memory.HasRoomToPrefetch(r.Size) || s.reserveOnDisk(r.Extent)
+	if s.allFitsMemory() || s.reserveOnDisk(r.Extent) {
+		return s.memory.HasRoomToFetch() // it needs memory only until it has arrived
+	}
+	return s.memory.HasRoomToPrefetch(r.Size)
 }
 
 // PrepareFetch claims what is missing of a range. The fetch that it returns leaves errors to the reads.

@@ -114,7 +114,8 @@ func (w *wait) refused() error {
 
 func (w *wait) deferred() *Deferred {
 	return &Deferred{
-		since: w.since, deadline: w.since.Add(w.store.timeout), advice: w.request.Advice, meter: w.store.meter,
+		since: w.since, deadline: w.since.Add(w.store.timeout), meter: w.store.meter,
+		advice: w.request.Advice, sample: w.request.Sample,
 		followsTimeout: w.followsTimeout, minWait: w.minWait(),
 	}
 }

@@ -75,7 +75,7 @@ func TestAWaiterIsAskedOnlyOnAMiss(t *testing.T) {
 		r := f.request(0, sequential)
 		r.Waiter = waiter(false)
 		deferred, ok := errors.AsType[*Deferred](f.try(t.Context(), r))
-		if !ok || deferred.InOutage() || AdviceOf(deferred) != sequential {
+		if !ok || deferred.InOutage() || deferred.advice != sequential {
 			t.Fatalf("got %+v", deferred)
 		}
 		f.wantFetched(0, 0)

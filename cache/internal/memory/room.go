@@ -79,3 +79,10 @@ func (t *Tier) HasRoomToPrefetch(n int64) bool {
 	defer t.mu.Unlock()
 	return t.stagingBytes-t.read.bytes+n <= t.prefetchRoom(t.expanded)
 }
+
+// HasRoomToFetch reports whether fetches in progress take less than half of staging.
+func (t *Tier) HasRoomToFetch() bool {
+	t.lock()
+	defer t.mu.Unlock()
+	return t.stagingBytes-t.read.bytes-t.unread.bytes < t.stagingRoom(t.expanded)/2
+}

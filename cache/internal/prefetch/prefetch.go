@@ -34,15 +34,16 @@ type Config struct {
 	// Window bounds the bytes ahead of all sequential readers together.
 	Window int64
 
-	// MaxAhead bounds the fetches that run ahead of sequential readers, and also those that
-	// run for schedules. MaxFill bounds those of a fill.
+	// MaxAhead bounds the fetches that run ahead of sequential readers, and is where the limit for
+	// schedules starts. MaxFill bounds those of a fill.
 	MaxAhead, MaxFill int
 
 	// LongRun is how many bytes must be read in order for Streaming to report true.
 	LongRun int64
 
-	// Fetched returns the bytes that have been fetched so far, for any purpose.
-	Fetched func() int64
+	// Fetched returns the bytes that have been fetched so far, for any purpose. Retries returns
+	// the requests that have had to be made again.
+	Fetched, Retries func() int64
 
 	// OnShuffle is called once, when the reads first turn out to be shuffled.
 	OnShuffle func()
@@ -75,7 +76,7 @@ func Start(cfg Config) *Prefetcher {
 		content:   newSequential(cfg.Content, cfg.Window, ahead),
 		stored:    newSequential(cfg.Stored, cfg.Window, ahead),
 		filler:    startFiller(s, cfg),
-		schedules: newSchedules(s, cfg.Store),
+		schedules: newSchedules(s, cfg),
 		longRun:   cfg.LongRun,
 	}
 }
@@ -107,9 +108,18 @@ const (
 )
 
 // Observe tells the predictors of a read, and returns how the read is best served. It never
-// waits for another read.
-func (p *Prefetcher) Observe(r Read) policy.Advice {
-	advice := p.advise(r)
+// waits for another read. For a read on a schedule, it also returns the sample that was scheduled.
+func (p *Prefetcher) Observe(r Read) (advice policy.Advice, scheduled extent.Extent) {
+	var isScheduled bool
+	if !r.Stored {
+		scheduled, isScheduled = p.schedules.noteRead(r.Extent)
+	}
+	if isScheduled {
+		p.addToShuffleScore(-1)
+		advice.Pattern = policy.Planned
+	} else {
+		advice = p.advise(r)
+	}
 	if policy.Pattern(p.pattern.Load()) != advice.Pattern {
 		p.pattern.Store(uint32(advice.Pattern))
 	}
@@ -122,7 +132,7 @@ func (p *Prefetcher) Observe(r Read) policy.Advice {
 	} else if isUnordered && p.runBytes.Load() != 0 {
 		p.runBytes.Store(0)
 	}
-	return advice
+	return advice, scheduled
 }
 
 func (p *Prefetcher) advise(r Read) policy.Advice {
@@ -132,10 +142,6 @@ func (p *Prefetcher) advise(r Read) policy.Advice {
 			advice.Pattern = policy.InOrder // many workers that each stream a shard must not start a fill
 		}
 		return advice
-	}
-	if p.schedules.noteRead(r.Extent) {
-		p.addToShuffleScore(-1)
-		return policy.Advice{Pattern: policy.Planned}
 	}
 	advice := p.content.observe(r)
 	if advice.Pattern == policy.Shuffled && p.expectSchedules.Load() {

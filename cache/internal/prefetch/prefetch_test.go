@@ -83,7 +83,8 @@ func inBubble(t *testing.T, test func(*testing.T, *Prefetcher, *fakeStore)) {
 		space := extent.NewAddressSpace([]int64{members * memberSize}, []int{0})
 		p := Start(Config{
 			Store: s, Content: space, Stored: space, Window: 16 << 20, MaxAhead: 4, MaxFill: 2, LongRun: 100 * memberSize,
-			Fetched: func() int64 { return 0 }, OnShuffle: func() { s.with(func() { s.shuffles++ }) },
+			Fetched: func() int64 { return 0 }, Retries: func() int64 { return 0 },
+			OnShuffle: func() { s.with(func() { s.shuffles++ }) },
 		})
 		defer p.Close()
 		test(t, p, s)
@@ -93,7 +94,8 @@ func inBubble(t *testing.T, test func(*testing.T, *Prefetcher, *fakeStore)) {
 func member(i int) extent.Extent { return extent.Extent{Off: int64(i) * memberSize, Size: memberSize} }
 
 func read(p *Prefetcher, i int) policy.Advice {
-	return p.Observe(Read{Extent: member(i), MemberEnd: member(i).End()})
+	advice, _ := p.Observe(Read{Extent: member(i), MemberEnd: member(i).End()})
+	return advice
 }
 
 func shuffled() []int { return rand.New(rand.NewPCG(1, 2)).Perm(members) }
@@ -232,8 +234,8 @@ func TestAnOverdueBatchDoesNotWaitForEarlierOnes(t *testing.T) {
 		synctest.Wait()
 		defer schedule.AddOverdue([]extent.Extent{member(5000)}).End()
 		time.Sleep(latency * 3 / 2)
-		if s.count(&s.got); !slices.Contains(s.got, member(5000)) || s.peak != 4 {
-			t.Errorf("fetched %v, %d at once", s.got, s.peak)
+		if s.count(&s.got); !slices.Contains(s.got, member(5000)) {
+			t.Errorf("fetched %v", s.got)
 		}
 	})
 }

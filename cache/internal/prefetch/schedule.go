@@ -35,13 +35,14 @@ const (
 	roomPause = 10 * time.Millisecond
 
 	// maxQueuedBatches bounds the batches that wait to be fetched on one schedule.
-	maxQueuedBatches = 8
+	maxQueuedBatches = 256
 )
 
 // schedules holds what all schedules expect to be read.
 type schedules struct {
 	scheduler *scheduler
 	store     scheduleStore
+	pacer     *pacer
 
 	// batches is copied on each change, so that a read can search it without a lock.
 	batches atomic.Pointer[[]*Batch]
@@ -71,8 +72,8 @@ type coalescedRange struct {
 	claimed sync.Once
 }
 
-func newSchedules(s *scheduler, store scheduleStore) *schedules {
-	all := &schedules{scheduler: s, store: store}
+func newSchedules(s *scheduler, cfg Config) *schedules {
+	all := &schedules{scheduler: s, store: cfg.Store, pacer: newPacer(s, cfg.MaxAhead, cfg.Retries)}
 	all.batches.Store(new([]*Batch))
 	return all
 }
@@ -99,6 +100,9 @@ func (all *schedules) addToCount(n int) {
 	defer all.mu.Unlock()
 	all.count += n
 	all.store.SetScheduled(all.count > 0)
+	if all.count == 0 {
+		all.pacer.reset()
+	}
 }
 
 // Close ends the schedule. Its batches must have been ended.
@@ -171,7 +175,7 @@ func (b *Batch) fetch() {
 				return
 			}
 		}
-		if !b.all.scheduler.submit(b.ctx, scheduled, func() func() { return b.all.claim(r) }) {
+		if !b.all.scheduler.submit(b.ctx, scheduled, func() func() { return b.all.pacer.timed(b.all.claim(r)) }) {
 			return
 		}
 	}
@@ -184,20 +188,24 @@ func (all *schedules) claim(r *coalescedRange) (fetch func()) {
 	return fetch
 }
 
-// noteRead reports whether some schedule expects a read. If the read's range has not had its
-// turn yet, it is fetched now.
-func (all *schedules) noteRead(read extent.Extent) bool {
+// noteRead reports whether some schedule expects a read, and returns the sample that it was given
+// for it. If the read's range has not had its turn yet, it is fetched now.
+func (all *schedules) noteRead(read extent.Extent) (sample extent.Extent, isExpected bool) {
 	for _, batch := range *all.batches.Load() {
 		r := batch.find(read.Source, read.Off)
 		if r == nil {
 			continue
 		}
+		i := sort.Search(len(r.Samples), func(i int) bool { return r.Samples[i].End() > read.Off })
+		if r.Samples[i].Off > read.Off {
+			continue // it lies between two samples
+		}
 		if fetch := all.claim(r); fetch != nil {
 			all.scheduler.spawn(fetch)
 		}
-		return true
+		return r.Samples[i], true
 	}
-	return false
+	return extent.Extent{}, false
 }
 
 // find returns the range that holds an offset, or nil.

@@ -92,6 +92,13 @@ func (s *scheduler) release(k kind) {
 	s.update(k, func(q *queue) { q.active-- })
 }
 
+// isFull reports whether the limit of a kind is what holds its fetches back.
+func (s *scheduler) isFull(k kind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.queues[k].active >= s.queues[k].limit*3/4
+}
+
 // setLimit does not interrupt the fetches that are running.
 func (s *scheduler) setLimit(k kind, limit int) {
 	s.update(k, func(q *queue) { q.limit = limit })

@@ -54,7 +54,10 @@ func (p *page) activity(a *fs.Activity) {
 		item("hit rate", "%s%s", strings.Join(tiers, ", "), when)
 		item("latency", "p50 %s, p95 %s, p99 %s%s", duration(period.Latency.P50), duration(period.Latency.P95), duration(period.Latency.P99), when)
 	}
-	item("pattern", "%s", a.Pattern)
+	item("pattern", "%s", pattern(a))
+	if a.Prediction != "" {
+		item("order", "%s", a.Prediction)
+	}
 	item("fill", "%s", fill(a))
 	item("faults", "%s, %s, %s", count(a.Total.Retries, "retry", "retries"), count(a.Total.Errors, "error", "errors"), count(int64(a.Restarts), "restart", "restarts"))
 	switch {
@@ -67,6 +70,14 @@ func (p *page) activity(a *fs.Activity) {
 	}
 	p.line("  %-*s%s", labelWidth, "log", cmp.Or(a.Log, "the daemon's standard error"))
 	p.hang("", 2, "%s", a.Verdict)
+}
+
+// pattern does not call it a shuffle when a loader reads sorted names from shuffled shards.
+func pattern(a *fs.Activity) string {
+	if a.Pattern == "shuffled" {
+		return "shuffled, or else not in the order of the shards"
+	}
+	return a.Pattern
 }
 
 func duration(seconds float64) string { return humanize.SIWithDigits(seconds, 1, "s") }

@@ -19,6 +19,7 @@ type Kind uint8
 const (
 	Node Kind = 1 + iota
 	Epoch
+	Prediction
 )
 
 const slotSize = 128

@@ -1,6 +1,6 @@
 // Package order follows readers along known orders of the samples, and tells the cache
 // which samples they will read next. It owns the tracker that does this. It makes no
-// order itself (see epochs), fetches nothing, and never affects which bytes a read returns.
+// order itself (see epochs and predict), fetches nothing, and never affects which bytes a read returns.
 package order
 
 import (
@@ -11,9 +11,12 @@ import (
 )
 
 // An Order is a sequence of samples that a job may read, such as one epoch. If the job has
-// several ranks, it is their sequences end to end. Samples are numbered as index.Samples
-// numbers them. An Order must be comparable, as a pointer is, and must never change.
+// several ranks, it is their sequences end to end. An Order must
+// be comparable, as a pointer is, and must never change.
 type Order interface {
+	// Samples returns what the numbers of its samples stand for.
+	Samples() Samples
+
 	// Len returns the number of positions.
 	Len() int64
 
@@ -25,6 +28,7 @@ type Order interface {
 
 	// Around returns two ranges that hold a position: all that its rank reads, and its window.
 	// A window is fetched as one batch if there is room, so that neighbours share requests.
+	// An order that has no windows gives an empty one.
 	Around(position int64) (rank, window Range)
 }
 
@@ -36,11 +40,35 @@ func (r Range) Len() int64 { return r.End - r.Start }
 
 func (r Range) contains(position int64) bool { return r.Start <= position && position < r.End }
 
-// Samples is the part of index.Samples that a tracker uses.
+// Samples numbers the samples of some orders from 0. It must be comparable.
 type Samples interface {
 	Len() int64
+
+	// Number returns the sample that a read of a member is a read of.
 	Number(member index.Node) (sample int64, ok bool)
-	Visit(runs iter.Seq2[int64, int64], details index.Detail, visit func(*index.Sample)) error
+
+	// Visit calls visit with the bytes of each sample in turn. The slice is valid until visit returns.
+	Visit(samples iter.Seq[int64], visit func([]cache.Expected)) error
+}
+
+// WholeSamples returns an index's samples, each with all the members that lie together.
+func WholeSamples(s index.Samples) Samples { return wholeSamples{s} }
+
+type wholeSamples struct{ index.Samples }
+
+func (s wholeSamples) Visit(samples iter.Seq[int64], visit func([]cache.Expected)) error {
+	runs := func(yield func(first, length int64) bool) {
+		for sample := range samples {
+			if !yield(sample, 1) {
+				return
+			}
+		}
+	}
+	bytes := make([]cache.Expected, 1)
+	return s.Samples.Visit(runs, index.WithExtent, func(s *index.Sample) {
+		bytes[0] = cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}}
+		visit(bytes)
+	})
 }
 
 // A Prefetcher is the part of cache.Reader that a tracker uses.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"shardfs/cache"
-	"shardfs/index"
 )
 
 const (
@@ -16,11 +15,17 @@ const (
 
 	// maxSpread is how many positions a reader's workers may be apart.
 	maxSpread = 8192
+
+	// These bound a batch of an order that has no windows.
+	minBatch      = 256
+	maxBatch      = 4096
+	maxBatchBytes = 256 << 20
 )
 
 // A reader is one rank of a job, with all its workers, and the schedule ahead of it.
 type reader struct {
 	order    Order
+	recent   *recentSamples // of the order's samples
 	rank     Range
 	schedule Schedule
 	batches  []batch // by position
@@ -56,10 +61,11 @@ func (r *reader) close() {
 	r.schedule.Close()
 }
 
-// advance records a read, and keeps the reader's schedule one batch ahead of it.
-func (t *Tracker) advance(r *reader, position int64) {
+// advance records a read, and keeps the reader's schedule one batch ahead of it. It reports
+// whether the read was clearly this reader's.
+func (t *Tracker) advance(r *reader, position int64) (followed bool) {
 	// Beside jobs that shuffle, some reads match by chance. Those must not keep a reader alive.
-	followed := t.isFollowed(r.order, r.rank, position)
+	followed = r.recent.showFollower(r.order, r.rank, position)
 	if followed {
 		r.lastSeen = t.seen
 		r.lastSeenAt = time.Now()
@@ -75,6 +81,7 @@ func (t *Tracker) advance(r *reader, position int64) {
 	}
 	r.endStaleBatches()
 	t.scheduleAhead(r)
+	return followed
 }
 
 // batchFrom returns the index of the batch that holds a position, or else of the first one after it.
@@ -126,34 +133,50 @@ func (t *Tracker) scheduleAhead(r *reader) {
 func (t *Tracker) nextBatch(r *reader, from Range) (samples []cache.Expected, taken Range, err error) {
 	active := t.activeReaders(r)
 	room, maxSamples := t.cfg.Prefetcher.ScheduleRoom()
-	_, window := r.order.Around(from.Start)
-	limit := min(from.End, window.End, from.Start+max(maxSamples/active, 1))
-
 	// The next batch is fetched while this one is used up, so a batch takes 4/5 of the share.
 	budget := room / active / 5 * 4
+	limit := min(from.End, from.Start+max(maxSamples/active, 1))
+	_, window := r.order.Around(from.Start)
+	hasWindow := window.Len() > 0
+	if hasWindow {
+		limit = min(limit, window.End)
+	} else {
+		limit = min(limit, from.Start+r.batchLength())
+		budget = min(budget, maxBatchBytes)
+	}
+
 	taken = Range{from.Start, from.Start}
 	var cost, sample int64
-	runs := func(yield func(first, length int64) bool) {
+	inOrder := func(yield func(int64) bool) {
 		for position := from.Start; position < limit && (cost < budget || taken.Len() == 0); position++ {
 			sample = r.order.Sample(position)
-			if !yield(sample, 1) {
+			if !yield(sample) {
 				return
 			}
 		}
 	}
-	err = t.cfg.Samples.Visit(runs, index.WithExtent, func(s *index.Sample) {
-		e := cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}}
+	err = r.order.Samples().Visit(inOrder, func(bytes []cache.Expected) {
 		taken.End++
-		cost += e.Cost()
-		if !t.recent.has[sample] {
-			samples = append(samples, e)
+		for _, e := range bytes {
+			cost += e.Cost()
+		}
+		if !r.recent.has[sample] {
+			samples = append(samples, bytes...)
 		}
 	})
-	if cost >= budget {
+	if hasWindow && cost >= budget {
 		need := float64(cost) / float64(taken.Len()) * float64(window.Len()) * 5 / 4
 		t.reportShortage(r, need, room, active)
 	}
 	return samples, taken, err
+}
+
+// batchLength is for an order that has no windows. It grows with what has been read, so that
+// little is fetched in vain for a reader that soon stops. It stays a small part of the dataset:
+// in a larger part, many samples would lie near each other by chance, and the bytes between them
+// would be fetched too.
+func (r *reader) batchLength() int64 {
+	return max(min(r.reads, r.order.Samples().Len()/128, maxBatch), minBatch)
 }
 
 // activeReaders counts the readers that share the caches, r included.

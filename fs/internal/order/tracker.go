@@ -13,13 +13,6 @@ import (
 const (
 	maxReaders = 256
 
-	// An order counts as followed at a position if, of the lookBack samples before it, at
-	// least minEvidence have just been read, one of them among the nearest lookBackNear.
-	// The kernel may have served the others from its cache.
-	minEvidence  = 6
-	lookBack     = 16
-	lookBackNear = 2
-
 	// After searching all watched orders, the tracker rests this many times as long.
 	searchRest = 20
 
@@ -29,16 +22,28 @@ const (
 	// Up to queueSize reads wait for the tracker, which takes readsPerTurn between its timers.
 	queueSize    = 4096
 	readsPerTurn = 64
+
+	// historySize is how many of the latest reads count towards an order that is new.
+	historySize = 1024
 )
 
 // Config is what a tracker needs.
 type Config struct {
-	Samples    Samples
 	Prefetcher Prefetcher
 
 	// OnShortage is called once at most, when whole windows do not fit the caches. It is given
 	// the bytes that each reader needs, and the bytes that there are for all of them.
 	OnShortage func(need, room int64)
+}
+
+// A Read is the start of a read of a member.
+type Read struct {
+	Thread int // 0 if it is not known
+	Member index.Node
+
+	// These are set if the read clearly follows an order.
+	Order    Order
+	Position int64
 }
 
 // A Tracker finds out which of the watched orders are being read, and prefetches along those.
@@ -50,36 +55,44 @@ type Tracker struct {
 	cfg Config
 
 	// Reads reach the tracker's goroutine without a lock.
-	watching atomic.Bool // some order has been watched
-	reads    *mpsc.Queue[index.Node]
+	watching atomic.Bool // some order has been watched, or there is an observer
+	reads    *mpsc.Queue[threadRead]
 	woken    atomic.Bool // wake has been sent to, so other readers need not
 	wake     chan struct{}
 
+	calls   chan func() // to run on the tracker's goroutine
 	stop    chan struct{}
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	orders []Order // the one watched last is at the end
+	orders []Order   // the one watched last is at the end
+	inUse  []Samples // those of the orders; a change makes a new slice
 
 	// Only the tracker's goroutine uses the rest.
-	recent       recentSamples
+	observer     func(Read)
+	history      []index.Node // the latest reads, the oldest first
+	recent       map[Samples]*recentSamples
 	readers      []*reader
 	seen         int64            // samples so far
 	resting      <-chan time.Time // not nil while no search may start
-	unsearched   int64            // the latest sample that came while resting, or -1
+	unsearched   index.Node       // the latest member that came while resting, or 0
 	toldShortage bool
+}
+
+type threadRead struct {
+	thread int
+	member index.Node
 }
 
 // NewTracker starts a tracker, which must be closed before the cache's reader is.
 func NewTracker(cfg Config) *Tracker {
-	// The ring holds at most 1/64 of a large dataset, so a random read rarely matches it.
-	ringSize := min(max(cfg.Samples.Len()/64, 2*lookBack), 4096)
 	t := &Tracker{
 		cfg:    cfg,
-		reads:  mpsc.New[index.Node](queueSize),
+		reads:  mpsc.New[threadRead](queueSize),
 		wake:   make(chan struct{}, 1),
 		stop:   make(chan struct{}),
-		recent: recentSamples{ring: make([]int64, ringSize), has: map[int64]bool{}},
+		calls:  make(chan func()),
+		recent: map[Samples]*recentSamples{},
 	}
 	t.running.Go(t.run)
 	return t
@@ -101,6 +114,9 @@ func (t *Tracker) Watch(o Order) {
 	if o.Len() > 0 {
 		t.orders = append(t.orders, o)
 	}
+	if !slices.Contains(t.inUse, o.Samples()) {
+		t.inUse = append(slices.Clip(t.inUse), o.Samples())
+	}
 }
 
 // Unwatch undoes Watch. Readers that have been found already are still followed.
@@ -110,6 +126,38 @@ func (t *Tracker) Unwatch(o Order) {
 	t.remove(o)
 }
 
+// Forget is Unwatch, and also drops the order's readers. When it returns, the tracker is done with
+// the order, and with its Samples unless another order has the same.
+func (t *Tracker) Forget(o Order) {
+	t.call(func() {
+		t.dropReaders(func(r *reader) bool { return r.order == o })
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.remove(o)
+		samples := o.Samples()
+		if !slices.ContainsFunc(t.orders, func(other Order) bool { return other.Samples() == samples }) {
+			t.inUse = slices.DeleteFunc(slices.Clone(t.inUse), func(other Samples) bool { return other == samples })
+			delete(t.recent, samples)
+		}
+	})
+}
+
+// SetObserver has the tracker tell a function of every read, on the tracker's goroutine. With nil, that ends.
+func (t *Tracker) SetObserver(observer func(Read)) {
+	t.call(func() { t.observer = observer })
+	t.watching.Store(true)
+}
+
+// call runs f on the tracker's goroutine, and waits for it.
+func (t *Tracker) call(f func()) {
+	done := make(chan struct{})
+	t.calls <- func() {
+		defer close(done)
+		f()
+	}
+	<-done
+}
+
 func (t *Tracker) remove(o Order) {
 	i := slices.Index(t.orders, o)
 	if i >= 0 {
@@ -117,10 +165,10 @@ func (t *Tracker) remove(o Order) {
 	}
 }
 
-// Reading tells the tracker that a reader has started on a member. It never blocks: if the
+// Reading tells the tracker that a thread has started on a member. It never blocks: if the
 // tracker has fallen behind, the read goes unnoticed.
-func (t *Tracker) Reading(member index.Node) {
-	if t.watching.Load() && t.reads.Push(member) {
+func (t *Tracker) Reading(thread int, member index.Node) {
+	if t.watching.Load() && t.reads.Push(threadRead{thread, member}) {
 		t.wakeUp()
 	}
 }
@@ -140,9 +188,11 @@ func (t *Tracker) run() {
 			t.takeReads()
 		case <-t.resting:
 			t.resting = nil
-			if t.unsearched >= 0 {
+			if t.unsearched != 0 {
 				t.searchAndRest()
 			}
+		case f := <-t.calls:
+			f()
 		case now := <-tick:
 			t.dropReaders(func(r *reader) bool { return now.Sub(r.lastSeenAt) > readerTimeout })
 		case <-t.stop:
@@ -154,13 +204,15 @@ func (t *Tracker) run() {
 func (t *Tracker) takeReads() {
 	t.woken.Store(false)
 	for range readsPerTurn {
-		member, ok := t.reads.Pop()
+		next, ok := t.reads.Pop()
 		if !ok {
 			return
 		}
-		sample, ok := t.cfg.Samples.Number(member)
-		if ok && t.recent.add(sample) {
-			t.observe(sample)
+		read := Read{Thread: next.thread, Member: next.member}
+		t.observe(&read)
+		t.remember(read.Member)
+		if t.observer != nil {
+			t.observer(read)
 		}
 	}
 	t.wakeUp() // there may be more
@@ -176,29 +228,83 @@ func (t *Tracker) dropReaders(isGone func(*reader) bool) {
 	})
 }
 
-// observe credits a sample to the reader that it belongs to, or else looks for a new reader.
-func (t *Tracker) observe(sample int64) {
+func (t *Tracker) remember(member index.Node) {
+	if len(t.history) == 2*historySize {
+		t.history = slices.Delete(t.history, 0, historySize)
+	}
+	t.history = append(t.history, member)
+}
+
+// recentOf returns which of some samples have just been read.
+func (t *Tracker) recentOf(samples Samples) *recentSamples {
+	if t.recent[samples] != nil {
+		return t.recent[samples]
+	}
+	recent := newRecentSamples(samples.Len())
+	for _, member := range t.history {
+		if sample, ok := samples.Number(member); ok {
+			recent.add(sample)
+		}
+	}
+	t.recent[samples] = recent
+	return recent
+}
+
+// observe credits a read to the reader that it belongs to, or else looks for a new reader.
+func (t *Tracker) observe(read *Read) {
+	t.mu.Lock()
+	inUse := t.inUse
+	t.mu.Unlock()
+	isNew, isCredited := false, false
+	for _, samples := range inUse {
+		sample, ok := samples.Number(read.Member)
+		if !ok || !t.recentOf(samples).add(sample) {
+			continue
+		}
+		if !isNew {
+			t.countSample()
+		}
+		isNew = true
+		isCredited = isCredited || t.credit(read, samples, sample)
+	}
+	if isNew && !isCredited {
+		t.unsearched = read.Member
+		if t.resting == nil {
+			t.searchAndRest()
+		}
+	}
+}
+
+func (t *Tracker) countSample() {
 	t.seen++
 	if t.seen%256 == 0 {
 		t.dropReaders(func(r *reader) bool { return t.seen-r.lastSeen > t.allowedSilence(r) })
 	}
+}
+
+// credit reports whether some reader was about to read a sample.
+func (t *Tracker) credit(read *Read, samples Samples, sample int64) bool {
 	var asked Order
 	var position int64
 	var found bool
 	for _, r := range t.readers {
+		if r.order.Samples() != samples {
+			continue
+		}
 		if r.order != asked { // the ranks of a job share one answer
 			asked = r.order
 			position, found = asked.Position(sample)
 		}
-		if found && r.covers(position) && t.hasRead(r.order, r.rank, position, 1, lookBackNear) {
-			t.advance(r, position)
-			return
+		if !found || !r.covers(position) || !r.recent.hasBefore(r.order, r.rank, position, 1, lookBackNear) {
+			continue
 		}
+		if t.advance(r, position) {
+			read.Order = r.order
+			read.Position = position
+		}
+		return true
 	}
-	t.unsearched = sample
-	if t.resting == nil {
-		t.searchAndRest()
-	}
+	return false
 }
 
 // allowedSilence is how many samples others may read before a reader counts as gone. One
@@ -210,69 +316,44 @@ func (t *Tracker) allowedSilence(r *reader) int64 {
 	return staleAfter * max(8, int64(len(t.readers)))
 }
 
-// isFollowed reports whether the recent reads show that someone has come to a position along its order.
-func (t *Tracker) isFollowed(o Order, rank Range, position int64) bool {
-	return t.hasRead(o, rank, position, 1, lookBackNear) && t.hasRead(o, rank, position, minEvidence, lookBack)
-}
-
-// hasRead reports whether, of the n samples before a position, at least the wanted number are recent.
-func (t *Tracker) hasRead(o Order, rank Range, position, wanted, n int64) bool {
-	for before := position - 1; before >= max(position-n, rank.Start) && wanted > 0; before-- {
-		if t.recent.has[o.Sample(before)] {
-			wanted--
-		}
-	}
-	return wanted == 0
-}
-
 func (t *Tracker) searchAndRest() {
 	began := time.Now()
 	t.search(t.unsearched)
-	t.unsearched = -1
+	t.unsearched = 0
 	t.resting = time.After(max(searchRest*time.Since(began), time.Millisecond))
 }
 
-// search adds a reader if some watched order has been followed up to a sample.
-func (t *Tracker) search(sample int64) {
+// search adds a reader if some watched order has been followed up to a member.
+func (t *Tracker) search(member index.Node) {
 	t.mu.Lock()
 	orders := slices.Clone(t.orders)
 	t.mu.Unlock()
+	var asked Samples
+	var sample int64
+	var isSample bool
 	for _, o := range slices.Backward(orders) {
+		if o.Samples() != asked { // all plans share one answer
+			asked = o.Samples()
+			sample, isSample = asked.Number(member)
+		}
+		if !isSample {
+			continue
+		}
 		position, ok := o.Position(sample)
 		if !ok {
 			continue
 		}
 		rank, _ := o.Around(position)
-		if !t.isFollowed(o, rank, position) {
+		recent := t.recentOf(asked)
+		if !recent.showFollower(o, rank, position) {
 			continue
 		}
 		isKnown := slices.ContainsFunc(t.readers, func(r *reader) bool { return r.order == o && r.covers(position) })
 		if !isKnown && len(t.readers) < maxReaders {
-			r := &reader{order: o, rank: rank, schedule: t.cfg.Prefetcher.NewSchedule(), furthest: position, next: position + 1}
+			r := &reader{order: o, recent: recent, rank: rank, schedule: t.cfg.Prefetcher.NewSchedule(), furthest: position, next: position + 1}
 			t.readers = append(t.readers, r)
 			t.advance(r, position)
 		}
 		return
 	}
-}
-
-// recentSamples holds the latest samples that were read.
-type recentSamples struct {
-	ring []int64
-	has  map[int64]bool
-	next int
-}
-
-// add reports false if a sample is there already.
-func (r *recentSamples) add(sample int64) bool {
-	if r.has[sample] {
-		return false
-	}
-	if len(r.has) == len(r.ring) {
-		delete(r.has, r.ring[r.next])
-	}
-	r.ring[r.next] = sample
-	r.has[sample] = true
-	r.next = (r.next + 1) % len(r.ring)
-	return true
 }

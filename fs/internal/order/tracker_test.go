@@ -21,29 +21,35 @@ const (
 
 // A shuffle is an order that is dealt evenly to some ranks.
 type shuffle struct {
+	world     *world
+	noWindows bool
 	samples   []int
 	positions map[int64]int64
 	rankLen   int64
 }
 
-func newShuffle(seed uint64, ranks int64) *shuffle {
-	s := &shuffle{samples: rand.New(rand.NewPCG(seed, 0)).Perm(samples), positions: map[int64]int64{}, rankLen: samples / ranks}
+func (w *world) newShuffle(seed uint64, ranks int64) *shuffle {
+	s := &shuffle{world: w, samples: rand.New(rand.NewPCG(seed, 0)).Perm(samples), positions: map[int64]int64{}, rankLen: samples / ranks}
 	for position, sample := range s.samples {
 		s.positions[int64(sample)] = int64(position)
 	}
 	return s
 }
 
+func (s *shuffle) Samples() Samples                    { return s.world }
 func (s *shuffle) Len() int64                          { return samples }
 func (s *shuffle) Sample(position int64) int64         { return int64(s.samples[position]) }
 func (s *shuffle) Position(sample int64) (int64, bool) { return s.positions[sample], true }
 
 func (s *shuffle) Around(position int64) (rank, w Range) {
 	around := func(size int64) Range { return Range{position / size * size, position/size*size + size} }
+	if s.noWindows {
+		return around(s.rankLen), Range{}
+	}
 	return around(s.rankLen), around(window)
 }
 
-// A world stands in for the index and the cache. A member's node is its sample's number.
+// A world stands in for the index and the cache. A member's node is its sample's number plus one.
 type world struct {
 	*Tracker
 	room      int64
@@ -55,16 +61,16 @@ type world struct {
 }
 
 func (w *world) Len() int64                           { return samples }
-func (w *world) Number(n index.Node) (int64, bool)    { return int64(n), n < samples }
+func (w *world) Number(n index.Node) (int64, bool)    { return int64(n) - 1, n <= samples }
 func (w *world) ExpectSchedules()                     {}
 func (w *world) ScheduleRoom() (bytes, samples int64) { return w.room, 1 << 20 }
 
-func (w *world) Visit(runs iter.Seq2[int64, int64], _ index.Detail, visit func(*index.Sample)) error {
+func (w *world) Visit(samples iter.Seq[int64], visit func([]cache.Expected)) error {
 	if w.damage != nil {
 		return w.damage
 	}
-	for sample := range runs {
-		visit(&index.Sample{Extent: index.Extent{SampleStart: sample * sampleSize, SampleEnd: (sample + 1) * sampleSize}})
+	for sample := range samples {
+		visit([]cache.Expected{{Span: cache.Span{Start: sample * sampleSize, End: (sample + 1) * sampleSize}}})
 	}
 	return nil
 }
@@ -109,7 +115,7 @@ func (b fakeBatch) count(more int) {
 func withTracker(t *testing.T, room int64, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{room: room, expected: map[int64]int{}}
-		w.Tracker = NewTracker(Config{Samples: w, Prefetcher: w, OnShortage: func(_, _ int64) { w.shortages++ }})
+		w.Tracker = NewTracker(Config{Prefetcher: w, OnShortage: func(_, _ int64) { w.shortages++ }})
 		defer func() {
 			w.Close()
 			if w.schedules != 0 || len(w.expected) != 0 {
@@ -126,7 +132,7 @@ func (w *world) read(o Order, start, end int64) (missed int) {
 		if w.expected[o.Sample(position)] == 0 {
 			missed++
 		}
-		w.Reading(index.Node(o.Sample(position)))
+		w.Reading(7, index.Node(o.Sample(position)+1))
 		time.Sleep(2 * time.Millisecond)
 		synctest.Wait()
 	}
@@ -136,7 +142,7 @@ func (w *world) read(o Order, start, end int64) (missed int) {
 func TestAReaderIsFoundWhereverItStartsInAnyWatchedOrder(t *testing.T) {
 	for seed := range uint64(8) {
 		withTracker(t, 1<<30, func(t *testing.T, w *world) {
-			orders := []Order{newShuffle(1, 4), newShuffle(2, 4), newShuffle(3, 4)}
+			orders := []Order{w.newShuffle(1, 4), w.newShuffle(2, 4), w.newShuffle(3, 4)}
 			for _, o := range orders {
 				w.Watch(o)
 			}
@@ -151,7 +157,7 @@ func TestAReaderIsFoundWhereverItStartsInAnyWatchedOrder(t *testing.T) {
 
 func TestEachRankGetsAScheduleThatEndsWithIt(t *testing.T) {
 	withTracker(t, 1<<30, func(t *testing.T, w *world) {
-		o := newShuffle(1, 40)
+		o := w.newShuffle(1, 40)
 		w.Watch(o)
 		missed := 0
 		for i := range o.rankLen {
@@ -163,8 +169,8 @@ func TestEachRankGetsAScheduleThatEndsWithIt(t *testing.T) {
 
 func TestReadsInAnOrderThatIsNotWatchedFetchNothing(t *testing.T) {
 	withTracker(t, 1<<30, func(t *testing.T, w *world) {
-		unwatched := newShuffle(2, 1)
-		w.Watch(newShuffle(1, 1))
+		unwatched := w.newShuffle(2, 1)
+		w.Watch(w.newShuffle(1, 1))
 		w.Watch(unwatched)
 		w.Unwatch(unwatched)
 		w.read(unwatched, 0, 3000)
@@ -174,7 +180,7 @@ func TestReadsInAnOrderThatIsNotWatchedFetchNothing(t *testing.T) {
 
 func TestAWorkerThatLagsIsCaughtUp(t *testing.T) {
 	withTracker(t, 1<<30, func(t *testing.T, w *world) {
-		o := newShuffle(1, 1)
+		o := w.newShuffle(1, 1)
 		w.Watch(o)
 		w.read(o, 1000, 1020)
 		fixture.Equal(t, []int{w.read(o, 760, 900), w.overdue, w.schedules}, []int{minEvidence + 1, 1, 1})
@@ -183,7 +189,7 @@ func TestAWorkerThatLagsIsCaughtUp(t *testing.T) {
 
 func TestASilentReaderIsDropped(t *testing.T) {
 	withTracker(t, 1<<30, func(t *testing.T, w *world) {
-		o := newShuffle(1, 1)
+		o := w.newShuffle(1, 1)
 		w.Watch(o)
 		w.read(o, 0, 20)
 		time.Sleep(2 * readerTimeout)
@@ -191,14 +197,14 @@ func TestASilentReaderIsDropped(t *testing.T) {
 		fixture.Equal(t, w.schedules, 0)
 
 		w.read(o, 20, 40)
-		w.read(newShuffle(2, 1), 0, 10*staleAfter)
+		w.read(w.newShuffle(2, 1), 0, 10*staleAfter)
 		fixture.Equal(t, w.schedules, 0)
 	})
 }
 
 func TestWindowsThatDoNotFitAreFetchedInPartsWithOneWarning(t *testing.T) {
 	withTracker(t, window/5*sampleSize, func(t *testing.T, w *world) {
-		o := newShuffle(1, 1)
+		o := w.newShuffle(1, 1)
 		w.Watch(o)
 		fixture.Equal(t, []int{w.read(o, 0, 200), w.shortages}, []int{minEvidence + 1, 1})
 		if len(w.expected) > 200+window/2 {
@@ -209,7 +215,7 @@ func TestWindowsThatDoNotFitAreFetchedInPartsWithOneWarning(t *testing.T) {
 
 func TestPrefetchingGoesOnAfterAFaultOfTheIndex(t *testing.T) {
 	withTracker(t, 1<<30, func(t *testing.T, w *world) {
-		o := newShuffle(1, 1)
+		o := w.newShuffle(1, 1)
 		w.Watch(o)
 		w.damage = errors.New("the index is damaged")
 		fixture.Equal(t, w.read(o, 0, 50), 50)
@@ -224,4 +230,34 @@ func TestAFloodOfReadsNeitherBlocksNorAllocates(t *testing.T) {
 	tracker.wake = make(chan struct{}, 1)
 	tracker.watching.Store(true)
 	fixture.Equal(t, testing.AllocsPerRun(3*queueSize, func() { tracker.Reading(1) }), 0)
+}
+
+func TestReadsFromBeforeAnOrderWasWatchedCountTowardsIt(t *testing.T) {
+	withTracker(t, 1<<30, func(t *testing.T, w *world) {
+		o := w.newShuffle(1, 1)
+		var seen []Read
+		w.SetObserver(func(read Read) { seen = append(seen, read) })
+		w.read(o, 0, 20)
+		w.Watch(o)
+		fixture.Equal(t, w.read(o, 20, 40), 1)
+		if first, last := seen[0], seen[39]; first.Order != nil || first.Thread != 7 || last.Order != o || last.Position != 39 {
+			t.Errorf("the observer saw %v first, and position %d last", first, last.Position)
+		}
+		w.Forget(o)
+		fixture.Equal(t, []int{w.schedules, len(w.expected), w.read(o, 40, 60)}, []int{0, 0, 20})
+	})
+}
+
+func TestAnOrderWithoutWindowsIsFetchedOnlyALittleAheadAndHasNoShortage(t *testing.T) {
+	for _, room := range []int64{1 << 40, 20 * sampleSize} {
+		withTracker(t, room, func(t *testing.T, w *world) {
+			o := w.newShuffle(1, 1)
+			o.noWindows = true
+			w.Watch(o)
+			fixture.Equal(t, w.read(o, 0, 50), minEvidence+1)
+			if len(w.expected) > 2*minBatch || w.shortages > 0 {
+				t.Errorf("%d samples are expected, with %d shortages", len(w.expected), w.shortages)
+			}
+		})
+	}
 }

@@ -31,6 +31,7 @@ type stats struct {
 // StatsJSON returns the content of stats.json as of now.
 func (m *Monitor) StatsJSON() []byte {
 	cached := m.cfg.Cache.Stats()
+	pattern, _ := m.withPrediction(cached.Pattern)
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(heap)
 	out, err := json.MarshalIndent(stats{
@@ -49,7 +50,7 @@ func (m *Monitor) StatsJSON() []byte {
 		DiskCacheBytes: cached.DiskBytes,
 		HeapBytes:      heap[0].Value.Uint64(),
 		ReadPath:       string(cached.Path),
-		Pattern:        cached.Pattern,
+		Pattern:        pattern,
 		PID:            os.Getpid(),
 		Restarts:       m.cfg.Restarts,
 	}, "", "  ")

@@ -23,6 +23,9 @@ type Config struct {
 	Cache    Cache
 	Counters *frontend.Counters
 
+	// Prediction, if set, is predict.Predictor.Describe.
+	Prediction func() (text string, isPredicted bool)
+
 	Shards      int
 	Skipped     []string
 	Total       index.Summary
@@ -58,6 +61,7 @@ func (m *Monitor) Close() {
 // A Report is the cache's state, and what has happened lately and since the monitor started.
 type Report struct {
 	cache.Stats
+	Prediction    string
 	ContentBytes  int64 // that a shuffle of all shards reads
 	Recent, Total Period
 }
@@ -78,7 +82,19 @@ type Period struct {
 func (m *Monitor) Report() Report {
 	now := m.read()
 	content, _ := m.cfg.Cache.Fit()
-	return Report{
-		Stats: now.Stats, ContentBytes: content, Recent: between(m.oldest(), now), Total: between(reading{at: m.began}, now),
+	r := Report{Stats: now.Stats, ContentBytes: content, Recent: between(m.oldest(), now), Total: between(reading{at: m.began}, now)}
+	r.Pattern, r.Prediction = m.withPrediction(r.Pattern)
+	return r
+}
+
+// withPrediction takes the cache's pattern, to which every known order is a plan.
+func (m *Monitor) withPrediction(cached string) (pattern, prediction string) {
+	if m.cfg.Prediction == nil {
+		return cached, ""
 	}
+	prediction, isPredicted := m.cfg.Prediction()
+	if cached == "planned" && isPredicted {
+		return "predicted", prediction
+	}
+	return cached, prediction
 }

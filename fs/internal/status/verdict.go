@@ -24,7 +24,8 @@ func (r Report) Verdict() string {
 	case recent.Retries > 0:
 		why = "Requests to it are failing or stalling."
 	case r.Pattern == "shuffled" && r.FillGoal < r.ContentBytes:
-		why = "They shuffle more data than the caches hold; use an epoch plan, or raise --cache-size."
+		why = "Their reads jump between shards in an order that is not known, and the dataset is larger than the caches; " +
+			"use an epoch plan, or raise --cache-size."
 	case r.Filling && r.FillBytes < r.FillGoal:
 		why = "That should end once the caches are filled."
 	case r.Pattern == "stray":

@@ -16,6 +16,9 @@ type Cache interface {
 // A Reader reads the files of a tree, other than the live one. It serves one read at a time,
 // so each worker of a front end has its own. It allocates nothing for a read of a member.
 type Reader struct {
+	// Thread is the one that the next reads are for, or 0 if that is not known.
+	Thread int
+
 	tree   *Tree
 	waiter cache.Waiter
 
@@ -39,7 +42,7 @@ func (t *Tree) NewReader(waiter cache.Waiter) *Reader {
 // With a waiter it may return a *cache.Deferred instead, which the next attempt gives as resumes.
 func (r *Reader) Read(ctx context.Context, n index.Node, p []byte, off int64, resumes *cache.Deferred) (int, error) {
 	if resumes == nil {
-		r.tree.noteRead(n, off)
+		r.noteRead(n, off)
 	}
 	r.ctx = ctx
 	r.request = cache.Request{Waiter: r.waiter, Resumes: resumes}
@@ -48,7 +51,7 @@ func (r *Reader) Read(ctx context.Context, n index.Node, p []byte, off int64, re
 
 // TryRead is Read for bytes that nobody has asked for yet. It fails rather than wait out a fault.
 func (r *Reader) TryRead(ctx context.Context, n index.Node, p []byte, off int64) (int, error) {
-	r.tree.noteRead(n, off)
+	r.noteRead(n, off)
 	r.ctx = ctx
 	r.request = cache.Request{Optional: true}
 	return r.tree.read(n, p, off, r.readThrough)
@@ -71,9 +74,10 @@ func (r *Reader) readExtent(e index.Extent, p []byte, off int64) error {
 	return r.tree.cfg.Cache.Read(r.ctx, request, p)
 }
 
-func (t *Tree) noteRead(n index.Node, off int64) {
-	if off == 0 && t.cfg.OnRead != nil && IsData(n) {
-		t.cfg.OnRead(n)
+func (r *Reader) noteRead(n index.Node, off int64) {
+	onRead := r.tree.cfg.OnRead
+	if off == 0 && onRead != nil && IsData(n) {
+		onRead(r.Thread, n)
 	}
 }
 

@@ -48,8 +48,8 @@ type Config struct {
 
 	Cache Cache
 
-	// OnRead, if set, is told when a reader starts on a member or a shard. It must not block.
-	OnRead func(index.Node)
+	// OnRead, if set, is told when a thread starts on a member or a shard. It must not block.
+	OnRead func(thread int, n index.Node)
 
 	Epochs  *epochs.Epochs // nil if there are to be no plans
 	Kept    *keep.Store    // holds the nodes below epochs/ across a restart

@@ -153,7 +153,7 @@ func TestAPlanOutlivesItsServerUntilItIsForgotten(t *testing.T) {
 func TestAReadReachesTheCacheWithItsContext(t *testing.T) {
 	shards := twoShards(t)
 	started := 0
-	tree := newTree(t, shards, Config{OnRead: func(index.Node) { started++ }})
+	tree := newTree(t, shards, Config{OnRead: func(int, index.Node) { started++ }})
 	member := tree.find("files/000000.jpg").Node
 	var last cache.Request
 	shards.OnRead = func(ctx context.Context, r cache.Request) error {

@@ -44,3 +44,47 @@ func (t *Tree) Extent(n Node, row section.Row, withSample bool) Extent {
 	e.SampleEnd = max(end, e.End)
 	return e
 }
+
+// A Range is the bytes of a shard from Start up to End.
+type Range struct{ Start, End int64 }
+
+// smallGap is about what the headers and the padding of a tiny member take.
+const smallGap = 4 << 10
+
+// AppendRanges implements index.Index.Ranges. out must be empty.
+func (t *Tree) AppendRanges(out []Range, n Node, alsoRead func(name string) bool) []Range {
+	s, row := t.Member(n)
+	whole := t.Extent(n, row, true)
+	info := &t.Shards[n.Shard()]
+	sample, inSample := s.SampleNumber(n.Number())
+	if !inSample || info.Traits.Records {
+		return append(out, Range{whole.SampleStart, whole.SampleEnd})
+	}
+
+	var label Node
+	if info.HasChecksums {
+		label = t.LabelMember(n)
+	}
+	var rows section.Cursor
+	first, _ := rows.FirstMember(s, sample)
+	for number, row := range s.SampleMembers(first) {
+		member := MemberNode(n.Shard(), number)
+		if member != n && member != label && !alsoRead(rows.Name(s, row)) {
+			continue
+		}
+		start, end := row.Bounds()
+		last := len(out) - 1
+		if last >= 0 && out[last].End <= start && start <= out[last].End+smallGap {
+			out[last].End = end
+		} else {
+			out = append(out, Range{start, end})
+		}
+	}
+	for i, r := range out {
+		isNearlyWhole := whole.SampleEnd-whole.SampleStart <= r.End-r.Start+smallGap
+		if isNearlyWhole && whole.SampleStart <= r.Start && r.End <= whole.SampleEnd {
+			out[i] = Range{whole.SampleStart, whole.SampleEnd}
+		}
+	}
+	return out
+}

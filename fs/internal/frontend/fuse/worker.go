@@ -144,6 +144,7 @@ func (w *worker) dispatch(request []byte) (size int, status gofuse.Status) {
 	}()
 	header := at[gofuse.InHeader](request)
 	body := w.out[outHeaderSize:]
+	w.reader.Thread = int(header.Pid)
 	switch header.Opcode {
 	case opLookup:
 		entry := at[gofuse.EntryOut](body)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"shardfs/fs/internal/keep"
+	"shardfs/fs/internal/order"
 	"shardfs/fs/internal/order/plan"
 	"shardfs/index"
 )
@@ -60,7 +61,7 @@ func New(cfg Config) *Epochs {
 		cfg:     cfg,
 		samples: samples,
 		dataset: dataset,
-		watched: newWatchList(cfg.Tracker, cfg.Kept, dataset),
+		watched: newWatchList(cfg.Tracker, order.WholeSamples(samples), cfg.Kept, dataset),
 		cores:   make(chan struct{}, runtime.NumCPU()),
 	}
 }

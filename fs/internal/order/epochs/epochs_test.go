@@ -93,7 +93,7 @@ func TestTheNextServerWatchesTheSameEpochs(t *testing.T) {
 	start := func(tracker Tracker) *watchList {
 		kept, err := keep.Open(file)
 		fixture.Check(t, err)
-		return newWatchList(tracker, kept, func() (plan.Dataset, error) { return d, nil })
+		return newWatchList(tracker, nil, kept, func() (plan.Dataset, error) { return d, nil })
 	}
 	first := start(&fakeTracker{})
 	for _, epoch := range []uint64{1, 2, 3, 1} {

@@ -33,10 +33,13 @@ type epochRecord struct {
 
 // A watchedEpoch is the plans of all ranks, end to end, as an order.Order.
 type watchedEpoch struct {
-	plans  plan.Epoch
-	record epochRecord
-	slot   keep.Slot
+	samples order.Samples
+	plans   plan.Epoch
+	record  epochRecord
+	slot    keep.Slot
 }
+
+func (e *watchedEpoch) Samples() order.Samples { return e.samples }
 
 func (e *watchedEpoch) Len() int64 { return e.plans.Lines() }
 
@@ -63,6 +66,7 @@ func (e *watchedEpoch) Around(position int64) (rank, window order.Range) {
 // A watchList has the tracker watch each epoch of which a plan has been opened.
 type watchList struct {
 	tracker Tracker
+	samples order.Samples
 	kept    *keep.Store
 
 	mu     sync.Mutex
@@ -71,8 +75,8 @@ type watchList struct {
 }
 
 // newWatchList watches the epochs that an earlier server was watching.
-func newWatchList(tracker Tracker, kept *keep.Store, dataset func() (plan.Dataset, error)) *watchList {
-	l := &watchList{tracker: tracker, kept: kept, epochs: map[epochID]*watchedEpoch{}}
+func newWatchList(tracker Tracker, samples order.Samples, kept *keep.Store, dataset func() (plan.Dataset, error)) *watchList {
+	l := &watchList{tracker: tracker, samples: samples, kept: kept, epochs: map[epochID]*watchedEpoch{}}
 	records := keep.Take[epochRecord](kept, keep.Epoch)
 	byAge := func(a, b keep.Slot) int { return cmp.Compare(records[a].Opened, records[b].Opened) }
 	for _, slot := range slices.SortedFunc(maps.Keys(records), byAge) {
@@ -91,7 +95,7 @@ func newWatchList(tracker Tracker, kept *keep.Store, dataset func() (plan.Datase
 
 func (l *watchList) findOrAdd(d plan.Dataset, id epochID) *watchedEpoch {
 	if l.epochs[id] == nil {
-		l.epochs[id] = &watchedEpoch{plans: d.Epoch(id.Seed, id.Epoch, id.World)}
+		l.epochs[id] = &watchedEpoch{samples: l.samples, plans: d.Epoch(id.Seed, id.Epoch, id.World)}
 	}
 	return l.epochs[id]
 }
@@ -121,4 +125,14 @@ func (l *watchList) dropOldest() {
 	l.tracker.Unwatch(oldest)
 	l.kept.Drop(oldest.slot)
 	delete(l.epochs, oldest.record.ID)
+}
+
+// InUse reports whether some plan has been opened. It is false for nil.
+func (e *Epochs) InUse() bool {
+	if e == nil {
+		return false
+	}
+	e.watched.mu.Lock()
+	defer e.watched.mu.Unlock()
+	return len(e.watched.epochs) > 0
 }
