@@ -32,6 +32,7 @@ RACY = 64Readers|TwentyKills|AfterACrash|StatusSays
 
 test: lint ## fetch what the tests need, lint, and run every test
 	go test -race -count 1 $$(go list ./... | grep -v '/test$$')
+	test/neon.sh
 	$(STATIC) go test -count 1 -parallel 4 -timeout 13m ./test
 	go test -race -count 1 -parallel 4 -timeout 5m -run '$(RACY)' ./test
 

@@ -212,7 +212,7 @@ func Resume(ctx context.Context, cfg MountConfig, h Handover, restarts int) (*Mo
 		return nil, err
 	}
 	m := &Mount{cfg: cfg, dataset: d, shown: c.Shown, restarts: restarts, attachment: a, handover: h}
-	return m.start()
+	return m.start(ctx)
 }
 
 // config returns the stored description, with the settings of this process taken from own.

@@ -40,6 +40,7 @@ type Mount struct {
 	restarts   int
 	attachment attachment
 	handover   Handover
+	fileLists  []fileList // until the mount is served
 
 	reader    *cache.Reader
 	monitor   *status.Monitor
@@ -71,6 +72,10 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	fileLists, err := readFileLists(cfg.FileLists)
+	if err != nil {
+		return nil, err
+	}
 	src, err := dataset.Resolve(ctx, dataset.Config(cfg.Config))
 	if err != nil {
 		return nil, err
@@ -82,8 +87,8 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	}
 	cfg.Config = Config(src.Config)
 	cfg.Label = dataset.AbsoluteLabel(cfg.Label)
-	m := &Mount{cfg: cfg, dataset: d, shown: shown, handover: make(Handover, handoverFiles)}
-	return m.start()
+	m := &Mount{cfg: cfg, dataset: d, shown: shown, handover: make(Handover, handoverFiles), fileLists: fileLists}
+	return m.start(ctx)
 }
 
 // openForMount opens a source, warns of its oddities, and decides what its mount shows.
@@ -117,10 +122,10 @@ func openForMount(ctx context.Context, src *dataset.Source, cfg MountConfig, poi
 }
 
 // start serves the mount's dataset. If it cannot, it closes that and the handover.
-func (m *Mount) start() (*Mount, error) {
+func (m *Mount) start(ctx context.Context) (*Mount, error) {
 	m.done = make(chan struct{})
 	m.closers = []func(){m.handover.Close, m.dataset.Source.Close, m.dataset.Close}
-	tree, err := m.newTree()
+	tree, err := m.newTree(ctx)
 	if err == nil && m.handover[connectionFile] == nil {
 		err = m.attach()
 	}
@@ -135,7 +140,7 @@ func (m *Mount) start() (*Mount, error) {
 }
 
 // newTree makes the reader, and all that stands between it and the front end.
-func (m *Mount) newTree() (*view.Tree, error) {
+func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 	d := m.dataset
 	kept, err := m.handover.openKept()
 	if err != nil {
@@ -173,7 +178,7 @@ func (m *Mount) newTree() (*view.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tree, m.startPredictor(tree, tracker, kept, cfg.Epochs)
+	return tree, m.startPredictor(ctx, tree, tracker, kept, cfg.Epochs)
 }
 
 // attach mounts a new connection. After a restart, that takes the place of the dead one.

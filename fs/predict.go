@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"context"
 	"time"
 
 	"shardfs/cache"
@@ -14,7 +15,7 @@ import (
 )
 
 // startPredictor starts none for local shards that fit the caches. Reading those whole is faster.
-func (m *Mount) startPredictor(tree *view.Tree, tracker *order.Tracker, kept *keep.Store, plans *epochs.Epochs) error {
+func (m *Mount) startPredictor(ctx context.Context, tree *view.Tree, tracker *order.Tracker, kept *keep.Store, plans *epochs.Epochs) error {
 	views, err := m.viewsToWalk(tree)
 	if err != nil {
 		return err
@@ -23,6 +24,11 @@ func (m *Mount) startPredictor(tree *view.Tree, tracker *order.Tracker, kept *ke
 		Index: m.dataset.Index, Shards: len(m.dataset.Shards), Tree: tree, Views: views, ScratchDir: m.cfg.CacheDir,
 	})
 	m.closers = append(m.closers, catalog.Close)
+	if m.restarts > 0 {
+		m.addFileListsAgain(ctx, catalog)
+	} else if err := m.addFileLists(ctx, catalog); err != nil {
+		return err
+	}
 
 	bytes, room := m.reader.Fit()
 	if m.cfg.NoPredict || m.cfg.View == view.Shards || bytes <= room && !m.isRemote() {

@@ -46,7 +46,7 @@ conda() {
 
 pytorch() {
 	if command -v micromamba >/dev/null; then
-		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset timm open-clip-torch pandas accelerate protobuf ruff mypy
+		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset timm open-clip-torch pandas accelerate pytorch-lightning protobuf ruff mypy
 	else
 		say "micromamba is not on PATH; using Debian's PyTorch, which comes without webdataset and ruff"
 		debian python3-torchvision mypy
@@ -85,7 +85,7 @@ demo)
 test)
 	linter
 	api_checker
-	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light pigz zstd tabix xz-utils bzip2 zip man-db systemd git strace
+	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light pigz zstd tabix xz-utils bzip2 zip man-db systemd git strace qemu-user
 	pytorch
 	minio
 	;;

@@ -102,17 +102,19 @@ func (p *page) settings(d *fs.Diagnosis) {
 		order = "sampler=DistributedSampler(dataset)"
 	}
 	if !s.Fits {
-		verdict, order = "does not fit", "sampler=plan"
+		verdict = "does not fit"
 	}
 	p.hang("  cache", indent, "%s %s the %s, which has room for %s", Size(s.ContentBytes), verdict, s.Cache, Size(s.CacheBytes))
-	switch name := fmt.Sprintf("epochs/SEED/EPOCH/RANK-of-%d.%s", s.World, s.Plan); {
-	case s.Fits:
+	if s.Fits {
 		p.hang("  order", indent, "a plain shuffle")
-	case s.Plan == "idx":
-		p.hang("  order", indent, "epoch plans: take the sampler from %s", name)
-	default:
-		order = "shuffle=False"
-		p.hang("  order", indent, "epoch plans: take the list of files from %s", name)
+	} else {
+		taken := "the list of files"
+		if s.Plan == "idx" {
+			taken = "the sampler"
+		}
+		p.hang("  order", indent, "a plain shuffle, which the mount works out and fetches with a request for each sample")
+		p.hang("", indent, "for far fewer requests, or for an order of your own, use epoch plans: take %s from epochs/SEED/EPOCH/RANK-of-%d.%s",
+			taken, s.World, s.Plan)
 	}
 	arguments := fmt.Sprintf("batch_size=%d, %s, num_workers=%d", s.BatchSize, order, s.Workers)
 	if s.Workers > 0 {
@@ -121,7 +123,7 @@ func (p *page) settings(d *fs.Diagnosis) {
 	if p.hang("  DataLoader", indent, "%s", arguments); s.Workers < min(s.AdvisedWorkers, 4) {
 		p.hang("", indent, "use 4 or more workers, so that reads overlap; here %d", s.AdvisedWorkers)
 	}
-	if s.Fits && s.World > 1 {
+	if s.World > 1 {
 		p.hang("", indent, "call loader.sampler.set_epoch(epoch) before each epoch, or all have the same order")
 	}
 	p.hang("  steps", indent, "%s per epoch on %s, or %s with drop_last=True", humanize.Comma(s.Steps), count(s.World, "rank", "ranks"), humanize.Comma(s.StepsDropLast))

@@ -51,9 +51,9 @@ type field struct {
 	value json.Token // a Delim stands for a whole object or array
 }
 
-func readJSON(text string, visit visitor) error {
+func newJSONReader(text string, visit visitor) *jsonReader {
 	text = strings.TrimRightFunc(text, isBlank)
-	j := jsonReader{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, visit: visit}
+	j := &jsonReader{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, visit: visit}
 	j.UseNumber()
 	at := 0
 	for line := range strings.Lines(text) {
@@ -62,9 +62,14 @@ func readJSON(text string, visit visitor) error {
 		}
 		at += len(line)
 	}
-	for first := true; j.err == nil && j.at() < len(text); first = false {
+	return j
+}
+
+func readJSON(text string, visit visitor) error {
+	j := newJSONReader(text, visit)
+	for first := true; j.err == nil && j.at() < len(j.text); first = false {
 		open := j.next()
-		if open != json.Delim('[') || startsWithScalar(text[j.at():]) {
+		if open != json.Delim('[') || startsWithScalar(j.text[j.at():]) {
 			j.row(open, first)
 			continue
 		}

@@ -1,5 +1,6 @@
 // Package labelmap reads the FILE of the label source map:FILE, in whichever form it was
-// saved. It knows nothing of samples, so a row that matches none is not its concern.
+// saved, and lists of files by the same rules. It knows nothing of samples, so a row that
+// matches none is not its concern.
 package labelmap
 
 import (

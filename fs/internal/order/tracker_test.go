@@ -229,7 +229,7 @@ func TestAFloodOfReadsNeitherBlocksNorAllocates(t *testing.T) {
 	withTracker(t, 1<<30, func(_ *testing.T, w *world) { tracker.reads = w.reads })
 	tracker.wake = make(chan struct{}, 1)
 	tracker.watching.Store(true)
-	fixture.Equal(t, testing.AllocsPerRun(3*queueSize, func() { tracker.Reading(1) }), 0)
+	fixture.Equal(t, testing.AllocsPerRun(3*queueSize, func() { tracker.Reading(0, 1) }), 0)
 }
 
 func TestReadsFromBeforeAnOrderWasWatchedCountTowardsIt(t *testing.T) {

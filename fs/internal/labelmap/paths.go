@@ -1,0 +1,160 @@
+package labelmap
+
+import (
+	"cmp"
+	"encoding/json"
+	"iter"
+	"slices"
+	"strconv"
+)
+
+// This file reads a list of files, which may be saved in every form that a label map may.
+
+// A Column yields a cell from each row that has one. A header's or a title's cell is among them.
+type Column = iter.Seq[string]
+
+// maxColumns bounds the columns that are offered of a wide table.
+const maxColumns = 64
+
+// PathColumns returns the columns of some decoded text that may hold paths, the likeliest first.
+// The caller tells which one does, by looking the paths up. The whole lines count as a column too.
+func PathColumns(text string) ([]Column, error) {
+	if isJSON(text) {
+		return jsonColumns(text)
+	}
+	columns := []Column{tableColumn(text, 0, '\n', 0)}
+	sep, start, err := separator(text)
+	separators := []byte{sep}
+	if err != nil {
+		separators = []byte(",;")
+	}
+	for _, sep := range separators {
+		for _, i := range byLikelihood(headerOf(text, start, sep)) {
+			columns = append(columns, tableColumn(text, start, sep, i))
+		}
+	}
+	return columns, nil
+}
+
+// headerOf returns the cells of the first of the widest rows at the top of a table.
+func headerOf(text string, start int, sep byte) (cells []string) {
+	seen := 0
+	for r := range rows(text, start, sep) {
+		if len(r.cells) > len(cells) {
+			cells = slices.Clone(r.cells)
+		}
+		seen++
+		if seen > maxTitleRows {
+			break
+		}
+	}
+	return cells
+}
+
+// byLikelihood returns the numbers of some columns. Those that are named as a key's would be come first.
+func byLikelihood(names []string) []int {
+	ranks := make([]int, len(names))
+	order := make([]int, len(names))
+	for i, name := range names {
+		order[i] = i
+		ranks[i] = keyRank(fold(name))
+		if ranks[i] < 0 {
+			ranks[i] = len(keyNames)
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
+	return order[:min(len(order), maxColumns)]
+}
+
+func tableColumn(text string, start int, sep byte, column int) Column {
+	return func(yield func(string) bool) {
+		for r := range rows(text, start, sep) {
+			cell := r.cell(column)
+			if cell != "" && !yield(cell) {
+				return
+			}
+		}
+	}
+}
+
+// A jsonTable collects the strings of JSON text, by the field or the position that they are in.
+type jsonTable struct {
+	*jsonReader
+	names []string
+	cells map[string][]string
+}
+
+func jsonColumns(text string) ([]Column, error) {
+	t := jsonTable{jsonReader: newJSONReader(text, nil), cells: map[string][]string{}}
+	for first := true; t.err == nil && t.at() < len(t.text); first = false {
+		open := t.next()
+		if !first || open != json.Delim('[') {
+			t.addRow(open, first)
+			continue
+		}
+		// This is an array of rows, or the first of several rows that are arrays.
+		start := t.at()
+		for t.more() {
+			t.addRow(t.next(), false)
+		}
+		t.next()
+		if t.at() < len(t.text) && startsWithScalar(t.text[start:]) {
+			t.regroupAsRow()
+		}
+	}
+	var columns []Column
+	for _, i := range byLikelihood(t.names) {
+		columns = append(columns, slices.Values(t.cells[t.names[i]]))
+	}
+	return columns, t.err
+}
+
+// bareStrings names the column of the strings that are rows by themselves, and of an only object's keys.
+const bareStrings = ""
+
+// addRow reads the rest of a row. If the first is an object and nothing follows, its names may be the paths.
+func (t *jsonTable) addRow(open json.Token, first bool) {
+	isObject := open == json.Delim('{')
+	if !isObject && open != json.Delim('[') {
+		t.add(bareStrings, open)
+		return
+	}
+	var names []string
+	for i := 0; t.more(); i++ {
+		name := strconv.Itoa(i)
+		if isObject {
+			name, _ = t.next().(string)
+		}
+		if first {
+			names = append(names, name)
+		}
+		t.add(name, t.value())
+	}
+	t.next()
+	if isObject && t.at() == len(t.text) {
+		for _, name := range names {
+			t.add(bareStrings, name)
+		}
+	}
+}
+
+// regroupAsRow takes the bare strings so far for the first cells of one row.
+func (t *jsonTable) regroupAsRow() {
+	cells := t.cells[bareStrings]
+	t.cells[bareStrings] = nil
+	for i, cell := range cells {
+		t.add(strconv.Itoa(i), cell)
+	}
+}
+
+func (t *jsonTable) add(name string, value json.Token) {
+	cell, isString := value.(string)
+	_, isKnown := t.cells[name]
+	if !isString || !isKnown && name != bareStrings && len(t.names) >= maxColumns-1 {
+		return
+	}
+	if !isKnown {
+		t.names = append(t.names, name)
+	}
+	t.cells[name] = append(t.cells[name], trim(cell))
+}
