@@ -44,6 +44,7 @@ var rows = []row{
 	{name: "store-ordered", run: fromStore(storeSpec, 256, (*remote).inOrder)},
 	{name: "store-pairs", run: fromStore(pairSpec, 256, (*remote).pairsInOrder)},
 	{name: "store-shuffled", run: fromStore(storeSpec, defaultMemory, (*remote).shuffled)},
+	{name: "store-fill", run: fromStore(storeSpec, defaultMemory, (*remote).filled)},
 	{name: "store-remount", run: fromStore(storeSpec, 128, (*remote).remounted)},
 	{name: "store-quarter", run: fromStore(storeSpec, 128, (*remote).quarterCached)},
 	{name: "store-cat", run: fromStore(storeSpec, defaultMemory, (*remote).lookAround)},

@@ -205,6 +205,11 @@ func (r *remote) shuffled() error {
 	return r.race("shuffled", nothing, 0.9, 1.1, r.mounted(true), r.streaming(), r.ratarmount())
 }
 
+// filled is what a shuffle gets whose order is not worked out.
+func (r *remote) filled() error {
+	return r.race("shuffled", nothing, 0.8, 1.1, r.mounted(true, "--predict", "off"), r.streaming())
+}
+
 func (r *remote) remounted() error {
 	local := r.shardfsWith("from local disk")
 	local.source = r.indexed
@@ -215,7 +220,7 @@ func (r *remote) remounted() error {
 }
 
 func (r *remote) quarterCached() error {
-	flags := []string{"--cache-size", fmt.Sprint(int64(r.shardBytes / 4))}
+	flags := []string{"--predict", "off", "--cache-size", fmt.Sprint(int64(r.shardBytes / 4))}
 	if err := r.firstEpoch(r.mounted(true, flags...)); err != nil {
 		return err
 	}

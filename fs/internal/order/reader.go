@@ -34,6 +34,8 @@ type reader struct {
 	next     int64 // the first position after all batches
 	reads    int64 // samples so far
 
+	sampleCost int64 // the mean of the latest batch, in bytes
+
 	lastSeen   int64 // Tracker.seen at the latest read that was clearly this reader's
 	lastSeenAt time.Time
 }
@@ -141,7 +143,7 @@ func (t *Tracker) nextBatch(r *reader, from Range) (samples []cache.Expected, ta
 	if hasWindow {
 		limit = min(limit, window.End)
 	} else {
-		limit = min(limit, from.Start+r.batchLength())
+		limit = min(limit, from.Start+r.batchLength(room))
 		budget = min(budget, maxBatchBytes)
 	}
 
@@ -164,6 +166,7 @@ func (t *Tracker) nextBatch(r *reader, from Range) (samples []cache.Expected, ta
 			samples = append(samples, bytes...)
 		}
 	})
+	r.sampleCost = cost / max(taken.Len(), 1)
 	if hasWindow && cost >= budget {
 		need := float64(cost) / float64(taken.Len()) * float64(window.Len()) * 5 / 4
 		t.reportShortage(r, need, room, active)
@@ -172,11 +175,17 @@ func (t *Tracker) nextBatch(r *reader, from Range) (samples []cache.Expected, ta
 }
 
 // batchLength is for an order that has no windows. It grows with what has been read, so that
-// little is fetched in vain for a reader that soon stops. It stays a small part of the dataset:
-// in a larger part, many samples would lie near each other by chance, and the bytes between them
-// would be fetched too.
-func (r *reader) batchLength() int64 {
-	return max(min(r.reads, r.order.Samples().Len()/128, maxBatch), minBatch)
+// little is fetched in vain for a reader that soon stops.
+//
+// Unless there is room for the whole dataset, it stays a small part of that. In a larger part, many
+// samples would lie near each other by chance, and the bytes between them would be fetched too.
+func (r *reader) batchLength(room int64) int64 {
+	length := min(r.reads, maxBatch)
+	all := r.order.Samples().Len()
+	if room/all < r.sampleCost {
+		length = min(length, all/512)
+	}
+	return max(length, minBatch)
 }
 
 // activeReaders counts the readers that share the caches, r included.
