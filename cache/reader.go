@@ -98,9 +98,17 @@ func (r *Reader) warnOfShuffle() {
 	}
 }
 
-// MuteShuffleWarning is for a caller that tries to schedule shuffled reads, and itself tells the
+// ExpectPredictions is for a caller that tries to schedule shuffled reads, and itself tells the
 // user if it cannot. Otherwise the reader warns once of a shuffle that does not fit the caches.
-func (r *Reader) MuteShuffleWarning() { r.shuffleWarningMuted.Store(true) }
+// It must come before the first read.
+func (r *Reader) ExpectPredictions() {
+	r.shuffleWarningMuted.Store(true)
+	if bytes, room := r.Fit(); bytes > room {
+		// A schedule would evict the part that a fill brings in.
+		const readsToPredict = 512
+		r.prefetch.DelayFill(readsToPredict)
+	}
+}
 
 func (r *Reader) warnIfTooLarge(occasion, result string) {
 	bytes, room := r.Fit()

@@ -34,7 +34,7 @@ func (m *Mount) startPredictor(ctx context.Context, tree *view.Tree, tracker *or
 	if m.cfg.NoPredict || m.cfg.View == view.Shards || bytes <= room && !m.isRemote() {
 		return nil
 	}
-	m.reader.MuteShuffleWarning()
+	m.reader.ExpectPredictions()
 	m.predictor = predict.New(predict.Config{
 		Index: m.dataset.Index, Catalog: catalog, Tracker: tracker, Log: m.cfg.Log, Kept: kept,
 		Waited:      func() time.Duration { return m.reader.Waits().Any },

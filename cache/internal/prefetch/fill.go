@@ -32,6 +32,7 @@ type filler struct {
 	scheduler *scheduler
 	cfg       Config
 
+	readsToIgnore atomic.Int64
 	shuffledBytes atomic.Int64
 	wake          chan struct{} // a shuffled read has happened
 
@@ -48,6 +49,10 @@ func startFiller(s *scheduler, cfg Config) *filler {
 
 // noteShuffled takes the size of a shuffled read.
 func (f *filler) noteShuffled(size int64) {
+	if f.readsToIgnore.Load() > 0 {
+		f.readsToIgnore.Add(-1)
+		return
+	}
 	after := f.shuffledBytes.Add(size)
 	before := after - size
 	if before == 0 || before/wakeEvery != after/wakeEvery {

@@ -166,6 +166,9 @@ func (p *Prefetcher) addToShuffleScore(n int64) int64 {
 // ExpectSchedules says that reads which look shuffled may prove to follow a schedule.
 func (p *Prefetcher) ExpectSchedules() { p.expectSchedules.Store(true) }
 
+// DelayFill keeps the next so many shuffled reads from starting a fill.
+func (p *Prefetcher) DelayFill(reads int64) { p.filler.readsToIgnore.Store(reads) }
+
 // NewSchedule returns an empty schedule, which must be closed before the prefetcher is.
 func (p *Prefetcher) NewSchedule() *Schedule { return p.schedules.open() }
 

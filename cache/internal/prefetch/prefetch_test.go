@@ -162,6 +162,21 @@ func TestAFillFollowsTheShuffleAndPausesWithIt(t *testing.T) {
 	})
 }
 
+func TestAFillCanBeDelayed(t *testing.T) {
+	inBubble(t, func(t *testing.T, p *Prefetcher, s *fakeStore) {
+		p.DelayFill(200)
+		for n, i := range shuffled()[:400] {
+			read(p, i)
+			if n == 199 && s.count(&s.filled) > 0 {
+				t.Error("a fill has started early")
+			}
+		}
+		if s.count(&s.filled) == 0 {
+			t.Error("no fill has started")
+		}
+	})
+}
+
 func TestStreamingLoadersStartNoFill(t *testing.T) {
 	inBubble(t, func(t *testing.T, p *Prefetcher, s *fakeStore) {
 		for _, i := range shuffled() {

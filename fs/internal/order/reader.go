@@ -20,6 +20,11 @@ const (
 	minBatch      = 256
 	maxBatch      = 4096
 	maxBatchBytes = 256 << 20
+
+	// An order that has no windows is a guess, and its reader may be reading only parts of it. So no more is
+	// scheduled than freeSamples, and samplesPerRead for each read. That leaves room for reads that the kernel serves.
+	freeSamples    = 4096
+	samplesPerRead = 4
 )
 
 // A reader is one rank of a job, with all its workers, and the schedule ahead of it.
@@ -74,6 +79,9 @@ func (t *Tracker) advance(r *reader, position int64) (followed bool) {
 	}
 	r.furthest = max(r.furthest, position)
 	r.reads++
+	if _, isGuess := t.guessed[r.order]; isGuess {
+		t.guessed[r.order] -= samplesPerRead
+	}
 	i := r.batchFrom(position)
 	if i < len(r.batches) && r.batches[i].contains(position) {
 		r.batches[i].lastRead = r.reads
@@ -85,6 +93,8 @@ func (t *Tracker) advance(r *reader, position int64) (followed bool) {
 	t.scheduleAhead(r)
 	return followed
 }
+
+func (t *Tracker) isWasteful(o Order) bool { return t.guessed[o] > freeSamples }
 
 // batchFrom returns the index of the batch that holds a position, or else of the first one after it.
 func (r *reader) batchFrom(position int64) int {
@@ -99,7 +109,7 @@ func (t *Tracker) fillGap(r *reader, start int64) {
 	if i < len(r.batches) {
 		gap.End = r.batches[i].Start
 	}
-	if gap.Len() <= 0 {
+	if gap.Len() <= 0 || t.isWasteful(r.order) {
 		return
 	}
 	samples, taken, err := t.nextBatch(r, gap)
@@ -120,7 +130,7 @@ func (r *reader) endStaleBatches() {
 
 // scheduleAhead adds batches until there are two, and the reader has not entered the last.
 func (t *Tracker) scheduleAhead(r *reader) {
-	for r.next < r.rank.End && (len(r.batches) < 2 || r.batches[len(r.batches)-1].Start <= r.furthest) {
+	for r.next < r.rank.End && !t.isWasteful(r.order) && (len(r.batches) < 2 || r.batches[len(r.batches)-1].Start <= r.furthest) {
 		samples, taken, err := t.nextBatch(r, Range{max(r.next, r.furthest-maxSpread), r.rank.End})
 		if err != nil {
 			return // the reads will meet the same error
@@ -166,6 +176,9 @@ func (t *Tracker) nextBatch(r *reader, from Range) (samples []cache.Expected, ta
 			samples = append(samples, bytes...)
 		}
 	})
+	if !hasWindow {
+		t.guessed[r.order] += taken.Len()
+	}
 	r.sampleCost = cost / max(taken.Len(), 1)
 	if hasWindow && cost >= budget {
 		need := float64(cost) / float64(taken.Len()) * float64(window.Len()) * 5 / 4

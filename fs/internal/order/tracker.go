@@ -73,6 +73,7 @@ type Tracker struct {
 	history      []index.Node // the latest reads, the oldest first
 	recent       map[Samples]*recentSamples
 	readers      []*reader
+	guessed      map[Order]int64  // the positions that were scheduled, less samplesPerRead for each read
 	seen         int64            // samples so far
 	resting      <-chan time.Time // not nil while no search may start
 	unsearched   index.Node       // the latest member that came while resting, or 0
@@ -87,12 +88,13 @@ type threadRead struct {
 // NewTracker starts a tracker, which must be closed before the cache's reader is.
 func NewTracker(cfg Config) *Tracker {
 	t := &Tracker{
-		cfg:    cfg,
-		reads:  mpsc.New[threadRead](queueSize),
-		wake:   make(chan struct{}, 1),
-		stop:   make(chan struct{}),
-		calls:  make(chan func()),
-		recent: map[Samples]*recentSamples{},
+		cfg:     cfg,
+		reads:   mpsc.New[threadRead](queueSize),
+		wake:    make(chan struct{}, 1),
+		stop:    make(chan struct{}),
+		calls:   make(chan func()),
+		recent:  map[Samples]*recentSamples{},
+		guessed: map[Order]int64{},
 	}
 	t.running.Go(t.run)
 	return t
@@ -131,6 +133,7 @@ func (t *Tracker) Unwatch(o Order) {
 func (t *Tracker) Forget(o Order) {
 	t.call(func() {
 		t.dropReaders(func(r *reader) bool { return r.order == o })
+		delete(t.guessed, o)
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.remove(o)

@@ -56,6 +56,7 @@ type world struct {
 	damage    error
 	expected  map[int64]int // how many open batches have each sample
 	schedules int           // that are open
+	added     int           // samples
 	overdue   int
 	shortages int
 }
@@ -92,6 +93,7 @@ func (s fakeSchedule) AddOverdue(samples []cache.Expected) Batch {
 func (s fakeSchedule) Add(samples []cache.Expected) Batch {
 	b := fakeBatch{s.world, samples}
 	b.count(1)
+	s.added += len(samples)
 	return b
 }
 
@@ -260,4 +262,20 @@ func TestAnOrderWithoutWindowsIsFetchedOnlyALittleAheadAndHasNoShortage(t *testi
 			}
 		})
 	}
+}
+
+func TestAGuessOfWhichOnlyStretchesAreReadCostsABoundedAmount(t *testing.T) {
+	withTracker(t, 1<<30, func(t *testing.T, w *world) {
+		o := w.newShuffle(1, 1)
+		o.noWindows = true
+		w.Watch(o)
+		reads := 0
+		for start := int64(0); start < samples; start += 500 {
+			w.read(o, start, start+10)
+			reads += 10
+		}
+		if w.added > freeSamples+samplesPerRead*reads+minBatch {
+			t.Errorf("%d samples were scheduled for %d reads", w.added, reads)
+		}
+	})
 }

@@ -99,14 +99,39 @@ func (c *Catalog) inGivenLists(threads [][]index.Node) (candidates []Candidate) 
 	return candidates
 }
 
-// Indexes returns the indexes of those members that are in the list.
+// Indexes returns the indexes of those members that are in the list, with one for each sample.
 func (l *List) Indexes(members []index.Node) (indexes []uint32) {
-	for _, member := range members {
-		if i, ok := l.Number(member); ok {
-			indexes = append(indexes, uint32(i))
-		}
+	isListed := func(member index.Node) bool {
+		_, ok := l.Number(member)
+		return ok
+	}
+	for _, member := range l.catalog.firstOfEachSample(members, isListed) {
+		i, _ := l.Number(member)
+		indexes = append(indexes, uint32(i))
 	}
 	return indexes
+}
+
+// firstOfEachSample returns those of some reads that count, less any that is of the same sample as
+// the one before. An image and its label are neighbours in a list of all files, and that must not
+// pass for a sign that the list is read in order.
+func (c *Catalog) firstOfEachSample(members []index.Node, counts func(index.Node) bool) (first []index.Node) {
+	samples := c.cfg.Index.Samples(false)
+	previous := int64(-1)
+	for _, member := range members {
+		if !counts(member) {
+			continue
+		}
+		sample, inSample := samples.Number(member)
+		if !inSample {
+			sample = -1
+		}
+		if !inSample || sample != previous {
+			first = append(first, member)
+		}
+		previous = sample
+	}
+	return first
 }
 
 // counts has, for each filter, a number of files that it accepts.
@@ -198,17 +223,14 @@ func (s *survey) candidates() (candidates []Candidate, err error) {
 // indexesIn reports false unless a directory holds most of those members that a filter accepts.
 // A loader may read a few files from elsewhere, such as its annotations.
 func (s *survey) indexesIn(d dirRange, filter int, members []index.Node) (indexes []uint32, ok bool) {
-	accepted := 0
-	for _, member := range members {
+	isAccepted := func(member index.Node) bool { return s.reads[member] != nil && s.reads[member][filter] >= 0 }
+	accepted := s.catalog.firstOfEachSample(members, isAccepted)
+	for _, member := range accepted {
 		before := s.reads[member]
-		if before == nil || before[filter] < 0 {
-			continue
-		}
-		accepted++
 		if d.start[filter] <= before[filter] && before[filter] < d.end[filter] {
 			indexes = append(indexes, uint32(before[filter]-d.start[filter]))
 		}
 	}
 	fits := d.end[filter]-d.start[filter] <= shuffle.MaxLen
-	return indexes, fits && len(indexes) >= minReads && 4*len(indexes) >= 3*accepted
+	return indexes, fits && len(indexes) >= minReads && 4*len(indexes) >= 3*len(accepted)
 }

@@ -82,12 +82,12 @@ type ID struct {
 
 // A List is files in an order. It is safe for concurrent use.
 type List struct {
-	name        string
-	members     []index.Node // 0 where a given list names a file that is not there
-	numbers     []uint32     // for each member of the dataset, its index in the list plus one
-	firstMember []int64
-	isGiven     bool
-	frees       []func()
+	name    string
+	members []index.Node // 0 where a given list names a file that is not there
+	numbers []uint32     // for each member of the dataset, its index in the list plus one
+	catalog *Catalog
+	isGiven bool
+	frees   []func()
 }
 
 // Build returns a list of n files, which must be released.
@@ -134,7 +134,7 @@ func (c *Catalog) newList(name string, n int) (*List, error) {
 		freeMembers()
 		return nil, err
 	}
-	return &List{name: name, members: members, numbers: numbers, firstMember: c.firstMember, frees: []func(){freeMembers, freeNumbers}}, nil
+	return &List{name: name, members: members, numbers: numbers, catalog: c, frees: []func(){freeMembers, freeNumbers}}, nil
 }
 
 func (c *Catalog) describe(id ID) string {
@@ -159,7 +159,7 @@ func (l *List) slot(member index.Node) *uint32 {
 	if member < index.MinNode || member.IsShardFile() {
 		return nil
 	}
-	return &l.numbers[l.firstMember[member.Shard()]+member.Ordinal()]
+	return &l.numbers[l.catalog.firstMember[member.Shard()]+member.Ordinal()]
 }
 
 // set gives a member that is in the list twice the lower of its indexes.

@@ -152,3 +152,17 @@ func TestWhatIsOddAboutAGivenListIsReported(t *testing.T) {
 	_, err = c.Add(t.Context(), "list", []iter.Seq[string]{column("4.jpg")})
 	fixture.Mentions(t, err, "name no files")
 }
+
+func TestTheMembersOfOneSampleAreOneRead(t *testing.T) {
+	all := strings.Fields("1.jpg 1.txt 2.jpg 2.txt 3.jpg 3.txt 4.jpg 4.txt")
+	c := newCatalog(t, all...)
+	for candidates := range c.Candidates(t.Context(), [][]index.Node{c.nodes(all)}) {
+		for _, candidate := range candidates {
+			fixture.Equal(t, len(candidate.Reads), 4)
+		}
+	}
+	l, err := c.Build(t.Context(), ID{Arrangement: Stored}, 8)
+	fixture.Check(t, err)
+	defer l.Release()
+	fixture.Equal(t, l.Indexes(c.nodes(all)), "[0 2 4 6]")
+}
