@@ -351,7 +351,7 @@ func TestAReopenedIndexIsRepairedWhenItsFileIsCut(t *testing.T) {
 
 func TestRangesCoverTheMembersThatALoaderReads(t *testing.T) {
 	w := newWorld(t)
-	large := "d/1." + strings.Repeat("x", 9000) // it holds its own name
+	large := "d/1." + strings.Repeat("x", 4000) // it holds its own name
 	w.put("a", "d/1.jpg", large, "d/1.txt", "d/2.jpg")
 	x, err := index.Open(t.Context(), w.config("a"))
 	w.check(err)

@@ -35,7 +35,9 @@ def main() -> None:
     pl.seed_everything(11, verbose=False)
     dataset = ImageFolder(root, loader=load, is_valid_file=lambda path: path.endswith(".bin"))
     model = Model()
-    trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, barebones=True, default_root_dir=work)
+    trainer = pl.Trainer(
+        accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, barebones=True, default_root_dir=work
+    )
     trainer.fit(model, DataLoader(dataset, 64, shuffle=True, num_workers=2))
     digests = [""] * trainer.world_size
     torch.distributed.all_gather_object(digests, model.digest.hexdigest())

@@ -123,7 +123,9 @@ def main() -> None:
 
     dataset = make_dataset(args)
     options = order_options(dataset, args)
-    loader = DataLoader(dataset, args.batch_size, num_workers=args.workers, persistent_workers=args.persistent, **options)
+    loader = DataLoader(
+        dataset, args.batch_size, num_workers=args.workers, persistent_workers=args.persistent, **options
+    )
     if args.order == "accelerate":
         from accelerate.data_loader import prepare_data_loader
 

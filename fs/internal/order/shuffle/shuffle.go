@@ -71,7 +71,7 @@ func TorchSwap(output, i, n uint32) uint32 { return i + output%(n-i) }
 
 // shuffleForwards is the Fisher-Yates shuffle that settles the first position first.
 func shuffleForwards(order []uint32, source *mt.Source) {
-	for i := 0; i < len(order)-1; i++ {
+	for i := range len(order) - 1 {
 		j := TorchSwap(source.Uint32(), uint32(i), uint32(len(order)))
 		order[i], order[j] = order[j], order[i]
 	}
