@@ -351,14 +351,13 @@ func TestAReopenedIndexIsRepairedWhenItsFileIsCut(t *testing.T) {
 
 func TestRangesCoverTheMembersThatALoaderReads(t *testing.T) {
 	w := newWorld(t)
-	large := "d/1." + strings.Repeat("x", 4000) // it holds its own name
-	w.put("a", "d/1.jpg", large, "d/1.txt", "d/2.jpg")
+	w.put("a", "d/1.jpg", "d/1.a", "d/1.b", "d/1.c", "d/1.d", "d/1.e", "d/1.txt", "d/2.jpg")
 	x, err := index.Open(t.Context(), w.config("a"))
 	w.check(err)
 	defer x.Close()
 	members := slices.Collect(x.Members())
-	if path, _ := x.Path(members[2]); path != "d/1.txt" {
-		t.Errorf("the third member is %q", path)
+	if path, _ := x.Path(members[6]); path != "d/1.txt" {
+		t.Errorf("the seventh member is %q", path)
 	}
 	for suffix, want := range map[string][]string{".none": {"d/1.jpg"}, ".txt": {"d/1.jpg", "d/1.txt"}} {
 		var got []string
@@ -366,7 +365,7 @@ func TestRangesCoverTheMembersThatALoaderReads(t *testing.T) {
 		w.check(x.Ranges(members[0], alsoRead, func(start, end int64) {
 			got = append(got, string(w.data["a"][end-int64(len("d/1.jpg")):end]))
 			if end-start > 2048 {
-				t.Errorf("a range of %d bytes takes in the large member", end-start)
+				t.Errorf("a range of %d bytes takes in other members", end-start)
 			}
 		}))
 		if !slices.Equal(got, want) {

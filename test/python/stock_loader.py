@@ -48,7 +48,7 @@ class Files(Dataset):
         return load(str(path)), int(path.with_suffix(".cls").read_text()) if self.labels else 0
 
 
-def make_dataset(args: argparse.Namespace) -> Any:
+def make_dataset(args: argparse.Namespace) -> Dataset:
     if args.list == "imagefolder":
         return ImageFolder(args.root, loader=load, is_valid_file=lambda path: path.endswith(".bin"))
     if args.list == "pathlib":
@@ -83,7 +83,7 @@ class OwnShuffle(Sampler):
             yield from np.random.permutation(len(self)).tolist()
 
 
-def order_options(dataset: Any, args: argparse.Namespace) -> dict[str, Any]:
+def order_options(dataset: Dataset, args: argparse.Namespace) -> dict[str, Any]:
     if args.order == "unshuffled":
         return {}
     if args.order == "generator":
