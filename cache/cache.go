@@ -28,6 +28,9 @@ const (
 	Auto   ReadPath = "auto"   // Direct, unless a shard is compressed, at a URL or on a network filesystem
 	Direct ReadPath = "direct" // through the kernel's page cache, with no copy in the daemon
 	Blocks ReadPath = "blocks" // through blocks held in the daemon and on disk
+
+	// Kernel has a mount lay an EROFS image over its data views. In this package it is the same as Auto.
+	Kernel ReadPath = "kernel"
 )
 
 // MinMemory is the least that Config.Memory may be.

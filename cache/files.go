@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 
+	"shardfs/cache/internal/backend/file"
 	"shardfs/cache/internal/blockstore"
 	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/source"
@@ -28,7 +30,9 @@ var errNotDirect = errors.New("the direct read path is only for files that are n
 
 // OpenFiles fixes the version of the file at each location. ctx is for this call only.
 func OpenFiles(ctx context.Context, storage *Storage, locations []Location, cfg Config) (*Files, error) {
-	cfg.Path = cmp.Or(cfg.Path, Auto)
+	if cfg.Path == "" || cfg.Path == Kernel {
+		cfg.Path = Auto
+	}
 	cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory())
 	if err := cfg.check(locations); err != nil {
 		return nil, err
@@ -96,6 +100,9 @@ func (f *Files) Size(i int) int64 { return f.files[i].Size() }
 
 // Version identifies the content of file i at its location. It holds no secret.
 func (f *Files) Version(i int) string { return f.files[i].Version() }
+
+// LocalVersion returns what Files.Version would give for a local file that is open.
+func LocalVersion(f *os.File) (string, error) { return file.VersionOf(int(f.Fd())) }
 
 // Pins returns the version of each file, or of each of its parts.
 func (f *Files) Pins() []Pin { return slices.Clone(f.pins) }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
 
 	"shardfs/cache/internal/blockstore"
 	"shardfs/cache/internal/policy"
@@ -127,6 +128,24 @@ func (r *Reader) Preload() {
 	}
 	r.warnIfTooLarge("[MountConfig.Preload] was given", result)
 	r.prefetch.Preload(r.logPreloaded)
+}
+
+// Warm fills the caches as far as they have room, and returns when that is done or ctx has ended.
+// It is for a caller that knows of reads which do not pass the reader.
+func (r *Reader) Warm(ctx context.Context) {
+	const atOnce = 4
+	var fetches errgroup.Group
+	fetches.SetLimit(atOnce)
+	for chunk := range r.table.content.Chunks(0, r.table.content.End()) {
+		if ctx.Err() != nil {
+			break
+		}
+		fetches.Go(func() error {
+			_, err := r.path.Fill(chunk)
+			return err
+		})
+	}
+	_ = fetches.Wait() // the reads will meet the same error
 }
 
 func (r *Reader) logPreloaded(err error) {

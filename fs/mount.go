@@ -7,6 +7,7 @@ package fs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 	"shardfs/fs/internal/frontend"
 	"shardfs/fs/internal/frontend/fuse"
 	"shardfs/fs/internal/kernelcache"
+	"shardfs/fs/internal/kernelpath"
 	"shardfs/fs/internal/mountpoint"
 	"shardfs/fs/internal/order"
 	"shardfs/fs/internal/order/epochs"
@@ -42,11 +44,12 @@ type Mount struct {
 	handover   Handover
 	fileLists  []fileList // until the mount is served
 
-	reader    *cache.Reader
-	monitor   *status.Monitor
-	predictor *predict.Predictor // nil if no order is to be predicted
-	counters  frontend.Counters
-	canResend atomic.Bool
+	reader      *cache.Reader
+	monitor     *status.Monitor
+	predictor   *predict.Predictor // nil if no order is to be predicted
+	kernelViews atomic.Pointer[kernelpath.Views]
+	counters    frontend.Counters
+	canResend   atomic.Bool
 
 	closing sync.RWMutex
 	closers []func() // in the order that their parts were made
@@ -96,6 +99,9 @@ func openForMount(ctx context.Context, src *dataset.Source, cfg MountConfig, poi
 	if err := checkNothingHidden(point, src.Set, cfg.CacheDir); err != nil {
 		return nil, shown{}, err
 	}
+	if err := cfg.checkKernelViews(src); err != nil {
+		return nil, shown{}, err
+	}
 	d, err := dataset.Open(ctx, src)
 	if err != nil {
 		return nil, shown{}, err
@@ -126,15 +132,28 @@ func (m *Mount) start(ctx context.Context) (*Mount, error) {
 	m.done = make(chan struct{})
 	m.closers = []func(){m.handover.Close, m.dataset.Source.Close, m.dataset.Close}
 	tree, err := m.newTree(ctx)
+	if err == nil {
+		err = m.prepareKernelViews(ctx, tree)
+	}
 	if err == nil && m.handover[connectionFile] == nil {
 		err = m.attach()
 	}
+	var ended <-chan struct{}
 	if err == nil {
-		err = m.serve(tree)
+		ended, err = m.serve(tree)
 	}
 	if err != nil {
 		m.close()
 		return nil, err
+	}
+	err = m.attachKernelViews(tree)
+	go func() {
+		<-ended
+		m.close()
+		close(m.done)
+	}()
+	if err != nil {
+		return nil, errors.Join(err, m.Detach())
 	}
 	return m, nil
 }
@@ -160,7 +179,7 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 	})
 	m.closers = append(m.closers, tracker.Close)
 	m.monitor = status.NewMonitor(status.Config{
-		Cache: m.reader, Counters: &m.counters, Restarts: m.restarts, Prediction: m.describePrediction,
+		Cache: m.reader, Counters: &m.counters, Restarts: m.restarts, Prediction: m.describePrediction, KernelServes: m.kernelIsServing,
 		Shards: len(d.Shards), Skipped: d.Skipped, Total: d.Index.Total(), Fingerprint: m.shown.Fingerprint,
 	})
 	m.closers = append(m.closers, m.monitor.Close)
@@ -190,14 +209,7 @@ func (m *Mount) attach() error {
 	if isRemount && mountpoint.HasAutomounter(m.Point()) {
 		return m.leaveToAutomounter()
 	}
-	connection, mount, err := mountpoint.Attach(m.cfg.MountPoint, mountpoint.Options{
-		Source:     cmp.Or(m.cfg.Source, m.dataset.Source.Set.Dir.String()),
-		MaxRead:    fuse.MaxRead,
-		AllowOther: m.cfg.AllowOther,
-		NoExec:     m.cfg.NoExec,
-		Extra:      m.cfg.KernelOptions,
-		Cover:      isRemount,
-	})
+	connection, mount, err := mountpoint.Attach(m.cfg.MountPoint, m.mountOptions())
 	if m.cfg.isAlreadyMounted(err) {
 		// Another command, or an automounter, has mounted it since the first check.
 		return ErrAlreadyMounted
@@ -212,6 +224,17 @@ func (m *Mount) attach() error {
 	return nil
 }
 
+func (m *Mount) mountOptions() mountpoint.Options {
+	return mountpoint.Options{
+		Source:     cmp.Or(m.cfg.Source, m.dataset.Source.Set.Dir.String()),
+		MaxRead:    fuse.MaxRead,
+		AllowOther: m.cfg.AllowOther,
+		NoExec:     m.cfg.NoExec,
+		Extra:      m.cfg.KernelOptions,
+		Cover:      m.restarts > 0,
+	}
+}
+
 // leaveToAutomounter removes the dead mount, so that the next reader makes the automounter
 // mount again. Covering the dead mount would not be safe: when the mount is stopped, systemd
 // and the supervisor would both unmount the dead one, and the slower would remove the
@@ -224,8 +247,8 @@ func (m *Mount) leaveToAutomounter() error {
 	return ErrUnmounted
 }
 
-// serve starts the front end, and closes the mount when that ends.
-func (m *Mount) serve(tree *view.Tree) error {
+// serve starts the front end. The channel is closed when that ends.
+func (m *Mount) serve(tree *view.Tree) (<-chan struct{}, error) {
 	cfg := m.cfg
 	init, ended, err := fuse.Start(m.handover[connectionFile], fuse.Config{
 		Tree:        tree,
@@ -249,17 +272,12 @@ func (m *Mount) serve(tree *view.Tree) error {
 		if m.restarts == 0 {
 			_ = m.Detach() // the first error is the one to report
 		}
-		return fmt.Errorf("cannot serve %s: %w", cfg.MountPoint, err)
+		return nil, fmt.Errorf("cannot serve %s: %w", cfg.MountPoint, err)
 	}
 	m.attachment.Init = init
 	m.attachment.Resend = fuse.CanResend(init) && !cfg.BaselineKernel
 	m.canResend.Store(m.attachment.Resend)
-	go func() {
-		<-ended
-		m.close()
-		close(m.done)
-	}()
-	return nil
+	return ended, nil
 }
 
 func (m *Mount) isRemote() bool {

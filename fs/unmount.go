@@ -27,7 +27,10 @@ func unmount(point string, lazy bool, log *slog.Logger) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	pid, err = fuse.DaemonPID(path, mountpoint.AnswerTimeout)
+	err = mountpoint.Reach(path, func(root string) (err error) {
+		pid, err = fuse.DaemonPID(root, mountpoint.AnswerTimeout)
+		return err
+	})
 	cut := errors.Is(err, fuse.ErrNoAnswer) && !lazy
 	var daemon []int
 	if pid != 0 {

@@ -60,6 +60,17 @@ func (x *Index) Ranges(n Node, alsoRead func(name string) bool, visit func(start
 	return err
 }
 
+// Locate returns where a member's data starts in its shard. isVerbatim says that the shard has
+// the member's bytes there as they are, which is so in a plain tar unless the member is sparse.
+func (x *Index) Locate(n Node) (offset int64, isVerbatim bool, err error) {
+	err = x.trees.Do(func(t *tree.Tree) {
+		_, row := t.Member(tree.Node(n))
+		offset = row.Offset()
+		isVerbatim = t.Shards[n.Shard()].IsPlainArchive() && !row.Has(section.Sparse)
+	})
+	return offset, isVerbatim, err
+}
+
 // Map returns the map of shard i's compressed stream, or nil if it is plain.
 func (x *Index) Map(i int) io.ReaderAt {
 	if !x.trees.File().Shards[i].IsCompressed() {

@@ -52,8 +52,8 @@ func (a *app) mountCommand() *cobra.Command {
 		flags.Lookup(name).Hidden = true
 	}
 	flags.BoolVar(&c.cfg.Preload, "preload", false, "fill the caches at once, in the background")
-	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks}},
-		"read-path", "read through the kernel's page cache, or through blocks in the daemon")
+	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks, cache.Kernel}},
+		"read-path", "read through the page cache or through blocks in the daemon, or let the kernel serve local tars")
 	flags.BoolVar(&c.cfg.BaselineKernel, "baseline-kernel", false, "use no optional feature of the kernel")
 	flags.Lookup("baseline-kernel").Hidden = true
 	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false,

@@ -94,7 +94,7 @@ func (f *Files) IndexConfig(list List, indexes *Indexes) index.Config {
 		},
 		LastDot:  cfg.LastDot,
 		Labels:   f.source.labels,
-		CacheDir: indexDir(cfg.CacheDir),
+		CacheDir: IndexDir(cfg.CacheDir),
 		Log:      cfg.Log,
 		Progress: cfg.Progress,
 	}

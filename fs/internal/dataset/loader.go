@@ -197,7 +197,7 @@ func (s *loader) indexAt(l cache.Location, patience time.Duration) sidecar[*inde
 			return localSidecar(index.OpenPortable(l.Path()))
 		}
 		return remoteSidecar(s, l, patience, func(r io.Reader, _ int64, version string) (*index.Portable, error) {
-			return index.FetchPortable(l.String(), version, r, indexDir(s.cfg.CacheDir), s.cfg.Log)
+			return index.FetchPortable(l.String(), version, r, IndexDir(s.cfg.CacheDir), s.cfg.Log)
 		})
 	})
 }

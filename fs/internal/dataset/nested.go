@@ -66,7 +66,7 @@ func indexOuterTars(ctx context.Context, files *Files, skips *SkipList) (*index.
 		Open: func(ctx context.Context, i int) (index.Reader, error) {
 			return files.files.Skim(ctx, outers.layouts[i].File)
 		},
-		CacheDir: indexDir(cfg.CacheDir),
+		CacheDir: IndexDir(cfg.CacheDir),
 		Log:      cfg.Log,
 		Progress: cfg.Progress,
 	}, skips)

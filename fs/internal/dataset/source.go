@@ -97,7 +97,8 @@ func (s *Source) cacheConfig() cache.Config {
 	}
 }
 
-func indexDir(cacheDir string) string {
+// IndexDir returns where indexes are kept in a cache directory.
+func IndexDir(cacheDir string) string {
 	if cacheDir == "" {
 		return ""
 	}
@@ -113,7 +114,7 @@ func checkOwner(cacheDir string) error {
 	if cacheDir == "" {
 		return nil
 	}
-	for _, dir := range []string{indexDir(cacheDir), LogDir(cacheDir)} {
+	for _, dir := range []string{IndexDir(cacheDir), LogDir(cacheDir)} {
 		var st unix.Stat_t
 		if unix.Lstat(dir, &st) == nil && int(st.Uid) != os.Geteuid() {
 			return fmt.Errorf("%s belongs to another user", dir)

@@ -57,6 +57,13 @@ func Abort(path string) error {
 	if err != nil || info == nil {
 		return err
 	}
+	views := viewsAt(path)
+	if slices.Contains(views, path) {
+		_ = detachViews(views, unix.MNT_DETACH) // if that is not allowed, neither is what follows
+	} else {
+		// No daemon will guard them.
+		defer detachViews(views, unix.MNT_DETACH) //nolint:errcheck // they go with the mount at the latest
+	}
 	// A forced unmount cuts the connection first. The open descriptor then makes the mount busy, so it stays.
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
@@ -86,7 +93,9 @@ func IsDead(path string) bool {
 	}
 	answer := make(chan error, 1)
 	stuck := stuckDaemons()
-	go func() { answer <- unix.Statfs(path, new(unix.Statfs_t)) }()
+	go func() {
+		answer <- Reach(path, func(root string) error { return unix.Statfs(root, new(unix.Statfs_t)) })
+	}()
 	select {
 	case err := <-answer:
 		return IsCut(err)

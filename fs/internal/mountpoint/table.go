@@ -27,13 +27,19 @@ func canonical(point string) (string, error) {
 	return os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd))
 }
 
-// mountAt returns the topmost mount at a canonical path, or nil.
+// mountAt returns the topmost mount at a canonical path, or nil. It passes over a view on one of our mounts.
 func mountAt(point string) (*mountinfo.Info, error) {
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != point, false })
 	if err != nil || len(mounts) == 0 {
 		return nil, err
 	}
-	return mounts[len(mounts)-1], nil
+	top := mounts[len(mounts)-1]
+	for _, below := range mounts {
+		if top.FSType == viewType && below.ID == top.Parent && below.FSType == fsType {
+			return below, nil
+		}
+	}
+	return top, nil
 }
 
 // HasAutomounter reports whether an automounter's placeholder is at a canonical path,

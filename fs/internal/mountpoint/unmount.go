@@ -3,6 +3,7 @@ package mountpoint
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,6 +12,9 @@ import (
 // Unmount removes the mount at a path from Find. Unless it is lazy, it refuses one that
 // is busy and alive. It reports whether open files still keep the mount.
 func Unmount(path string, lazy bool) (stillOpen bool, err error) {
+	if viewsAt(path) != nil && !lazy && !IsDead(path) && slices.ContainsFunc(processes(), func(pid int) bool { return holds(pid, path) }) {
+		return false, busyError(path) // else the views that are not busy would be gone
+	}
 	err = detach(path, false)
 	// The daemon lists its own directories for a moment after the last reader.
 	for pause := 10 * time.Millisecond; errors.Is(err, unix.EBUSY) && pause < time.Second/2; pause *= 2 {
@@ -18,8 +22,11 @@ func Unmount(path string, lazy bool) (stillOpen bool, err error) {
 		err = detach(path, false)
 	}
 	stillOpen = errors.Is(err, unix.EBUSY)
+	if err != nil && !stillOpen && IsDead(path) {
+		err = detach(path, true) // the way to a view may lead through the dead daemon
+	}
 	if stillOpen && !lazy && !IsDead(path) {
-		return false, fmt.Errorf("%s is busy: %s; end those, or detach it with [UnmountLazily]", path, describeHolders(path))
+		return false, busyError(path)
 	}
 	if stillOpen {
 		err = detach(path, true)
@@ -31,12 +38,25 @@ func Unmount(path string, lazy bool) (stillOpen bool, err error) {
 	return stillOpen, nil
 }
 
+func busyError(path string) error {
+	return fmt.Errorf("%s is busy: %s; end those, or detach it with [UnmountLazily]", path, describeHolders(path))
+}
+
+// detach removes a mount with its views.
 func detach(path string, lazy bool) error {
 	flags := 0
 	args := []string{"-u"}
 	if lazy {
 		flags = unix.MNT_DETACH
 		args = []string{"-u", "-z"}
+	}
+	views := viewsAt(path)
+	if lazy {
+		// The others go with the mount.
+		views = slices.DeleteFunc(views, func(view string) bool { return view != path })
+	}
+	if err := detachViews(views, flags); err != nil {
+		return err
 	}
 	err := unix.Unmount(path, flags)
 	if errors.Is(err, unix.EPERM) {

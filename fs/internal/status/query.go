@@ -36,10 +36,18 @@ func Query[A any](point string) ([]Answer[A], error) {
 	var asking sync.WaitGroup
 	for i := range all {
 		a := &all[i]
-		asking.Go(func() { a.Activity, a.WhyNot = parseAnswer[A](fuse.Status(a.Point, mountpoint.AnswerTimeout)) })
+		asking.Go(func() { a.Activity, a.WhyNot = parseAnswer[A](ask(a.Point)) })
 	}
 	asking.Wait()
 	return all, nil
+}
+
+func ask(point string) (text []byte, err error) {
+	err = mountpoint.Reach(point, func(root string) error {
+		text, err = fuse.Status(root, mountpoint.AnswerTimeout)
+		return err
+	})
+	return text, err
 }
 
 // parseAnswer returns a daemon's activity, or else why there is none.

@@ -49,7 +49,7 @@ func (m *Monitor) StatsJSON() []byte {
 		MemoryBytes:    cached.MemoryBytes,
 		DiskCacheBytes: cached.DiskBytes,
 		HeapBytes:      heap[0].Value.Uint64(),
-		ReadPath:       string(cached.Path),
+		ReadPath:       string(m.readPath(cached.Path)),
 		Pattern:        pattern,
 		PID:            os.Getpid(),
 		Restarts:       m.cfg.Restarts,

@@ -26,6 +26,9 @@ type Config struct {
 	// Prediction, if set, is predict.Predictor.Describe.
 	Prediction func() (text string, isPredicted bool)
 
+	// KernelServes, if set, reports whether the kernel serves the data views by itself.
+	KernelServes func() bool
+
 	Shards      int
 	Skipped     []string
 	Total       index.Summary
@@ -83,8 +86,17 @@ func (m *Monitor) Report() Report {
 	now := m.read()
 	content, _ := m.cfg.Cache.Fit()
 	r := Report{Stats: now.Stats, ContentBytes: content, Recent: between(m.oldest(), now), Total: between(reading{at: m.began}, now)}
+	r.Path = m.readPath(r.Path)
 	r.Pattern, r.Prediction = m.withPrediction(r.Pattern)
 	return r
+}
+
+// readPath takes the cache's.
+func (m *Monitor) readPath(cached cache.ReadPath) cache.ReadPath {
+	if m.cfg.KernelServes != nil && m.cfg.KernelServes() {
+		return cache.Kernel
+	}
+	return cached
 }
 
 // withPrediction takes the cache's pattern, to which every known order is a plan.

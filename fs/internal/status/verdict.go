@@ -1,6 +1,10 @@
 package status
 
-import "fmt"
+import (
+	"fmt"
+
+	"shardfs/cache"
+)
 
 // noticeableWait is the share of the time from which readers count as waiting. A loader
 // that prefetches hides less.
@@ -13,6 +17,8 @@ func (r Report) Waiting() bool { return r.Recent.WaitShare >= noticeableWait }
 func (r Report) Verdict() string {
 	recent := r.Recent
 	switch {
+	case !r.Waiting() && r.Path == cache.Kernel:
+		return "The kernel serves the files by itself, so these figures do not include their reads."
 	case !r.Waiting() && recent.Reads == 0:
 		return "Readers are not waiting for storage: no read has reached the daemon lately, " +
 			"so they are idle or the kernel has their files."

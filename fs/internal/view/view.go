@@ -291,5 +291,8 @@ func (t *Tree) Live() (Attr, []byte) {
 	return a, t.cfg.Stats()
 }
 
+// Only returns Config.Only.
+func (t *Tree) Only() string { return t.cfg.Only }
+
 // Total sums the summaries of all shards.
 func (t *Tree) Total() index.Summary { return t.cfg.Index.Total() }

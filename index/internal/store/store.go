@@ -6,6 +6,7 @@
 //
 //	<directory>-<shards>.index  an index, by its shards' directory, and by the shards and their settings
 //	<location>-<version>.copy   a copy of a remote portable index
+//	<directory>-<shards>.erofs  an image for the kernel; the store only removes these
 //	<version>.part              a partial index: one remote shard of an unfinished build
 //	<directory>.lock            held while remote shards of that directory are scanned
 //
@@ -35,6 +36,7 @@ import (
 const (
 	indexSuffix   = ".index"
 	copySuffix    = ".copy"
+	imageSuffix   = ".erofs"
 	partialSuffix = ".part"
 	lockSuffix    = ".lock"
 	tempSuffix    = ".tmp"
@@ -142,7 +144,7 @@ func (s Store) prune(now time.Time) {
 		age := now.Sub(info.ModTime())
 		stale := false
 		switch filepath.Ext(info.Name()) {
-		case indexSuffix, copySuffix:
+		case indexSuffix, copySuffix, imageSuffix:
 			kept[firstHash]++
 			stale = age > keepUnused || kept[firstHash] > keepPerDirectory
 		case partialSuffix, lockSuffix:

@@ -31,8 +31,15 @@ func (b *Backend) File(path string, version backend.Info, counters *backend.Coun
 func (f *File) Size() int64 { return f.identity.size }
 
 // Version changes whenever the file's content may have.
-func (f *File) Version() string {
-	return fmt.Sprint(f.identity.inode, f.identity.size, f.identity.mtime, f.identity.ctime)
+func (f *File) Version() string { return f.identity.version() }
+
+func (id identity) version() string { return fmt.Sprint(id.inode, id.size, id.mtime, id.ctime) }
+
+// VersionOf is Version for a file that is open.
+func VersionOf(fd int) (string, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(fd, &st)
+	return identify(&st).version(), err
 }
 
 // Read fills p from offset off. Unless the caller has checksums and sets

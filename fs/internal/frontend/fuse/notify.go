@@ -1,12 +1,14 @@
 package fuse
 
 import (
+	"os"
 	"unsafe"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/kernelcache"
+	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
 
@@ -57,4 +59,14 @@ func (s *server) Invalidate(r kernelcache.Range) {
 	}
 	// This fails if the kernel has forgotten the node.
 	_, _ = unix.Write(s.fd, unsafe.Slice((*byte)(unsafe.Pointer(&m)), m.OutHeader.Length))
+}
+
+// InvalidateInRoot has the kernel forget a name in the root of a connection that is being served.
+func InvalidateInRoot(connection *os.File, name string) {
+	const entrySize = int(unsafe.Sizeof(gofuse.NotifyInvalEntryOut{}))
+	message := make([]byte, outHeaderSize+entrySize+len(name)+1)
+	*at[gofuse.OutHeader](message) = gofuse.OutHeader{Length: uint32(len(message)), Status: notifyInvalidateEntry}
+	*at[gofuse.NotifyInvalEntryOut](message[outHeaderSize:]) = gofuse.NotifyInvalEntryOut{Parent: uint64(view.Root), NameLen: uint32(len(name))}
+	copy(message[outHeaderSize+entrySize:], name)
+	_, _ = connection.Write(message) // this fails if the kernel does not have the name
 }

@@ -21,10 +21,11 @@ const (
 	opInterrupt = 36
 	opIoctl     = 39
 
-	notifyInvalidate = 2
-	notifyStore      = 4
-	notifyResend     = 7
-	ioctlOnDirectory = 1 << 4
+	notifyInvalidate      = 2
+	notifyInvalidateEntry = 3
+	notifyStore           = 4
+	notifyResend          = 7
+	ioctlOnDirectory      = 1 << 4
 )
 
 const (

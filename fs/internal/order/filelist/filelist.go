@@ -6,7 +6,7 @@ import (
 	"context"
 	"fmt"
 
-	"shardfs/fs/internal/order/scratch"
+	"shardfs/fs/internal/scratch"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
 )

@@ -3,13 +3,13 @@ package filelist
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
-	"unsafe"
 
-	"shardfs/fs/internal/order/scratch"
-	"shardfs/fs/internal/view"
+	"shardfs/fs/internal/listing"
+
 	"shardfs/index"
 )
 
@@ -30,38 +30,6 @@ type walk struct {
 	listingDiffers, sortsDiffer bool
 }
 
-// An entry is a line of a directory. It holds no pointer, so that a huge directory can be in scratch.
-type entry struct {
-	node      index.Node
-	nameStart int64 // in the directory's names; it also gives the order of the listing
-	nameLen   uint32
-	isDir     bool
-}
-
-type directory struct {
-	entries []entry
-	names   []byte // each followed by a slash if it is a directory's
-	frees   []func()
-}
-
-func (d *directory) name(e entry) string {
-	return unsafe.String(&d.names[e.nameStart], e.nameLen)
-}
-
-// pathKey is how an entry's paths start: its name, and the slash after a directory's.
-func (d *directory) pathKey(e entry) string {
-	if e.isDir {
-		e.nameLen++
-	}
-	return d.name(e)
-}
-
-func (d *directory) free() {
-	for _, free := range d.frees {
-		free()
-	}
-}
-
 // run leaves out the files of root itself if skipTop is set and root has subdirectories.
 func (w *walk) run(root index.Node, skipTop bool) error {
 	if w.arrangement == Stored {
@@ -70,26 +38,28 @@ func (w *walk) run(root index.Node, skipTop bool) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	d, err := w.read(root)
-	defer d.free()
-	if err != nil {
+	d := listing.New(w.catalog.cfg.ScratchDir)
+	defer d.Close()
+	if err := d.Read(w.catalog.cfg.Tree, root); err != nil {
 		return err
 	}
+	// Symbolic links lead nowhere.
+	d.Entries = slices.DeleteFunc(d.Entries, func(e listing.Entry) bool { return e.Mode.Type() == fs.ModeSymlink })
 	w.arrange(d)
-	skipTop = skipTop && slices.ContainsFunc(d.entries, func(e entry) bool { return e.isDir })
+	skipTop = skipTop && slices.ContainsFunc(d.Entries, func(e listing.Entry) bool { return e.Mode.IsDir() })
 	notify := func(bool) {}
 	if w.onDir != nil {
 		notify = w.onDir(root)
 	}
-	for _, e := range d.entries {
-		if !e.isDir {
+	for _, e := range d.Entries {
+		if !e.Mode.IsDir() {
 			if !skipTop {
-				w.onFile(e.node, d.name(e))
+				w.onFile(e.Node, d.Name(e))
 			}
 			continue
 		}
 		notify(false)
-		if err := w.run(e.node, false); err != nil {
+		if err := w.run(e.Node, false); err != nil {
 			return err
 		}
 	}
@@ -109,69 +79,30 @@ func (w *walk) runStored() error {
 	return nil
 }
 
-// read lists a directory twice, first to measure it. It leaves out symbolic links, which lead nowhere.
-func (w *walk) read(dir index.Node) (*directory, error) {
-	d := &directory{}
-	cfg := &w.catalog.cfg
-	list := func(visit func(name string, a view.Attr)) error {
-		return cfg.Tree.List(dir, 0, func(name string, a view.Attr, _ uint64) bool {
-			if a.Mode.IsDir() || a.Mode.IsRegular() {
-				visit(name, a)
-			}
-			return true
-		})
-	}
-	var count, nameBytes int
-	err := list(func(name string, _ view.Attr) {
-		count++
-		nameBytes += len(name) + 1
-	})
-	if err != nil {
-		return d, err
-	}
-	entries, freeEntries, err := scratch.Make[entry](cfg.ScratchDir, count)
-	if err != nil {
-		return d, err
-	}
-	d.frees = append(d.frees, freeEntries)
-	names, freeNames, err := scratch.Make[byte](cfg.ScratchDir, nameBytes)
-	if err != nil {
-		return d, err
-	}
-	d.frees = append(d.frees, freeNames)
-
-	d.entries = entries[:0]
-	d.names = names[:0]
-	return d, list(func(name string, a view.Attr) {
-		d.entries = append(d.entries, entry{a.Node, int64(len(d.names)), uint32(len(name)), a.Mode.IsDir()})
-		d.names = append(append(d.names, name...), '/')
-	})
-}
-
-func (w *walk) arrange(d *directory) {
-	filesFirst := func(a, b entry) int {
+func (w *walk) arrange(d *listing.Listing) {
+	filesFirst := func(a, b listing.Entry) int {
 		switch {
-		case a.isDir == b.isDir:
+		case a.Mode.IsDir() == b.Mode.IsDir():
 			return 0
-		case b.isDir:
+		case b.Mode.IsDir():
 			return -1
 		}
 		return 1
 	}
-	byName := func(a, b entry) int { return strings.Compare(d.name(a), d.name(b)) }
-	byPath := func(a, b entry) int { return strings.Compare(d.pathKey(a), d.pathKey(b)) }
-	asListed := func(a, b entry) int { return cmp.Or(filesFirst(a, b), cmp.Compare(a.nameStart, b.nameStart)) }
+	byName := func(a, b listing.Entry) int { return strings.Compare(d.Name(a), d.Name(b)) }
+	byPath := func(a, b listing.Entry) int { return strings.Compare(d.PathStart(a), d.PathStart(b)) }
+	asListed := func(a, b listing.Entry) int { return cmp.Or(filesFirst(a, b), listing.CompareAsListed(a, b)) }
 	switch w.arrangement {
 	case SortedPaths:
-		slices.SortFunc(d.entries, byPath)
+		slices.SortFunc(d.Entries, byPath)
 	case SortedNames:
-		slices.SortFunc(d.entries, byName)
+		slices.SortFunc(d.Entries, byName)
 	case Listing:
-		slices.SortFunc(d.entries, asListed)
+		slices.SortFunc(d.Entries, asListed)
 	default:
-		slices.SortFunc(d.entries, func(a, b entry) int { return cmp.Or(filesFirst(a, b), byName(a, b)) })
-		w.listingDiffers = w.listingDiffers || !slices.IsSortedFunc(d.entries, asListed)
-		isMixed := len(d.entries) > 0 && d.entries[0].isDir != d.entries[len(d.entries)-1].isDir
-		w.sortsDiffer = w.sortsDiffer || isMixed || !slices.IsSortedFunc(d.entries, byPath)
+		slices.SortFunc(d.Entries, func(a, b listing.Entry) int { return cmp.Or(filesFirst(a, b), byName(a, b)) })
+		w.listingDiffers = w.listingDiffers || !slices.IsSortedFunc(d.Entries, asListed)
+		isMixed := len(d.Entries) > 0 && d.Entries[0].Mode.IsDir() != d.Entries[len(d.Entries)-1].Mode.IsDir()
+		w.sortsDiffer = w.sortsDiffer || isMixed || !slices.IsSortedFunc(d.Entries, byPath)
 	}
 }

@@ -2,8 +2,8 @@ package guess
 
 import (
 	"shardfs/fs/internal/order/mt"
-	"shardfs/fs/internal/order/scratch"
 	"shardfs/fs/internal/order/shuffle"
+	"shardfs/fs/internal/scratch"
 )
 
 // A tester tests shuffles against the traces of a problem that have one length. It is for one goroutine.

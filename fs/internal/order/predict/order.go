@@ -9,8 +9,8 @@ import (
 	"shardfs/cache"
 	"shardfs/fs/internal/order"
 	"shardfs/fs/internal/order/filelist"
-	"shardfs/fs/internal/order/scratch"
 	"shardfs/fs/internal/order/shuffle"
+	"shardfs/fs/internal/scratch"
 	"shardfs/index"
 )
 
