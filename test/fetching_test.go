@@ -40,7 +40,7 @@ func TestEachPatternFetchesWhatItNeeds(t *testing.T) {
 		"in order":          {inOrder(spec.Files), "--cache-size 0 --memory 32MiB", 150, size * 21 / 20, false},
 		"shuffled, on disk": {seeded(0).Perm(spec.Files), "--memory 16MiB", 300, size * 11 / 10, false},
 		"shuffled, in RAM":  {seeded(0).Perm(spec.Files), "--cache-size 0 --memory 128MiB", 300, size * 11 / 10, false},
-		"shuffled, no room": {seeded(0).Perm(spec.Files), "--cache-size 0 --memory 4MiB", int64(spec.Files), size * 21 / 20, true},
+		"shuffled, no room": {seeded(0).Perm(spec.Files), "--cache-size 0 --memory 4MiB --predict off", int64(spec.Files), size * 21 / 20, true},
 		"one file":          {[]int{777}, "", 1, 512 << 10, false},
 	} {
 		s := serve(t, dir)

@@ -28,6 +28,15 @@ func eachMode(t *testing.T, test func(*testing.T, mode)) {
 	t.Run("baseline kernel", func(t *testing.T) { test(t, baselineMode) })
 }
 
+// eachModeAndKernel is for tests of plain local tars that do not change.
+func eachModeAndKernel(t *testing.T, test func(*testing.T, mode)) {
+	eachMode(t, test)
+	t.Run("kernel", func(t *testing.T) {
+		needKernelPath(t)
+		test(t, kernelMode)
+	})
+}
+
 func (m mode) mount(t *testing.T, args ...string) *mounted {
 	t.Helper()
 	return mount(t, append(args, m...)...)

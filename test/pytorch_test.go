@@ -42,6 +42,10 @@ func TestFashionMNISTGoesThroughAStockDataLoader(t *testing.T) {
 		}
 		equal(t, loader.start+", "+loader.workers, epochs(m.path("files"), loader.start, loader.workers, "2"), strings.Repeat(want, 2))
 	}
+	t.Run("kernel", func(t *testing.T) {
+		needKernelPath(t)
+		equal(t, "the epochs", epochs(kernelMode.mount(t, dir+"/shards").path("files"), "fork", "persistent", "2"), strings.Repeat(want, 2))
+	})
 }
 
 func TestRealLoadersTakeClassesAndShards(t *testing.T) {

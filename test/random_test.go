@@ -62,7 +62,7 @@ func writeShards(t *testing.T, rng *rand.Rand, shards [][]member) string {
 
 func TestRandomDatasetsMatchTheModel(t *testing.T) {
 	t.Parallel()
-	eachMode(t, func(t *testing.T, mode mode) {
+	eachModeAndKernel(t, func(t *testing.T, mode mode) {
 		eachSeed(t, func(t *testing.T, rng *rand.Rand) {
 			shards := make([][]member, len(randomStems))
 			for i := range shards {
@@ -73,8 +73,13 @@ func TestRandomDatasetsMatchTheModel(t *testing.T) {
 				succeed(t, shardfs, "index", dir)
 			}
 			m, want := mode.mount(t, dir), newModel(randomStems, shards)
-			sameFiles(t, walk(t, m.path("files")), asListed(want.files))
-			sameFiles(t, walk(t, m.path("by-shard")), asListed(want.byShard))
+			for view, files := range map[string][]file{"files": want.files, "by-shard": want.byShard} {
+				if slices.Equal(mode, kernelMode) { // it sorts its listings
+					sameFiles(t, byPath(walk(t, m.path(view))), byPath(asListed(files)))
+				} else {
+					sameFiles(t, walk(t, m.path(view)), asListed(files))
+				}
+			}
 			sameFiles(t, byPath(walk(t, m.path("samples"))), byPath(want.samples))
 			if got := m.sizes(); !maps.Equal(got, want.sizes) {
 				t.Errorf("sizes.json: got %v, want %v", got, want.sizes)
@@ -154,7 +159,7 @@ func TestShardsOfOtherToolsMatchWhatTarExtracts(t *testing.T) {
 			for dir in "$3/files" "$3/by-shard/$4"; do mkdir -p "$dir"; tar -xpf "$1" -C "$dir"; done`,
 			filepath.Join(shards, name+".tar"), loose, extracted, name)
 	}
-	eachMode(t, func(t *testing.T, mode mode) {
+	eachModeAndKernel(t, func(t *testing.T, mode mode) {
 		m := mode.mount(t, shards)
 		equal(t, "warnings", m.warnings, "")
 		for _, view := range []string{"files", "by-shard"} {

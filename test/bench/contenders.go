@@ -37,6 +37,21 @@ func (d dataset) shardfsWith(name string, flags ...string) contender {
 	}
 }
 
+const kernelPath = "shardfs, kernel"
+
+func (d dataset) kernelPath() contender { return d.shardfsWith(kernelPath, "--read-path", "kernel") }
+
+// kernelSquashfs is the kernel's own, on a loop device.
+func (d dataset) kernelSquashfs() contender {
+	return contender{name: "squashfs", source: d.squashfs, unmount: []string{"umount"}, mount: func(source, point string) error {
+		_, err := d.output("mount", "-t", "squashfs", "-o", "ro,loop,threads=multi", source, point)
+		if err != nil { // not every kernel has that option
+			_, err = d.output("mount", "-t", "squashfs", "-o", "ro,loop", source, point)
+		}
+		return err
+	}}
+}
+
 var fusermount = []string{"fusermount3", "-u"}
 
 // ratarmount keeps its index beside the archive, so only the first run builds it.

@@ -19,7 +19,7 @@ func (b *bench) listing() error {
 	for _, work := range []struct{ name, flag string }{{"names", "--stat=false"}, {"with stat", "--stat"}} {
 		var f figures
 		passes := []string{", " + work.name + ", cold", ", " + work.name + ", warm"}
-		err := b.alternate([]contender{d.shardfsWith("shardfs"), d.looseFiles()}, func(name, root string) error {
+		err := b.alternate([]contender{d.shardfsWith("shardfs"), d.kernelPath(), d.kernelSquashfs(), d.looseFiles()}, func(name, root string) error {
 			_, err := b.output(b.shardfs, "bench", "listing", work.flag,
 				"--workers", "1", "--passes", "2", "--missing", "0", "--drop-caches", "--out", out, "--run-name", "run", root)
 			if err != nil {
@@ -41,6 +41,9 @@ func (b *bench) listing() error {
 			return err
 		}
 		b.report(f, "files_per_second")
+		if work.name == "names" {
+			b.versusLooseFiles(f, passes[0], 0.7, 1)
+		}
 		for i, want := range []float64{1, 0.8} {
 			b.aim("shardfs / loose files"+passes[i], f.ratio("shardfs"+passes[i], "loose files"+passes[i]), want)
 		}

@@ -48,10 +48,21 @@ func (b *bench) mountTimes() error {
 		f.addTime("tar tf", tar)
 		f.addTime("first mount", first)
 		f.addTime("second mount", second)
+
+		clearErr = os.RemoveAll(d.cacheDir())
+		first, firstErr = d.timedMountOf(d.kernelPath(), nil)
+		second, secondErr = d.timedMountOf(d.kernelPath(), nil)
+		if err := errors.Join(clearErr, firstErr, secondErr); err != nil {
+			return err
+		}
+		f.addTime("first mount, kernel", first)
+		f.addTime("second mount, kernel", second)
 	}
 	b.report(f, "seconds")
 	b.atMost("first mount / tar tf", f.ratio("first mount", "tar tf"), 1.5)
 	b.atMost("second mount / tar tf", f.ratio("second mount", "tar tf"), 0.1)
+	b.atMost("first mount, kernel / tar tf", f.ratio("first mount, kernel", "tar tf"), 2)
+	b.atMost("second mount, kernel / tar tf", f.ratio("second mount, kernel", "tar tf"), 0.2)
 	return nil
 }
 

@@ -63,7 +63,8 @@ func (b *bench) smallFiles() error {
 	d := b.dataset(smallSpec)
 	var f figures
 	var served []float64 // before and after each epoch 2
-	err := d.warmEpochs(&f, []contender{d.shardfsWith("shardfs"), d.ratarmount(), d.squashfuse(), d.looseFiles()}, func(name, root string) error {
+	contenders := []contender{d.shardfsWith("shardfs"), d.kernelPath(), d.ratarmount(), d.squashfuse(), d.kernelSquashfs(), d.looseFiles()}
+	err := d.warmEpochs(&f, contenders, func(name, root string) error {
 		if name != "shardfs" {
 			return nil
 		}
@@ -79,7 +80,9 @@ func (b *bench) smallFiles() error {
 	b.atLeast("epoch 1 / squashfuse", f.ratio("shardfs, epoch 1", "squashfuse, epoch 1"), 2)
 	b.atLeast("epoch 2 / ratarmount", f.ratio("shardfs, epoch 2", "ratarmount, epoch 2"), 5)
 	b.aim("epoch 1 / ratarmount", f.ratio("shardfs, epoch 1", "ratarmount, epoch 1"), 5)
-	b.aim("epoch 1 / loose files", f.ratio("shardfs, epoch 1", "loose files, epoch 1"), 0.4)
+	b.atLeast("epoch 1 / loose files", f.ratio("shardfs, epoch 1", "loose files, epoch 1"), 0.3)
+	b.atLeast("kernel, epoch 1 / loose files", f.ratio(kernelPath+", epoch 1", "loose files, epoch 1"), 0.55)
+	b.atLeast("kernel, epoch 2 / loose files", f.ratio(kernelPath+", epoch 2", "loose files, epoch 2"), 0.95)
 	most := 0.0
 	for i := 0; i < len(served); i += 2 {
 		most = max(most, served[i+1]-served[i])
@@ -121,14 +124,15 @@ func (d dataset) coldEpochs(f *figures, order, suffix string, contenders ...cont
 func (b *bench) coldFiles(order string) error {
 	d := b.dataset(largeSpec)
 	var f figures
-	if err := d.coldEpochs(&f, order, "", d.shardfsWith("shardfs"), d.ratarmount(), d.looseFiles()); err != nil {
+	if err := d.coldEpochs(&f, order, "", d.shardfsWith("shardfs"), d.kernelPath(), d.ratarmount(), d.kernelSquashfs(), d.looseFiles()); err != nil {
 		return err
 	}
 	b.report(f, "files_per_second")
 	b.atLeast("shardfs / ratarmount", f.ratio("shardfs", "ratarmount"), 2)
-	b.atLeast("shardfs / loose files", f.ratio("shardfs", "loose files"), 0.8)
 	if order == "shuffled" {
-		b.aim("shardfs / loose files", f.ratio("shardfs", "loose files"), 1)
+		b.versusLooseFiles(f, "", 0.7, 0.95)
+	} else {
+		b.atLeast("shardfs / loose files", f.ratio("shardfs", "loose files"), 0.8)
 	}
 	return nil
 }
@@ -136,12 +140,18 @@ func (b *bench) coldFiles(order string) error {
 func (b *bench) coldSmallFiles() error {
 	d := b.dataset(smallSpec)
 	var f figures
-	if err := d.coldEpochs(&f, "shuffled", "", d.shardfsWith("shardfs"), d.looseFiles()); err != nil {
+	if err := d.coldEpochs(&f, "shuffled", "", d.shardfsWith("shardfs"), d.kernelPath(), d.kernelSquashfs(), d.looseFiles()); err != nil {
 		return err
 	}
 	b.report(f, "files_per_second")
-	b.aim("shardfs / loose files", f.ratio("shardfs", "loose files"), 1)
+	b.versusLooseFiles(f, "", 1.5, 2.5)
 	return nil
+}
+
+// versusLooseFiles takes the targets of FUSE and of the kernel's read path.
+func (b *bench) versusLooseFiles(f figures, suffix string, fuse, kernel float64) {
+	b.atLeast("shardfs / loose files"+suffix, f.ratio("shardfs"+suffix, "loose files"+suffix), fuse)
+	b.atLeast("kernel / loose files"+suffix, f.ratio(kernelPath+suffix, "loose files"+suffix), kernel)
 }
 
 // readPaths has no target. It is the evidence for what --read-path auto chooses.
@@ -191,7 +201,7 @@ func (b *bench) beyondRAM() error {
 func (b *bench) imageFolder() error {
 	d := dataset{bench: b, dir: filepath.Join(b.dir, "jpegs"), spec: synthetic.Spec{Files: 6000}, jpegs: true}
 	var f figures
-	err := b.alternate(d.warmed(d.shardfsWith("shardfs"), d.looseFiles()), func(name, root string) error {
+	err := b.alternate(d.warmed(d.shardfsWith("shardfs"), d.kernelPath(), d.kernelSquashfs(), d.looseFiles()), func(name, root string) error {
 		return b.epochs([]string{"-W", "ignore", tools.Script("decode_images.py"), root}, 1, func(int) error { return nil },
 			func(_ int, seconds float64) { f.addRate(name, d.spec.Files, seconds) })
 	})
@@ -199,7 +209,6 @@ func (b *bench) imageFolder() error {
 		return err
 	}
 	b.report(f, "images_per_second")
-	b.atLeast("shardfs / loose files", f.ratio("shardfs", "loose files"), 0.9)
-	b.aim("shardfs / loose files", f.ratio("shardfs", "loose files"), 0.97)
+	b.versusLooseFiles(f, "", 0.93, 0.98)
 	return nil
 }

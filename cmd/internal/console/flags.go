@@ -20,6 +20,7 @@ var flagNames = []string{
 	"[Config.Timeout]", "--io-timeout",
 	"[MountConfig.AllowOther]", "--allow-other",
 	"[MountConfig.DropUnlabelled]", "--drop-unlabelled",
+	"[MountConfig.View]", "--view",
 	"[MountConfig.FileLists]", "--file-list",
 	"[MountConfig.Preload]", "--preload",
 	"[MountConfig.ShuffleWindow]", "--shuffle-window",

@@ -105,6 +105,9 @@ func (p *page) settings(d *fs.Diagnosis) {
 		verdict = "does not fit"
 	}
 	p.hang("  cache", indent, "%s %s the %s, which has room for %s", Size(s.ContentBytes), verdict, s.Cache, Size(s.CacheBytes))
+	if s.ReadPath == "kernel" {
+		p.hang("  mount", indent, "--read-path kernel would be faster, but needs root and does not check each read")
+	}
 	if s.Fits {
 		p.hang("  order", indent, "a plain shuffle")
 	} else {

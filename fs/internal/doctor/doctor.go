@@ -12,6 +12,7 @@ import (
 
 	"shardfs/cache"
 	"shardfs/fs/internal/dataset"
+	"shardfs/fs/internal/kernelpath"
 	"shardfs/index"
 )
 
@@ -44,8 +45,9 @@ type facts struct {
 
 	// Content is the bytes that a shuffle reads, and Room how many of them the caches
 	// could keep. InPageCache says that the kernel's is the only one.
-	Content, Room int64
-	InPageCache   bool
+	Content, Room  int64
+	InPageCache    bool
+	KernelCanServe bool
 
 	Cores, Memory int64 // that this machine has to spare
 }
@@ -128,6 +130,7 @@ func gatherFacts(d *dataset.Dataset) (f facts, err error) {
 	}
 	f.Content, f.Room = reader.Fit()
 	f.InPageCache = reader.Stats().Path == cache.Direct
+	f.KernelCanServe = kernelpath.CheckFiles(d.Source) == nil && kernelpath.CheckShards(d) == nil
 	return f, nil
 }
 

@@ -8,6 +8,8 @@ type Settings struct {
 	CacheBytes   int64  `json:"cache_bytes"`
 	Fits         bool   `json:"fits"`
 
+	ReadPath string `json:"read_path"` // "kernel" where that would help, and else "auto"
+
 	Order string `json:"order"` // "shuffle" or "epoch plans"
 	Plan  string `json:"plan"`  // the extension of the plans to use
 
@@ -35,6 +37,9 @@ const (
 	fewShards, manyShards = 100, 1000
 
 	leastBuffer = 1000
+
+	// Beside reading a larger sample, a round trip to the daemon costs little.
+	largeSample = 1 << 20
 )
 
 func advise(d facts, r *Report, job Job) Settings {
@@ -45,6 +50,10 @@ func advise(d facts, r *Report, job Job) Settings {
 	}
 	if d.InPageCache {
 		s.Cache = "page cache"
+	}
+	s.ReadPath = "auto"
+	if d.KernelCanServe && r.SampleBytes.Mean <= largeSample {
+		s.ReadPath = "kernel"
 	}
 	if !s.Fits {
 		s.Order = "epoch plans"

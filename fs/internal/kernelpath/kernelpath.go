@@ -96,14 +96,20 @@ func CheckFiles(src *dataset.Source) error {
 	return nil
 }
 
-// CheckShards says why the kernel cannot read a dataset's shards. It does not look at their members.
+// CheckShards says why the kernel cannot read a dataset's shards. It looks only at the first member of each.
 func CheckShards(d *dataset.Dataset) error {
 	for i, shard := range d.Shards {
+		isVerbatim := true
+		if first, ok := d.Index.Member(i, 0); ok {
+			_, isVerbatim, _ = d.Index.Locate(first) // an error shows again when the image is written
+		}
 		switch {
 		case shard.Remote:
 			return fmt.Errorf("shard %s is on a network filesystem", shard.Location)
 		case d.Index.Map(i) != nil:
 			return fmt.Errorf("shard %s is compressed", shard.Location)
+		case !isVerbatim:
+			return fmt.Errorf("shard %s is not a plain tar, or has sparse members", shard.Location)
 		}
 	}
 	return nil

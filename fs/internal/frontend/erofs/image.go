@@ -155,7 +155,7 @@ func (m *image) memberInode(member index.Node, targets *segment) (inode, error) 
 	n.dataAt = place.Offset + offset
 	switch {
 	case !isVerbatim || n.dataAt%blockSize != 0:
-		return n, m.unfit(member, "is sparse, or is not in a plain tar")
+		return n, m.unfit(member, "is sparse")
 	case n.size > maxMemberSize || n.dataAt+n.size > maxDeviceSize:
 		return n, m.unfit(member, "is larger than 1 TiB, or lies past the first 2 TiB of its file")
 	}
