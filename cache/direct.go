@@ -2,19 +2,22 @@ package cache
 
 import (
 	"context"
+	"time"
 
 	"shardfs/cache/internal/advisor"
 	"shardfs/cache/internal/blockstore"
 	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/meter"
+	"shardfs/cache/internal/policy"
 )
 
 // direct is the read path for local plain shards. It reads through the kernel's page cache,
 // and holds nothing itself.
 type direct struct {
-	files localFiles
-	pages *advisor.Advisor
-	meter *meter.Meter
+	files   localFiles
+	pages   *advisor.Advisor
+	meter   *meter.Meter
+	chooser advisor.Chooser
 }
 
 type localFiles []blockstore.File
@@ -31,8 +34,31 @@ func newDirect(files localFiles, space *extent.AddressSpace, m *meter.Meter) *di
 func (d *direct) Read(_ context.Context, r blockstore.Request, p []byte) error {
 	trace := d.meter.Trace(meter.PageCache)
 	defer trace.End()
-	d.pages.BeforeRead(r.Extent, r.Advice, &trace)
-	return d.files[r.Source].Local.ReadOrNotify(p, r.Off, r.Checked, func() { trace.Wait(meter.Source) })
+	file := d.files[r.Source].Local
+	d.chooser.NoteSize(r.Size)
+	method := advisor.Long
+	if r.Advice.Pattern == policy.Shuffled && !r.Advice.Sequential {
+		method = d.chooser.Choose()
+	}
+	if method == advisor.Long {
+		d.pages.BeforeRead(r.Extent, r.Advice, &trace)
+		return file.ReadOrNotify(p, r.Off, r.Checked, func() { trace.Wait(meter.Source) })
+	}
+
+	began := time.Now()
+	foundCold := false
+	var err error
+	if method == advisor.Uncached {
+		trace.Wait(meter.Source)
+		err = file.ReadUncached(p, r.Off, r.Checked)
+	} else {
+		err = file.ReadOrNotify(p, r.Off, r.Checked, func() {
+			foundCold = true
+			trace.Wait(meter.Source)
+		})
+	}
+	d.chooser.NoteResult(r.Size, time.Since(began), foundCold)
+	return err
 }
 
 func (d *direct) ReadAhead(chunk extent.Extent) { d.pages.WarmAhead(chunk) }
@@ -49,8 +75,10 @@ func (d *direct) PrepareFetch(r extent.Coalesced) (fetch func()) {
 	return func() { d.files[r.Source].Local.Expect(r.Off, r.Size) }
 }
 
-// Limits lets a fill ask for one chunk at a time, so that readers never queue behind more.
-func (d *direct) Limits() (window int64, maxAhead, maxFill int) { return d.pages.Window(), 4, 1 }
+// Limits lets a fill ask for few chunks at a time, since readers queue behind them.
+func (d *direct) Limits() (window int64, maxAhead, maxFill int) { return d.pages.Window(), 4, 4 }
+
+func (d *direct) WantsFill() bool { return d.chooser.PrefersLong() }
 
 func (d *direct) Room() int64         { return AvailableMemory() / 2 }
 func (d *direct) ScheduleRoom() int64 { return d.Room() }

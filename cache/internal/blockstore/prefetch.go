@@ -111,3 +111,6 @@ func (s *Store) claimRun(source int, off, end int64) (run []*memory.Entry, isFul
 	}
 	return run, false
 }
+
+// WantsFill is always true, since a request to a store costs far more than one to a disk.
+func (s *Store) WantsFill() bool { return true }

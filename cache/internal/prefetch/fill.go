@@ -10,6 +10,9 @@ import (
 )
 
 type fillStore interface {
+	// WantsFill reports whether a shuffle is better served by a fill than by exact reads.
+	WantsFill() bool
+
 	// Fill brings a chunk into the caches, if they have room to keep it. It returns retry if
 	// that may work later: another mount is fetching the chunk, say, or the source is failing.
 	Fill(chunk extent.Extent) (retry bool, err error)
@@ -49,6 +52,9 @@ func startFiller(s *scheduler, cfg Config) *filler {
 
 // noteShuffled takes the size of a shuffled read.
 func (f *filler) noteShuffled(size int64) {
+	if !f.cfg.Store.WantsFill() {
+		return
+	}
 	if f.readsToIgnore.Load() > 0 {
 		f.readsToIgnore.Add(-1)
 		return

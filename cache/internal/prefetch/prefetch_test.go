@@ -67,6 +67,7 @@ func (s *fakeStore) ReadAhead(x extent.Extent) { s.fetch(&s.ahead, x) }
 func (s *fakeStore) PrepareFetch(r extent.Coalesced) func() {
 	return func() { s.fetch(&s.got, r.Extent) }
 }
+func (s *fakeStore) WantsFill() bool      { return true }
 func (s *fakeStore) ScheduleRoom() int64  { return 64 << 20 }
 func (s *fakeStore) SetScheduled(is bool) { s.with(func() { s.scheduled = is }) }
 

@@ -170,6 +170,10 @@ func (j *joinedFiles) Read(p []byte, off int64, anyVersion bool) error {
 	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.Read(p, off, anyVersion) })
 }
 
+func (j *joinedFiles) ReadUncached(p []byte, off int64, anyVersion bool) error {
+	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.ReadUncached(p, off, anyVersion) })
+}
+
 func (j *joinedFiles) ReadOrNotify(p []byte, off int64, anyVersion bool, notify func()) error {
 	return j.fill(p, off, func(f Local, p []byte, off int64) error { return f.ReadOrNotify(p, off, anyVersion, notify) })
 }

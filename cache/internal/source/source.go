@@ -71,6 +71,7 @@ type Source interface {
 type Local interface {
 	Read(p []byte, off int64, anyVersion bool) error
 	ReadOrNotify(p []byte, off int64, anyVersion bool, notify func()) error
+	ReadUncached(p []byte, off int64, anyVersion bool) error
 	RangeOfAnyVersion(ctx context.Context, off, end int64) io.ReadCloser
 	Warm(off, n int64) (wasCold bool)
 	Expect(off, n int64)

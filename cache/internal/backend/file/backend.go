@@ -84,7 +84,7 @@ func permanent(err error) error {
 
 // stat opens the file, which shows that it may be read and makes NFS refresh its attributes.
 func stat(path string) (backend.Info, error) {
-	fd, err := open(path)
+	fd, err := open(path, 0)
 	if err != nil {
 		return backend.Info{}, err
 	}
@@ -100,10 +100,10 @@ func stat(path string) (backend.Info, error) {
 	return backend.Info{Size: id.size, Inode: id.inode, Mtime: id.mtime, Ctime: id.ctime, SettlesIn: id.settlesIn(time.Now())}, nil
 }
 
-func open(path string) (int, error) {
+func open(path string, flags int) (int, error) {
 	for {
 		// O_NONBLOCK keeps a FIFO from blocking the open. It has no effect on files.
-		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK|flags, 0)
 		if !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}

@@ -19,12 +19,18 @@ type File struct {
 	counters *backend.Counters
 	handle   handle
 
+	directHandle  handle // for ReadUncached
+	lacksDirectIO atomic.Bool
+
 	lacksNoWait atomic.Bool // its filesystem does not support RWF_NOWAIT
 }
 
 // File returns the version of a file that Stat described. It is opened when it is first read.
 func (b *Backend) File(path string, version backend.Info, counters *backend.Counters) *File {
-	return &File{identity: identityOf(version), counters: counters, handle: handle{pool: b.pool, path: path}}
+	return &File{
+		identity: identityOf(version), counters: counters,
+		handle: handle{pool: b.pool, path: path}, directHandle: handle{pool: b.pool, path: path, flags: unix.O_DIRECT},
+	}
 }
 
 // Size returns the size of this version.
@@ -184,7 +190,7 @@ type scanner struct {
 }
 
 func newScanner(path string, id identity) (Scanner, error) {
-	fd, err := open(path)
+	fd, err := open(path, 0)
 	if err != nil {
 		return nil, err
 	}

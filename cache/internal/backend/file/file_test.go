@@ -48,6 +48,7 @@ func TestEveryWayOfReadingNoticesAChange(t *testing.T) {
 	}
 	ways := map[string]func(p []byte) error{
 		"Read":             func(p []byte) error { return f.Read(p, 7, false) },
+		"ReadUncached":     func(p []byte) error { return f.ReadUncached(p, 7, false) },
 		"ReadOrNotify":     func(p []byte) error { return f.ReadOrNotify(p, 7, false, func() {}) },
 		"Range":            func(p []byte) error { return readAll(f.RangeOfThisVersion(t.Context(), 7, f.Size()), p) },
 		"any version":      func(p []byte) error { return f.Read(p, 7, true) },

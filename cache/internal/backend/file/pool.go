@@ -29,8 +29,9 @@ type pool struct {
 
 // A handle is one file's place in a pool.
 type handle struct {
-	pool *pool
-	path string
+	pool  *pool
+	path  string
+	flags int // for open, besides the usual ones
 
 	// refs is 0 while the file is closed or being opened. Otherwise it is 1 for the pool, plus
 	// 1 for each user. The file can be closed only by changing it from 1 to 0.
@@ -127,7 +128,7 @@ func (p *pool) makeRoom() bool {
 func (p *pool) open(h *handle) error {
 	h.element = p.queue.PushBack(h)
 	p.mu.Unlock()
-	fd, err := openPatiently(h.path)
+	fd, err := openPatiently(h.path, h.flags)
 	if err == nil {
 		// The prefetcher sees reads across files and does the reading ahead.
 		_ = unix.Fadvise(fd, 0, 0, unix.FADV_RANDOM)
@@ -145,11 +146,11 @@ func (p *pool) open(h *handle) error {
 
 // openPatiently waits for a descriptor if the process has none left. The disk cache takes
 // one for each access, so a burst of reads can use them all up for a moment.
-func openPatiently(path string) (int, error) {
-	fd, err := open(path)
+func openPatiently(path string, flags int) (int, error) {
+	fd, err := open(path, flags)
 	for pause := time.Millisecond; errors.Is(err, unix.EMFILE) && pause < 5*time.Second; pause *= 2 {
 		time.Sleep(pause)
-		fd, err = open(path)
+		fd, err = open(path, flags)
 	}
 	return fd, err
 }
