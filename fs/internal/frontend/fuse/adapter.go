@@ -27,6 +27,7 @@ type adapter struct {
 	offered   uint64 // the kernel's capabilities
 	policies  *kernelcache.Policies
 	snapshots snapshots
+	ahead     listAhead
 	errors    errorLog
 }
 
@@ -34,6 +35,7 @@ func newAdapter(cfg Config, init []byte, kernel kernelcache.Invalidator) *adapte
 	a := &adapter{
 		RawFileSystem: gofuse.NewDefaultRawFileSystem(),
 		Config:        cfg,
+		ahead:         listAhead{tree: cfg.Tree},
 		snapshots:     snapshots{tree: cfg.Tree, restarts: uint64(cfg.Restarts)},
 	}
 	if !cfg.Baseline {
@@ -204,13 +206,14 @@ func (w *worker) read(id uint64, buf []byte, off uint64) (int, error) {
 }
 
 func (a *adapter) ReadDir(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
-	return a.list(in, func(e gofuse.DirEntry, _ view.Attr) bool { return out.AddDirEntry(e) })
+	return a.list(in, true, func(e gofuse.DirEntry, _ view.Attr) bool { return out.AddDirEntry(e) })
 }
 
 func (a *adapter) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
 	entries := 0
 	wanted := a.policies.WantsEntries(in.Offset)
-	status := a.list(in, func(e gofuse.DirEntry, attr view.Attr) bool {
+	// With entries, a part may be one step of priming, and the reader is the slower side in any case.
+	status := a.list(in, !wanted, func(e gofuse.DirEntry, attr view.Attr) bool {
 		entry := out.AddDirLookupEntry(e)
 		if entry == nil {
 			return false
@@ -229,7 +232,7 @@ func (a *adapter) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.
 }
 
 // list gives "." and ".." the offsets 1 and 2, and every other entry its cursor in the tree plus 2.
-func (a *adapter) list(in *gofuse.ReadIn, add func(gofuse.DirEntry, view.Attr) bool) gofuse.Status {
+func (a *adapter) list(in *gofuse.ReadIn, willGoOn bool, add func(gofuse.DirEntry, view.Attr) bool) gofuse.Status {
 	const dots = 2
 	dir := index.Node(in.NodeId)
 	if in.Offset < dots {
@@ -247,7 +250,7 @@ func (a *adapter) list(in *gofuse.ReadIn, add func(gofuse.DirEntry, view.Attr) b
 			}
 		}
 	}
-	err := a.Tree.List(dir, max(in.Offset, dots)-dots, func(name string, attr view.Attr, cursor uint64) bool {
+	err := a.ahead.list(dir, max(in.Offset, dots)-dots, willGoOn, func(name string, attr view.Attr, cursor uint64) bool {
 		return add(gofuse.DirEntry{Name: name, Ino: uint64(attr.Node), Mode: unixMode(attr.Mode), Off: cursor + dots}, attr)
 	})
 	if err != nil {

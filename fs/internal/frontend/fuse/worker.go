@@ -117,6 +117,7 @@ func (w *worker) finish(request []byte, size int, status gofuse.Status, took tim
 	if w.waiter != nil {
 		w.endWait(request)
 	}
+	w.adapter.ahead.prepare()
 	w.adapter.policies.Evict()
 }
 
