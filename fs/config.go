@@ -27,6 +27,9 @@ type Config struct {
 	Label string
 	Main  []string
 
+	// ClassNames is the path of a list of names for numbered labels.
+	ClassNames string
+
 	// Index and Indexes are paths or URLs of portable indexes. A shard that is in none of
 	// them takes the nearest shardfs.index at or above it.
 	Index   string

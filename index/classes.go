@@ -4,6 +4,7 @@ import (
 	"path"
 	"strings"
 
+	"shardfs/index/internal/classes"
 	"shardfs/index/internal/labels"
 	"shardfs/index/internal/loaders"
 	"shardfs/index/internal/tree"
@@ -28,6 +29,9 @@ func (x *Index) Classes() ([]Class, error) {
 		return all
 	})
 }
+
+// ClassDir returns the name of the directory of a class whose label is not a number.
+func ClassDir(label string) string { return classes.DirName(label) }
 
 // LabelDigest covers which members the classes tree shows, and in which class.
 func (x *Index) LabelDigest() uint64 { return x.trees.File().Classes.Digest }

@@ -124,6 +124,12 @@ type Labels struct {
 	// whenever they do.
 	Map        func() (map[string]string, error)
 	MapVersion uint64
+
+	// Names, if set, returns the names of the numbered labels in a shard, or nil if those are to
+	// stay numbers. It is given the shard's Name, or its Outer if it has one. A number that has
+	// no name in the list is an error. NamesVersion changes whenever the lists do.
+	Names        func(shard string) []string
+	NamesVersion uint64
 }
 
 // DefaultMain returns the extensions of common images.

@@ -28,6 +28,7 @@ func addLayoutFlags(flags *pflag.FlagSet, cfg *fs.Config) {
 	cfg.Main = index.DefaultMain()
 	flags.Var(checkedFlag{&cfg.Label, "SOURCE", index.CheckLabelSource}, "label",
 		"cls, json:FIELD, shard, dir, regex:EXPR or map:FILE (default cls, if every sample has one)")
+	flags.StringVar(&cfg.ClassNames, "class-names", "", "a `FILE` of names for numbered labels: a JSON list or object, or one on each line")
 	flags.Var(extensionsFlag{&cfg.Main}, "main", "which member stands for a sample in classes/ and epochs/")
 }
 

@@ -41,6 +41,8 @@ func (a *app) packCommand() *cobra.Command {
 	flags.BoolVar(&c.noShuffle, "no-shuffle", false, "keep the order of the names, or of the list")
 	flags.Var(choiceFlag[string]{&c.cfg.Label, []string{"dir"}}, "label",
 		"add a .cls member with the number that ImageFolder gives its directory")
+	flags.StringVar(&c.cfg.ClassNames, "class-names", "",
+		"a `FILE` that lists the classes' directories in the order of their numbers; implies --label dir")
 	flags.BoolVar(&c.cfg.DropUnlabelled, "drop-unlabelled", false,
 		"with --label, leave out samples that lie in no class's directory")
 	flags.Var(choiceFlag[string]{&c.cfg.Compress, []string{"zstd", "gzip"}}, "compress",
@@ -53,7 +55,7 @@ func (a *app) packCommand() *cobra.Command {
 		switch {
 		case c.noShuffle && flags.Changed("seed"):
 			return errors.New("--seed has no use with --no-shuffle")
-		case c.cfg.DropUnlabelled && c.cfg.Label == "":
+		case c.cfg.DropUnlabelled && c.cfg.Label == "" && c.cfg.ClassNames == "":
 			return errors.New("--drop-unlabelled needs --label")
 		}
 		return nil

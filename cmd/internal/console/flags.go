@@ -7,6 +7,8 @@ import "strings"
 var flagNames = []string{
 	"[Config.Anonymous]", "--no-sign-request",
 	"[Config.CacheDir]", "--cache-dir",
+	"[Config.ClassNames]", "--class-names",
+	"[PackConfig.ClassNames]", "--class-names",
 	"[Config.DiskSize]", "--cache-size",
 	"[Config.Headers]", "--header",
 	"[Config.Indexes]", "--index",

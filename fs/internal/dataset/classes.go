@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"shardfs/fs/internal/order/epochs"
+	"shardfs/fs/internal/osutil"
 	"shardfs/fs/internal/shardset"
 	"shardfs/index"
 )
@@ -47,7 +48,7 @@ func (d *Dataset) ShowsClasses(need ClassNeed, dropUnlabelled bool) (bool, error
 		return false, fmt.Errorf("[Config.Label] %s: %s; choose another source", cfg.Label, lack)
 	case l.Labelled == 0 && l.Flawed:
 		whyNot = lack + ", so there is no classes/"
-	case l.Labelled == 0 && need == ClassesRequired:
+	case l.Labelled == 0 && (need == ClassesRequired || cfg.ClassNames != ""):
 		whyNot = "no sample has a label in a .cls member, so there is no classes/; name a source with [Config.Label]"
 	case l.Labelled == 0:
 		return false, nil
@@ -68,6 +69,7 @@ func (d *Dataset) ShowsClasses(need ClassNeed, dropUnlabelled bool) (bool, error
 		return false, nil
 	}
 	d.warnOfClasses(l)
+	d.explainClassNames()
 	return true, nil
 }
 
@@ -114,7 +116,7 @@ func DescribeUnlabelled(l index.Labelling) string {
 func DescribeSplits(splits []shardset.Split) string {
 	parts := make([]string, len(splits))
 	for i, s := range splits {
-		parts[i] = fmt.Sprintf("'%s' for %s", strings.ReplaceAll(s.Pattern, "'", `'\''`), s.Name)
+		parts[i] = fmt.Sprintf("%s for %s", osutil.ShellQuote(s.Pattern), s.Name)
 	}
 	return strings.Join(parts, ", ")
 }

@@ -166,6 +166,7 @@ type Checkpoint struct {
 	Skipped    []string
 	Index      index.Handle
 	MapVersion uint64
+	ClassNames ClassNames
 }
 
 // Checkpoint also returns the index's file, which stays the dataset's to close.
@@ -180,6 +181,7 @@ func (d *Dataset) Checkpoint() (Checkpoint, *os.File) {
 		Skipped:    d.Skipped,
 		Index:      handle,
 		MapVersion: d.Source.labels.MapVersion,
+		ClassNames: d.Source.ClassNames,
 	}, file
 }
 
@@ -187,10 +189,11 @@ func (d *Dataset) Checkpoint() (Checkpoint, *os.File) {
 // the dataset, and then its source.
 func Restore(ctx context.Context, cfg Config, c Checkpoint, indexFile *os.File) (*Dataset, error) {
 	src := &Source{
-		Config:   cfg,
-		Set:      &shardset.Set{Dir: c.Dir, Shards: c.Files},
-		labels:   lazyLabels(cfg, c.MapVersion),
-		sidecars: newLoader(ctx, cfg),
+		Config:     cfg,
+		Set:        &shardset.Set{Dir: c.Dir, Shards: c.Files},
+		ClassNames: c.ClassNames,
+		labels:     c.ClassNames.applyTo(lazyLabels(cfg, c.MapVersion)),
+		sidecars:   newLoader(ctx, cfg),
 	}
 	cacheCfg := src.cacheConfig()
 	cacheCfg.Pins = c.Pins

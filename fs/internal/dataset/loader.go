@@ -32,6 +32,7 @@ type loader struct {
 	mu      sync.Mutex
 	sizes   map[string]func() sidecar[map[string]int64] // by location, without its query
 	indexes map[string]func() sidecar[*index.Portable]
+	classes map[string]func() sidecar[[]string]
 }
 
 // A sidecar is a file's content, or one of three reasons to have none.
@@ -55,6 +56,7 @@ func newLoader(ctx context.Context, cfg Config) *loader {
 		storage: cache.NewStorage(access, cfg.Log),
 		sizes:   map[string]func() sidecar[map[string]int64]{},
 		indexes: map[string]func() sidecar[*index.Portable]{},
+		classes: map[string]func() sidecar[[]string]{},
 	}
 }
 

@@ -24,6 +24,7 @@ type Config struct {
 	LastDot     bool
 	Label       string
 	Main        []string
+	ClassNames  string
 	Index       string
 	Indexes     []string
 	CacheDir    string
@@ -44,6 +45,8 @@ type Source struct {
 	Config Config
 	Set    *shardset.Set
 
+	ClassNames ClassNames
+
 	labels   index.Labels
 	sidecars *loader
 }
@@ -63,13 +66,25 @@ func Resolve(ctx context.Context, cfg Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	givenNames, err := readGivenNames(cfg)
+	if err != nil {
+		return nil, err
+	}
 	sidecars := newLoader(ctx, cfg)
 	set, err := shardset.Resolve(cfg.Shards, cfg.SkipDamaged, sidecars, cfg.Log)
 	if err != nil {
 		sidecars.close()
 		return nil, err
 	}
-	return &Source{Config: cfg, Set: set, labels: labels, sidecars: sidecars}, nil
+	s := &Source{Config: cfg, Set: set, sidecars: sidecars}
+	s.ClassNames, err = s.compareClassLists()
+	if err != nil {
+		sidecars.close()
+		return nil, err
+	}
+	s.ClassNames.Given = givenNames
+	s.labels = s.ClassNames.applyTo(labels)
+	return s, nil
 }
 
 // Close releases the storage and the portable indexes. All that was made from the source must be closed first.

@@ -40,6 +40,9 @@ type facts struct {
 	// Splits says how to mount each, if a directory holds several.
 	Splits string
 
+	// Disagreement gives an example, if the directories number their classes differently.
+	Disagreement string
+
 	// Labelled says that a mount has classes/.
 	Labelled bool
 
@@ -105,7 +108,7 @@ func Run(ctx context.Context, cfg dataset.Config, job Job) (*Report, error) {
 
 func gatherFacts(d *dataset.Dataset) (f facts, err error) {
 	f = facts{
-		Index: d.Index, Shards: d.Shards, Gaps: d.DescribeGaps(),
+		Index: d.Index, Shards: d.Shards, Gaps: d.DescribeGaps(), Disagreement: d.Source.ClassNames.Disagreement,
 		Cores: int64(runtime.GOMAXPROCS(0)), Memory: cache.AvailableMemory(),
 	}
 	splits := d.Source.SweptSplits()

@@ -53,6 +53,10 @@ func (r *Report) find(s *survey) {
 	if s.Splits != "" {
 		r.add("several-splits", "mount one: "+s.Splits, "the shards are of several splits, so a mount has no classes/ or epochs/")
 	}
+	if s.Disagreement != "" {
+		r.add("classes-disagree", "classes/ and epoch plans go by name; for a loader that reads .cls members, pack all with one --class-names",
+			"the directories number their classes differently: %s", s.Disagreement)
+	}
 	r.findSorting(s)
 	r.findUnevenness(s)
 	readers := max(r.Settings.Workers, 1) * r.Settings.World

@@ -4,6 +4,7 @@ package osutil
 import (
 	"errors"
 	"os"
+	"strings"
 )
 
 // Cause strips the operation and the path from an error of package os, for a message that gives them itself.
@@ -26,3 +27,6 @@ func IsFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }
+
+// ShellQuote returns text as one word of a shell's command.
+func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"shardfs/fs/internal/classnames"
 	"shardfs/fs/internal/osutil"
-
 	"shardfs/fs/internal/shardset"
 	"shardfs/index"
 )
 
-// label numbers the directories at the top as ImageFolder does, and gives each sample
-// the number of its own.
+// label numbers the directories at the top as ImageFolder does, or by a list, and gives each
+// sample the number of its own.
 func (set *sampleSet) label(src *source, cfg Config) error {
 	samples := set.groups[:set.samples]
 	top := ""
@@ -81,10 +81,20 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 			}
 		}
 	}
-	numbers := map[string]int32{}
-	for number, i := range index.SortedAsPython(names) {
-		numbers[names[i]] = int32(number)
+	for _, i := range index.SortedAsPython(names) {
 		set.classes = append(set.classes, names[i])
+	}
+	if cfg.ClassNames != "" {
+		var err error
+		set.classes, err = listedClasses(cfg.ClassNames, filled)
+		if err != nil {
+			return err
+		}
+		empty, hidden, unlisted = tally{}, tally{}, tally{} // they cannot shift a number now
+	}
+	numbers := map[string]int32{}
+	for number, name := range set.classes {
+		numbers[name] = int32(number)
 	}
 	for i := range samples {
 		samples[i].class = numbers[classOf(samples[i])]
@@ -109,6 +119,29 @@ func (set *sampleSet) label(src *source, cfg Config) error {
 			strings.Join(set.classes, ", ")))
 	}
 	return nil
+}
+
+// listedClasses reads a list of class names, which must have every directory that has samples.
+func listedClasses(path string, dirs map[string]bool) ([]string, error) {
+	list, err := classnames.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, repeated := classnames.Distinct(list); repeated != "" {
+		return nil, fmt.Errorf("class names %s: %q is listed twice, so its number is unclear", path, repeated)
+	}
+	if gap := slices.Index(list, ""); gap >= 0 {
+		return nil, fmt.Errorf("class names %s: label %d has no name; give it any that no directory has", path, gap)
+	}
+	missing := maps.Clone(dirs)
+	for _, name := range list {
+		delete(missing, name)
+	}
+	if len(missing) > 0 {
+		return nil, fmt.Errorf("class names %s: it lacks %d of the directories (first: %q); add them at its end",
+			path, len(missing), slices.Min(slices.Collect(maps.Keys(missing))))
+	}
+	return list, nil
 }
 
 // classRoot returns the directory that ImageFolder would be given for the files of a list.

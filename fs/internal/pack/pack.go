@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"shardfs/fs/internal/classnames"
 	"shardfs/fs/internal/jsontext"
 	"shardfs/fs/internal/shardset"
 )
@@ -36,6 +37,9 @@ type Config struct {
 	// class, which are otherwise an error.
 	Label          string
 	DropUnlabelled bool
+
+	// ClassNames is the path of a list that gives the classes their numbers. It implies the Label "dir".
+	ClassNames string
 
 	// Compress is "zstd", "gzip" or empty.
 	Compress string
@@ -67,7 +71,7 @@ type Report struct {
 
 // The files beside the shards that only some datasets have.
 const (
-	classesName = "classes.json"
+	classesName = classnames.FileName
 	renamedName = "renamed.json"
 )
 

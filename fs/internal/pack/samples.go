@@ -45,7 +45,7 @@ func gather(src *source, cfg Config) (*sampleSet, error) {
 	if set.samples == 0 {
 		return nil, fmt.Errorf("%s holds no samples: none of its %d files has an extension", cfg.Source, len(src.files))
 	}
-	if cfg.Label != "" {
+	if cfg.Label != "" || cfg.ClassNames != "" {
 		if err := set.label(src, cfg); err != nil {
 			return nil, err
 		}

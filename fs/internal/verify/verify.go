@@ -18,9 +18,10 @@ type Problem struct{ Kind, Shard, Member, Message string }
 
 // The kinds of Problem, besides dataset.Missing and those of an index.Fault.
 const (
-	numberingGap   = "gap"
-	wrongSizes     = "sizes"
-	unfinishedPack = "unfinished"
+	numberingGap    = "gap"
+	wrongSizes      = "sizes"
+	classesDisagree = "classes"
+	unfinishedPack  = "unfinished"
 )
 
 // A Report says what reading a whole dataset has shown, as an fs.VerifyReport does.
@@ -82,6 +83,9 @@ func (v *verifier) run(ctx context.Context) error {
 	}
 	v.checkAllCounted(counts)
 	v.checkNumbering()
+	if example := v.source.ClassNames.Disagreement; example != "" {
+		v.add(classesDisagree, "", "the directories number their classes differently: %s; pack all with one [PackConfig.ClassNames]", example)
+	}
 	indexes, err := dataset.FindIndexes(v.source)
 	if err != nil {
 		return err

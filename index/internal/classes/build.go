@@ -32,6 +32,10 @@ type builder struct {
 	config         labels.Config
 	mainExtensions []string
 
+	// names is what Config.Names has given for the latest shard.
+	names      []string
+	namesShard *file.Shard
+
 	classNames     []string // in the order that the classes first come up
 	classByName    map[string]uint32
 	allNumbers     bool          // all labels are whole numbers
@@ -92,6 +96,10 @@ func (b *builder) labelSamples(ctx context.Context) error {
 			found = label{problem: labels.TooLong.Problem()}
 		}
 		if found.text != "" {
+			found.text, err = b.nameOf(s, found.text)
+			if err != nil {
+				return err
+			}
 			b.addFile(s, found)
 			b.warnOfSplits(s, found.text)
 			b.warnOfHiddenImage(s)

@@ -1,6 +1,7 @@
 package classes
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -36,8 +37,8 @@ func FileName(s *section.Section, row section.Row, filesMark string, repeat uint
 // unsafeInLabel includes a % that could be taken for one of the escapes.
 var unsafeInLabel = regexp.MustCompile(`^\.|[/\x00-\x1f\x7f]|%(?:[01][0-9A-F]|2[5EF]|7F)`)
 
-// escapeLabel turns a label into the name of a directory.
-func escapeLabel(label string) string {
+// DirName turns a label into the name of a directory.
+func DirName(label string) string {
 	escape := func(unsafe string) string { return fmt.Sprintf("%%%02X%s", unsafe[0], unsafe[1:]) }
 	return names.Shorten(unsafeInLabel.ReplaceAllStringFunc(label, escape), maxNameSize)
 }
@@ -54,8 +55,40 @@ func asWholeNumber(label string) (digits string, ok bool) {
 	return label, strings.Trim(label, "0123456789") == ""
 }
 
+// nameOf returns the name that a sample's label has in the list for its shard. It returns the
+// label if there is no list, or if that is no number.
+func (b *builder) nameOf(s *sample, label string) (string, error) {
+	if b.config.Names == nil {
+		return label, nil
+	}
+	if b.namesShard != s.info {
+		b.namesShard = s.info
+		b.names = b.config.Names(cmp.Or(s.info.Outer, s.info.Name))
+	}
+	digits, isNumber := asWholeNumber(label)
+	number, err := strconv.Atoi(digits)
+	switch {
+	case b.names == nil || !isNumber:
+		return label, nil
+	case err != nil || number >= len(b.names) || b.names[number] == "":
+		return "", fmt.Errorf("%s has the label %s, which has no name: the list of class names ends at %d, or leaves it out",
+			s, label, len(b.names)-1)
+	}
+	return b.names[number], nil
+}
+
 // nameClasses turns the labels into the names of directories.
 func (b *builder) nameClasses() {
+	if b.config.Names == nil { // a name stays as it was given, even if it is a number
+		b.padNumbers()
+	}
+	for i, label := range b.classNames {
+		b.classNames[i] = DirName(label)
+	}
+}
+
+// padNumbers acts only if all labels are whole numbers.
+func (b *builder) padNumbers() {
 	var numbers, others []string
 	for _, label := range b.classNames {
 		digits, ok := asWholeNumber(label)
@@ -70,9 +103,6 @@ func (b *builder) nameClasses() {
 		b.nameByNumber(numbers)
 	} else if len(others) <= len(b.classNames)/2 {
 		b.catalog.Warnings[warning.LabelNotNumber] = warning.Tally{Count: uint64(len(others)), Example: strconv.Quote(others[0])}
-	}
-	for i, label := range b.classNames {
-		b.classNames[i] = escapeLabel(label)
 	}
 }
 

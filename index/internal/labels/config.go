@@ -18,6 +18,9 @@ type Config struct {
 	Main       []string
 	Map        func() (map[string]string, error)
 	MapVersion uint64
+
+	Names        func(shard string) []string
+	NamesVersion uint64
 }
 
 // DefaultMain returns the extensions of common images.
@@ -66,6 +69,11 @@ func (c Config) MainExtensions() []string {
 
 // Hash is the same for settings that give the same classes. It is 0 for the defaults.
 func (c Config) Hash() uint64 {
+	if c.Names != nil {
+		unnamed := c
+		unnamed.Names = nil
+		return xxh3.HashString(fmt.Sprint(unnamed.Hash(), c.NamesVersion))
+	}
 	kind, argument := c.Kind()
 	if kind == "cls" && slices.Equal(c.MainExtensions(), DefaultMain()) {
 		return 0
