@@ -51,6 +51,9 @@ func (s *Schedule) AddOverdue(samples []Expected) *Batch {
 	return &Batch{s.schedule.AddOverdue(s.extents(samples))}
 }
 
+// Skip gives up samples that the reader has passed without reading them.
+func (s *Schedule) Skip(samples []Expected) { s.schedule.Skip(s.extents(samples)) }
+
 // extents leaves out a sample that is not within its shard. Its read will fail.
 func (s *Schedule) extents(samples []Expected) []extent.Extent {
 	extents := make([]extent.Extent, 0, len(samples))

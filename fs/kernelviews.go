@@ -42,14 +42,38 @@ func (c MountConfig) checkKernelViews(src *dataset.Source) error {
 func (m *Mount) kernelConfig(tree *view.Tree) kernelpath.Config {
 	c := m.cfg
 	settings := erofs.Settings{UID: *c.UID, GID: *c.GID, Umask: c.Umask.Perm()}
-	isLeftOut := func(name string) bool { return name == view.Shards || name == view.Classes && !m.shown.Classes }
-	if c.View == "" {
-		// Whoever enters one of these has passed the root, where FUSE checks the user.
-		settings.Views = slices.DeleteFunc(view.Names(), isLeftOut)
-	} else if !c.AllowOther {
-		settings.OnlyUser = new(uint32(os.Getuid()))
+	// Whoever enters a directory below the root has passed that, where FUSE checks the user.
+	var paths []string
+	switch c.View {
+	case "":
+		settings.Views = slices.DeleteFunc(tree.Names(view.Root), func(name string) bool {
+			return name == view.Shards || !slices.Contains(view.Names(), name)
+		})
+		for _, name := range settings.Views {
+			paths = append(paths, pathsToCover(tree, name)...)
+		}
+	case view.Splits:
+		settings.Views = tree.Names(view.Root)
+		paths = settings.Views
+	default:
+		paths = []string{"."}
+		if !c.AllowOther {
+			settings.OnlyUser = new(uint32(os.Getuid()))
+		}
 	}
-	return kernelpath.Config{Dataset: m.dataset, Tree: tree, Cache: m.reader, Log: c.Log, Settings: settings}
+	return kernelpath.Config{Dataset: m.dataset, Tree: tree, Cache: m.reader, Log: c.Log, Settings: settings, Paths: paths}
+}
+
+// pathsToCover leaves splits/ itself to FUSE, since it has names that are in no listing.
+func pathsToCover(tree *view.Tree, name string) (paths []string) {
+	if name != view.Splits {
+		return []string{name}
+	}
+	splits, _ := tree.Lookup(view.Root, name) // the tree's own directories cannot fail
+	for _, split := range tree.Names(splits.Node) {
+		paths = append(paths, name+"/"+split)
+	}
+	return paths
 }
 
 // prepareKernelViews comes before the mount is attached, so that a refusal leaves nothing behind.

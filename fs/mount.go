@@ -59,9 +59,10 @@ type Mount struct {
 
 // shown is what the first server of a mount decided to show. Later servers show the same.
 type shown struct {
-	Classes, Plans bool
-	Fingerprint    string
-	Since          time.Time
+	dataset.ClassViews
+	WholePlans  bool // epochs/ has plans of all samples, and not only of each split
+	Fingerprint string
+	Since       time.Time
 }
 
 // Start indexes the shards, mounts them and returns once the mount is usable.
@@ -107,7 +108,7 @@ func openForMount(ctx context.Context, src *dataset.Source, cfg MountConfig, poi
 		return nil, shown{}, err
 	}
 	d.WarnOfOddities()
-	classes, err := d.ShowsClasses(cfg.classNeed(), cfg.DropUnlabelled)
+	views, err := d.ChooseClassViews(cfg.classNeed(), cfg.DropUnlabelled)
 	if err != nil {
 		d.Close()
 		return nil, shown{}, err
@@ -120,9 +121,9 @@ func openForMount(ctx context.Context, src *dataset.Source, cfg MountConfig, poi
 		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
 	}
 	return d, shown{
-		Classes:     classes,
-		Plans:       cfg.View == "" && src.SweptSplits() == nil,
-		Fingerprint: cfg.fingerprint(d.Index, classes),
+		ClassViews:  views,
+		WholePlans:  src.SweptSplits() == nil,
+		Fingerprint: cfg.fingerprint(d.Index, views.Classes),
 		Since:       time.Now(),
 	}, nil
 }
@@ -183,19 +184,26 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 		Shards: len(d.Shards), Skipped: d.Skipped, Total: d.Index.Total(), Fingerprint: m.shown.Fingerprint,
 	})
 	m.closers = append(m.closers, m.monitor.Close)
+	splits, err := d.DivideIntoSplits()
+	if err != nil {
+		return nil, err
+	}
 	cfg := view.Config{
 		Index: d.Index, Shards: d.Shards, Splits: d.Splits(), Cache: m.reader, OnRead: tracker.Reading,
-		Kept: kept, Classes: m.shown.Classes, Only: m.cfg.View, Stats: m.monitor.StatsJSON,
+		Kept: kept, Classes: m.shown.Classes, ClassSplits: m.shown.classSplits(splits), Only: m.cfg.View, Stats: m.monitor.StatsJSON,
 	}
-	if m.shown.Plans {
+	if m.cfg.View == "" {
 		cfg.Epochs = epochs.New(epochs.Config{
 			Index: d.Index, Tracker: tracker, Log: m.cfg.Log, Kept: kept,
-			Labelled: m.shown.Classes, Window: m.cfg.ShuffleWindow, Tail: plan.Tail(m.cfg.EpochTail),
+			Sets: m.shown.planSets(splits), Window: m.cfg.ShuffleWindow, Tail: plan.Tail(m.cfg.EpochTail),
 		})
 	}
 	tree, err := view.New(cfg)
 	if err != nil {
 		return nil, err
+	}
+	if m.restarts == 0 {
+		warnOfEmptyClasses(m.cfg.Log, tree, cfg.ClassSplits)
 	}
 	return tree, m.startPredictor(ctx, tree, tracker, kept, cfg.Epochs)
 }

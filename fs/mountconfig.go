@@ -100,6 +100,8 @@ func (c MountConfig) classNeed() dataset.ClassNeed {
 		return dataset.ClassesIfAny
 	case view.Classes:
 		return dataset.ClassesRequired
+	case view.Splits:
+		return dataset.SplitsRequired
 	}
 	return dataset.ClassesUnused
 }

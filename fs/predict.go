@@ -52,7 +52,7 @@ func (m *Mount) viewsToWalk(tree *view.Tree) (roots []index.Node, err error) {
 	if m.cfg.View != "" {
 		return []index.Node{view.Root}, nil
 	}
-	for _, name := range []string{view.Classes, view.Files, view.ByShard} {
+	for _, name := range []string{view.Classes, view.Splits, view.Files, view.ByShard} {
 		root, err := tree.Lookup(view.Root, name)
 		if err != nil {
 			return nil, err

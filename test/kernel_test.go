@@ -233,6 +233,14 @@ func TestNothingOfTheKernelsViewsIsLeftBehind(t *testing.T) {
 				equal(t, "the mounts", mountsAt(t, m.point), before)
 				m.unmount()
 			},
+			"a mount inside": func(m *mounted) {
+				check(t, unix.Mount(dir+"/0.tar", m.path(files, "a.x"), "", unix.MS_BIND, ""))
+				before := mountsAt(t, m.point)
+				mentions(t, run(t, shardfs, "unmount", m.point).stderr, "is busy")
+				equal(t, "the mounts", mountsAt(t, m.point), before)
+				check(t, unix.Unmount(m.path(files, "a.x"), 0))
+				m.unmount()
+			},
 			"busy": func(m *mounted) {
 				before := mountsAt(t, m.point)
 				holder := exec.Command("sleep", "600")

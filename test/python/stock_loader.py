@@ -2,7 +2,7 @@
 
 It prints "ready", and then for each line of its input reads one epoch. After each it prints the
 seconds that it took, or with --digest a hash of every sample's name, label and bytes, in order.
-Every file must start with its own base name.
+Every file must start with its own base name, or with the part of that after a ~.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def load(path: str) -> int:
     """Hands on a checksum of a file's ends and no data, like the benchmarks' other readers."""
     with open(path, "rb") as f:
         data = f.read()
-    if not data.startswith(os.path.basename(path).encode()):
+    if not data.startswith(os.path.basename(path).rpartition("~")[2].encode()):
         raise SystemExit(f"{path} has wrong bytes")
     return zlib.crc32(data[:64] + data[-64:])
 

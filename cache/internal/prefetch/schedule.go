@@ -128,6 +128,13 @@ func (s *Schedule) AddOverdue(samples []extent.Extent) *Batch {
 	return batch
 }
 
+// Skip gives up samples that the reader has passed without reading them.
+func (s *Schedule) Skip(samples []extent.Extent) {
+	for _, r := range extent.Coalesce(samples) {
+		s.all.store.Abandon(r)
+	}
+}
+
 func (all *schedules) newBatch(samples []extent.Extent) *Batch {
 	// A huge sample is a sequential read of its own, which is read ahead like any other.
 	huge := all.store.ScheduleRoom() / 4

@@ -12,31 +12,59 @@ import (
 	"shardfs/index"
 )
 
-// A ClassNeed says how much a command needs classes/.
+// A ClassNeed says how much a command needs classes/ and splits/.
 type ClassNeed int
 
 // The needs. With every one, a Config.Label that does not work is an error.
 const (
 	ClassesIfAny    ClassNeed = iota // their absence may get a warning
-	ClassesRequired                  // their absence is an error
+	ClassesRequired                  // the absence of classes/ is an error
+	SplitsRequired                   // that of splits/ is
 	ClassesUnused                    // another view is mounted alone
 )
 
-// ShowsClasses decides whether there is a classes/. Where there is none that the user may
-// expect, it says why. dropUnlabelled is as in fs.MountConfig.
-func (d *Dataset) ShowsClasses(need ClassNeed, dropUnlabelled bool) (bool, error) {
-	cfg := d.Source.Config
+// ClassViews says which of the views that go by labels there are.
+type ClassViews struct{ Classes, Splits bool }
+
+// ChooseClassViews decides whether there is a classes/ and a splits/. Where one is missing that
+// the user may expect, it says why. dropUnlabelled is as in fs.MountConfig.
+func (d *Dataset) ChooseClassViews(need ClassNeed, dropUnlabelled bool) (views ClassViews, err error) {
 	l, err := d.Index.Labelling()
 	if err != nil {
-		return false, err
+		return views, err
 	}
+	splits, err := d.DivideIntoSplits()
+	if err != nil {
+		return views, err
+	}
+	whyNoSplits := d.whyNoSplits(splits, dropUnlabelled)
+	if whyNoSplits != "" && need == SplitsRequired {
+		return views, errors.New("there is no splits/: " + whyNoSplits)
+	}
+	views.Splits = whyNoSplits == "" && (need == ClassesIfAny || need == SplitsRequired)
+	if need != SplitsRequired {
+		views.Classes, err = d.showsClasses(l, need, dropUnlabelled, whyNoSplits)
+	}
+	if err != nil || views == (ClassViews{}) {
+		return ClassViews{}, err
+	}
+	d.warnOfClasses(l, views)
+	d.explainClassNames()
+	return views, nil
+}
+
+func (d *Dataset) showsClasses(l index.Labelling, need ClassNeed, dropUnlabelled bool, whyNoSplits string) (bool, error) {
+	cfg := d.Source.Config
 	lack := DescribeUnlabelled(l)
 	splits := d.Source.SweptSplits()
 	var whyNot string
 	switch {
+	case len(splits) > 1 && whyNoSplits == "":
+		whyNot = "the shards are of several splits, which classes/ would merge, so it is left out; " +
+			"use splits/, or mount one of them: " + DescribeSplits(splits)
 	case len(splits) > 1:
-		whyNot = "the shards are of several splits, which classes/ and epochs/ would merge, so they are left out; " +
-			"mount one of them: " + DescribeSplits(splits)
+		whyNot = "the shards are of several splits, which classes/ would merge, so it is left out; " +
+			"mount one of them: " + DescribeSplits(splits) + "; there is no splits/: " + whyNoSplits
 	case l.Outdated:
 		whyNot = "the portable index is from before labels were kept, so there is no classes/; " +
 			"run shardfs index again, or give [Config.Label] cls"
@@ -68,24 +96,25 @@ func (d *Dataset) ShowsClasses(need ClassNeed, dropUnlabelled bool) (bool, error
 		cfg.Log.Warn(whyNot)
 		return false, nil
 	}
-	d.warnOfClasses(l)
-	d.explainClassNames()
 	return true, nil
 }
 
-// warnOfClasses warns of what may surprise in a classes/ that is shown.
-func (d *Dataset) warnOfClasses(l index.Labelling) {
+// warnOfClasses warns of what may surprise in the views that are shown.
+func (d *Dataset) warnOfClasses(l index.Labelling, views ClassViews) {
 	log := d.Source.Config.Log
 	for _, warning := range l.Warnings {
 		log.Warn(warning)
 	}
-	if l.Unlabelled > 0 {
+	switch {
+	case l.Unlabelled > 0 && views.Classes:
 		log.Warn(DescribeUnlabelled(l) + " and are left out of classes/ and epochs/")
+	case l.Unlabelled > 0:
+		log.Warn(DescribeUnlabelled(l) + " and are left out of splits/")
 	}
 	splits := d.Splits()
-	if shardset.AreMixed(splits) {
+	if views.Classes && shardset.AreMixed(splits) {
 		slices.Sort(splits)
-		log.Warn(fmt.Sprintf("the shards are of several splits (%s), and classes/ merges them; if that is not meant, mount one",
+		log.Warn(fmt.Sprintf("the shards are of several splits (%s), and classes/ merges them; if that is not meant, use splits/ or mount one",
 			strings.Join(slices.Compact(splits), ", ")))
 	}
 	if 0 < l.NotImages && l.NotImages < l.Labelled { // with no images at all, nobody expects ImageFolder to work

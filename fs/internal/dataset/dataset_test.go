@@ -234,7 +234,8 @@ func TestWhenClassesAreShown(t *testing.T) {
 		{splits, "", ClassesIfAny, false, []string{"false <nil>", "train-*.tar' for train"}},
 	} {
 		d, log := open(t, Config{Label: c.label}, fixture.Dir(t, c.files))
-		shown, err := d.ShowsClasses(c.need, c.drop)
-		fixture.Mentions(t, fmt.Sprint(shown, err, log), c.want...)
+		shown, err := d.ChooseClassViews(c.need, c.drop)
+		fixture.Equal(t, shown.Splits, c.files["val-0.tar"] != nil)
+		fixture.Mentions(t, fmt.Sprint(shown.Classes, err, log), c.want...)
 	}
 }

@@ -116,7 +116,9 @@ func gatherFacts(d *dataset.Dataset) (f facts, err error) {
 		f.Splits = dataset.DescribeSplits(splits)
 	} else {
 		const dropUnlabelled = true // they are counted in the report, and are no error
-		f.Labelled, err = d.ShowsClasses(dataset.ClassesIfAny, dropUnlabelled)
+		var views dataset.ClassViews
+		views, err = d.ChooseClassViews(dataset.ClassesIfAny, dropUnlabelled)
+		f.Labelled = views.Classes
 	}
 	if err != nil {
 		return f, err

@@ -51,7 +51,7 @@ func (r *Report) find(s *survey) {
 	r.addOccurrences("not-adjacent", s.apart, "lie among the members of another",
 		"a mount joins them, but a streaming loader splits them; for that, "+repack)
 	if s.Splits != "" {
-		r.add("several-splits", "mount one: "+s.Splits, "the shards are of several splits, so a mount has no classes/ or epochs/")
+		r.add("several-splits", "use splits/ and epochs/SPLIT/, or mount one: "+s.Splits, "the shards are of several splits, so a mount has no classes/")
 	}
 	if s.Disagreement != "" {
 		r.add("classes-disagree", "classes/ and epoch plans go by name; for a loader that reads .cls members, pack all with one --class-names",

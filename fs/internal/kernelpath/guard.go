@@ -16,6 +16,8 @@ import (
 // kernel would let it go on after 45 seconds.
 const holdTime = 5 * time.Second
 
+const leaseCheck = 10 * time.Second
+
 func (v *Views) startGuard(base Base) error {
 	paths := base.Views()
 	if paths == nil {
@@ -52,13 +54,15 @@ func (v *Views) guard(ctx context.Context, base Base, ended <-chan struct{}) {
 		v.leases.Close()
 	}()
 
+	// A missed signal would mean wrong bytes, so the leases are looked at now and then as well.
+	tick := time.Tick(leaseCheck)
 	why := ""
 	for why == "" {
 		select {
 		case <-v.leases.Signalled():
-			if path := v.leases.Broken(); path != "" {
-				why = path + " is being opened for writing"
-			}
+			why = v.describeWriter()
+		case <-tick:
+			why = v.describeWriter()
 		case err := <-mismatch:
 			why = err.Error()
 		case <-ended:
@@ -78,6 +82,13 @@ func (v *Views) guard(ctx context.Context, base Base, ended <-chan struct{}) {
 		v.cfg.Log.Error("some process still has a file, its working directory or a mount in the kernel's views, " +
 			"and may read wrong bytes there; restart it")
 	}
+}
+
+func (v *Views) describeWriter() string {
+	if path := v.leases.Broken(); path != "" {
+		return path + " is being opened for writing"
+	}
+	return ""
 }
 
 // takeAway leaves later opens to FUSE.

@@ -41,6 +41,9 @@ type Config struct {
 	Cache   Cache
 	Log     *slog.Logger
 	erofs.Settings
+
+	// Paths are the directories of the mount that the image covers. The root is ".".
+	Paths []string
 }
 
 // Views are the kernel's views of one mount. They must be closed.
@@ -91,6 +94,10 @@ func CheckFiles(src *dataset.Source) error {
 		}
 		if file.Parts != nil {
 			return fmt.Errorf("shard %s is split into parts", file.Location)
+		}
+		var st unix.Statfs_t
+		if unix.Statfs(file.Location.Path(), &st) == nil && st.Type == unix.OVERLAYFS_SUPER_MAGIC {
+			return fmt.Errorf("shard %s is on overlayfs, as the files of a container's image are; put it on a volume", file.Location)
 		}
 	}
 	return nil
@@ -220,12 +227,8 @@ type Base struct {
 
 // Attach lays the views over a mount that is being served, and starts to guard them.
 func (v *Views) Attach(base Base) error {
-	names := v.cfg.Views
-	if names == nil {
-		names = []string{"."}
-	}
 	image := mountpoint.Image{Metadata: v.image, Devices: v.devices, DirectIO: !v.fitsTwice() && v.allowDirectIO()}
-	if err := base.AttachViews(image, names, base.Options); err != nil {
+	if err := base.AttachViews(image, v.cfg.Paths, base.Options); err != nil {
 		return err
 	}
 	return v.startGuard(base)

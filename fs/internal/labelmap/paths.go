@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // This file reads a list of files, which may be saved in every form that a label map may.
@@ -19,14 +20,38 @@ const maxColumns = 64
 // PathColumns returns the columns of some decoded text that may hold paths, the likeliest first.
 // The caller tells which one does, by looking the paths up. The whole lines count as a column too.
 func PathColumns(text string) ([]Column, error) {
+	read := tableColumns
 	if isJSON(text) {
-		return jsonColumns(text)
+		read = jsonColumns
 	}
+	columns, err := read(text)
+	if strings.Contains(text, `\`) { // it may have been written on Windows
+		for _, column := range slices.Clone(columns) {
+			columns = append(columns, withSlashes(column))
+		}
+	}
+	return columns, err
+}
+
+func withSlashes(column Column) Column {
+	return func(yield func(string) bool) {
+		for cell := range column {
+			if !yield(strings.ReplaceAll(cell, `\`, "/")) {
+				return
+			}
+		}
+	}
+}
+
+func tableColumns(text string) ([]Column, error) {
 	columns := []Column{tableColumn(text, 0, '\n', 0)}
 	sep, start, err := separator(text)
 	separators := []byte{sep}
 	if err != nil {
 		separators = []byte(",;")
+	}
+	if sep != '|' && strings.Contains(text, "|") { // as in the lists of speech datasets
+		separators = append(separators, '|')
 	}
 	for _, sep := range separators {
 		for _, i := range byLikelihood(headerOf(text, start, sep)) {
@@ -89,13 +114,13 @@ func jsonColumns(text string) ([]Column, error) {
 	for first := true; t.err == nil && t.at() < len(t.text); first = false {
 		open := t.next()
 		if !first || open != json.Delim('[') {
-			t.addRow(open, first)
+			t.addRow("", open, first)
 			continue
 		}
 		// This is an array of rows, or the first of several rows that are arrays.
 		start := t.at()
 		for t.more() {
-			t.addRow(t.next(), false)
+			t.addRow("", t.next(), false)
 		}
 		t.next()
 		if t.at() < len(t.text) && startsWithScalar(t.text[start:]) {
@@ -112,11 +137,12 @@ func jsonColumns(text string) ([]Column, error) {
 // bareStrings names the column of the strings that are rows by themselves, and of an only object's keys.
 const bareStrings = ""
 
-// addRow reads the rest of a row. If the first is an object and nothing follows, its names may be the paths.
-func (t *jsonTable) addRow(open json.Token, first bool) {
+// addRow reads the rest of a row, and puts a prefix before the names of its columns. If the first
+// row is an object, its names may be the paths, or one of its values may hold them.
+func (t *jsonTable) addRow(prefix string, open json.Token, first bool) {
 	isObject := open == json.Delim('{')
 	if !isObject && open != json.Delim('[') {
-		t.add(bareStrings, open)
+		t.add(prefix+bareStrings, open)
 		return
 	}
 	var names []string
@@ -127,8 +153,10 @@ func (t *jsonTable) addRow(open json.Token, first bool) {
 		}
 		if first {
 			names = append(names, name)
+			t.addField(name)
+		} else {
+			t.add(prefix+name, t.value())
 		}
-		t.add(name, t.value())
 	}
 	t.next()
 	if isObject && t.at() == len(t.text) {
@@ -136,6 +164,22 @@ func (t *jsonTable) addRow(open json.Token, first bool) {
 			t.add(bareStrings, name)
 		}
 	}
+}
+
+// addField reads a value that may be a table, as COCO's images are, or a column, as pandas writes it.
+func (t *jsonTable) addField(name string) {
+	open := t.next()
+	if open != json.Delim('[') && open != json.Delim('{') {
+		t.add(name, open)
+		return
+	}
+	for t.more() {
+		if open == json.Delim('{') {
+			t.next() // the row's number
+		}
+		t.addRow(name+".", t.next(), false)
+	}
+	t.next()
 }
 
 // regroupAsRow takes the bare strings so far for the first cells of one row.

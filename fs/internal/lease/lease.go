@@ -32,7 +32,11 @@ func (s *Set) Open(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	// Without an owner, the signal would go to the calling thread, and be lost once that has ended.
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETOWN, os.Getpid())
+	if err == nil {
+		_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	}
 	if err == nil {
 		s.files = append(s.files, file)
 		return file, nil

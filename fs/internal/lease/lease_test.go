@@ -2,7 +2,10 @@ package lease
 
 import (
 	"os"
+	"runtime"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"shardfs/fs/internal/fixture"
 )
@@ -13,13 +16,32 @@ func TestAWriterWaitsUntilTheSetIsClosed(t *testing.T) {
 	defer s.Close()
 	_, err := s.Open(dir + "/a")
 	fixture.Check(t, err)
-	file, err := s.Open(dir + "/b")
+	// The second lease is taken by a thread that then ends.
+	var file *os.File
+	for thread := os.Getpid(); thread == os.Getpid(); {
+		taken := make(chan int)
+		go func() {
+			runtime.LockOSThread()
+			if unix.Gettid() != os.Getpid() {
+				file, err = s.Open(dir + "/b")
+			}
+			taken <- unix.Gettid()
+		}()
+		thread = <-taken
+		for thread != os.Getpid() && unix.Tgkill(os.Getpid(), thread, 0) == nil {
+			runtime.Gosched()
+		}
+	}
 	fixture.Check(t, err)
 	fixture.Equal(t, s.Broken(), "")
 
 	written := make(chan error)
 	go func() { written <- os.WriteFile(dir+"/b", []byte("new"), 0) }()
-	<-s.Signalled()
+	select {
+	case <-s.Signalled():
+	case <-written:
+		t.Fatal("the kernel gave up waiting, and no signal has come")
+	}
 	fixture.Equal(t, s.Broken(), dir+"/b")
 	content := make([]byte, 3)
 	_, _ = file.ReadAt(content, 0)

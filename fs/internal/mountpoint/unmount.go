@@ -6,13 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
 // Unmount removes the mount at a path from Find. Unless it is lazy, it refuses one that
 // is busy and alive. It reports whether open files still keep the mount.
 func Unmount(path string, lazy bool) (stillOpen bool, err error) {
-	if viewsAt(path) != nil && !lazy && !IsDead(path) && slices.ContainsFunc(processes(), func(pid int) bool { return holds(pid, path) }) {
+	if viewsAt(path) != nil && !lazy && !IsDead(path) && seemsBusy(path) {
 		return false, busyError(path) // else the views that are not busy would be gone
 	}
 	err = detach(path, false)
@@ -38,6 +39,14 @@ func Unmount(path string, lazy bool) (stillOpen bool, err error) {
 	return stillOpen, nil
 }
 
+// seemsBusy reports whether a process uses a mount, or something other than its views is mounted in it.
+func seemsBusy(path string) bool {
+	views := viewsAt(path)
+	below, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(path)) // the unmount itself will tell
+	isForeign := func(m *mountinfo.Info) bool { return m.Mountpoint != path && !slices.Contains(views, m.Mountpoint) }
+	return slices.ContainsFunc(below, isForeign) || slices.ContainsFunc(processes(), func(pid int) bool { return holds(pid, path) })
+}
+
 func busyError(path string) error {
 	return fmt.Errorf("%s is busy: %s; end those, or detach it with [UnmountLazily]", path, describeHolders(path))
 }
@@ -58,7 +67,15 @@ func detach(path string, lazy bool) error {
 	if err := detachViews(views, flags); err != nil {
 		return err
 	}
+	// The daemon removes its mount once a view that covered the root is gone, and may be the quicker.
+	isGone := func() bool { return slices.Contains(views, path) && !IsShardfs(path) }
+	if isGone() {
+		return nil
+	}
 	err := unix.Unmount(path, flags)
+	if err != nil && isGone() {
+		return nil
+	}
 	if errors.Is(err, unix.EPERM) {
 		return runHelper(nil, append(args, "--", path)...)
 	}

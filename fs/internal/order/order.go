@@ -51,10 +51,17 @@ type Samples interface {
 	Visit(samples iter.Seq[int64], visit func([]cache.Expected)) error
 }
 
-// WholeSamples returns an index's samples, each with all the members that lie together.
-func WholeSamples(s index.Samples) Samples { return wholeSamples{s} }
+// IndexSamples is index.Samples, or some of those. It must be comparable.
+type IndexSamples interface {
+	Len() int64
+	Number(member index.Node) (sample int64, ok bool)
+	Visit(runs iter.Seq2[int64, int64], details index.Detail, visit func(*index.Sample)) error
+}
 
-type wholeSamples struct{ index.Samples }
+// WholeSamples returns an index's samples, each with all the members that lie together.
+func WholeSamples(s IndexSamples) Samples { return wholeSamples{s} }
+
+type wholeSamples struct{ IndexSamples }
 
 func (s wholeSamples) Visit(samples iter.Seq[int64], visit func([]cache.Expected)) error {
 	runs := func(yield func(first, length int64) bool) {
@@ -65,7 +72,7 @@ func (s wholeSamples) Visit(samples iter.Seq[int64], visit func([]cache.Expected
 		}
 	}
 	bytes := make([]cache.Expected, 1)
-	return s.Samples.Visit(runs, index.WithExtent, func(s *index.Sample) {
+	return s.IndexSamples.Visit(runs, index.WithExtent, func(s *index.Sample) {
 		bytes[0] = cache.Expected{Shard: s.Shard, Span: cache.Span{Start: s.Extent.SampleStart, End: s.Extent.SampleEnd}}
 		visit(bytes)
 	})
@@ -82,6 +89,7 @@ type Prefetcher interface {
 type Schedule interface {
 	Add([]cache.Expected) Batch
 	AddOverdue([]cache.Expected) Batch
+	Skip([]cache.Expected)
 	Close()
 }
 

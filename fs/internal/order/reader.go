@@ -39,6 +39,8 @@ type reader struct {
 	next     int64 // the first position after all batches
 	reads    int64 // samples so far
 
+	positions map[int]int64 // of each thread's latest read, if that was clearly this reader's
+
 	sampleCost int64 // the mean of the latest batch, in bytes
 
 	lastSeen   int64 // Tracker.seen at the latest read that was clearly this reader's
@@ -61,6 +63,41 @@ func (r *reader) covers(position int64) bool {
 	return r.rank.contains(position) && near.contains(position)
 }
 
+// passedBy reports whether a thread's read comes soon after its previous one. The thread has then
+// passed the positions in between, whose samples the kernel had.
+func (r *reader) passedBy(thread int, position int64) (passed Range, goesOn bool) {
+	previous, isKnown := r.positions[thread]
+	delete(r.positions, thread) // or a thread that reads at random would match it in the end
+	if !isKnown || position <= previous || position > previous+lookBack {
+		return Range{}, false
+	}
+	return Range{previous + 1, position}, true
+}
+
+func (r *reader) notePosition(thread int, position int64) {
+	const maxThreads = 1024
+	if r.positions == nil || len(r.positions) == maxThreads {
+		r.positions = map[int]int64{}
+	}
+	r.positions[thread] = position
+}
+
+// skip frees the room of samples that were fetched in vain. It would otherwise be missing for those to come.
+func (r *reader) skip(positions Range) {
+	if positions.Len() == 0 {
+		return
+	}
+	if _, window := r.order.Around(positions.Start); window.Len() > 0 {
+		return // they may share blocks with samples that are still to be read
+	}
+	samples := func(yield func(int64) bool) {
+		for position := positions.Start; position < positions.End && yield(r.order.Sample(position)); {
+			position++
+		}
+	}
+	_ = r.order.Samples().Visit(samples, r.schedule.Skip) // the end of their batch frees them too
+}
+
 func (r *reader) close() {
 	for _, b := range r.batches {
 		b.scheduled.End()
@@ -69,10 +106,10 @@ func (r *reader) close() {
 }
 
 // advance records a read, and keeps the reader's schedule one batch ahead of it. It reports
-// whether the read was clearly this reader's.
-func (t *Tracker) advance(r *reader, position int64) (followed bool) {
+// whether the read was clearly this reader's, which it is if its thread goes on from an earlier one.
+func (t *Tracker) advance(r *reader, position int64, goesOn bool) (followed bool) {
 	// Beside jobs that shuffle, some reads match by chance. Those must not keep a reader alive.
-	followed = r.recent.showFollower(r.order, r.rank, position)
+	followed = goesOn || r.recent.showFollower(r.order, r.rank, position)
 	if followed {
 		r.lastSeen = t.seen
 		r.lastSeenAt = time.Now()

@@ -298,10 +298,16 @@ func (t *Tracker) credit(read *Read, samples Samples, sample int64) bool {
 			asked = r.order
 			position, found = asked.Position(sample)
 		}
-		if !found || !r.covers(position) || !r.recent.hasBefore(r.order, r.rank, position, 1, lookBackNear) {
+		passed, goesOn := r.passedBy(read.Thread, position)
+		if !found || !r.covers(position) {
 			continue
 		}
-		if t.advance(r, position) {
+		if !goesOn && !r.recent.hasBefore(r.order, r.rank, position, 1, lookBackNear) {
+			continue
+		}
+		r.skip(passed)
+		if t.advance(r, position, goesOn) {
+			r.notePosition(read.Thread, position)
 			read.Order = r.order
 			read.Position = position
 		}
@@ -355,7 +361,7 @@ func (t *Tracker) search(member index.Node) {
 		if !isKnown && len(t.readers) < maxReaders {
 			r := &reader{order: o, recent: recent, rank: rank, schedule: t.cfg.Prefetcher.NewSchedule(), furthest: position, next: position + 1}
 			t.readers = append(t.readers, r)
-			t.advance(r, position)
+			t.advance(r, position, false)
 		}
 		return
 	}

@@ -57,6 +57,7 @@ type world struct {
 	expected  map[int64]int // how many open batches have each sample
 	schedules int           // that are open
 	added     int           // samples
+	skipped   int
 	overdue   int
 	shortages int
 }
@@ -82,6 +83,8 @@ func (w *world) NewSchedule() Schedule {
 }
 
 type fakeSchedule struct{ *world }
+
+func (s fakeSchedule) Skip(samples []cache.Expected) { s.skipped += len(samples) }
 
 func (s fakeSchedule) Close() { s.schedules-- }
 
@@ -277,5 +280,20 @@ func TestAGuessOfWhichOnlyStretchesAreReadCostsABoundedAmount(t *testing.T) {
 		if w.added > freeSamples+samplesPerRead*reads+minBatch {
 			t.Errorf("%d samples were scheduled for %d reads", w.added, reads)
 		}
+	})
+}
+
+func TestAReaderIsFollowedAlthoughTheKernelHasMostOfItsFiles(t *testing.T) {
+	withTracker(t, 1<<30, func(t *testing.T, w *world) {
+		o := w.newShuffle(1, 1)
+		o.noWindows = true
+		w.Watch(o)
+		w.read(o, 0, 20)
+		missed, cached := 0, 0
+		for position := int64(22); position < samples; position += 3 {
+			missed += w.read(o, position, position+1)
+			cached += 2
+		}
+		fixture.Equal(t, []int{missed, w.skipped}, []int{0, cached})
 	})
 }

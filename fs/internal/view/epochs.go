@@ -18,23 +18,36 @@ import (
 var epochsREADME []byte
 
 // IsData reports whether a node is the index's. If such a node is a file, it is a member or a shard.
-func IsData(n index.Node) bool { return index.MinNode <= n && n < firstPlanNode }
+func IsData(n index.Node) bool { return index.MinNode <= n && n < firstSplitNode }
 
 func (t *Tree) addEpochs() {
-	t.epochsDir = t.add(&ownNode{})
-	t.link(Root, "epochs", t.epochsDir)
-	t.link(t.epochsDir, "README", t.add(&ownNode{content: func() ([]byte, error) { return epochsREADME, nil }}))
+	top := t.add(&ownNode{})
+	t.link(Root, "epochs", top)
+	t.link(top, "README", t.add(&ownNode{content: func() ([]byte, error) { return epochsREADME, nil }}))
+	t.planDirs = map[index.Node]uint8{}
+	for number, name := range t.cfg.Epochs.SetNames() {
+		if name == "" {
+			t.planDirs[top] = uint8(number)
+			continue
+		}
+		t.link(top, name, t.add(&ownNode{}))
+		for _, alias := range aliasesOf(name) {
+			t.linkUnlisted(top, alias, t.add(&ownNode{}))
+		}
+		for _, name := range append(aliasesOf(name), name) {
+			t.planDirs[t.own[top].children[name]] = uint8(number)
+		}
+	}
 
 	// by-shard/.numbered/ names members by number, for plans (see appendPath). It is in no
 	// listing, so that nothing that walks the tree sees a member twice.
-	byShard := t.own[t.own[Root].children[ByShard]]
+	byShard := t.own[Root].children[ByShard]
 	name := ".numbered"
-	for byShard.children[name] != 0 {
+	for t.own[byShard].children[name] != 0 {
 		name = "." + name
 	}
 	t.numberedDir = t.add(&ownNode{})
-	byShard.children[name] = t.numberedDir
-	t.above[t.numberedDir] = entry{t.own[Root].children[ByShard], name}
+	t.linkUnlisted(byShard, name, t.numberedDir)
 }
 
 // lookupInEpochs is Lookup in epochs/ or a directory below it.
@@ -44,11 +57,14 @@ func (t *Tree) lookupInEpochs(dir index.Node, name string) (Attr, error) {
 		return t.statPlanNode(n)
 	}
 	node := &planNode{}
-	if dir != t.epochsDir {
+	if dir < firstPlanNode {
+		node.Set = t.planDirs[dir]
+	} else {
 		parent, err := t.planNodes.get(dir)
 		if err != nil {
 			return Attr{}, err
 		}
+		node.Set = parent.Set
 		node.Depth = parent.Depth
 		node.Seed = parent.Seed
 		node.Epoch = parent.Epoch
@@ -82,7 +98,7 @@ func (t *Tree) planOf(node *planNode, name string) (*epochs.File, error) {
 	if file != nil {
 		return file, nil
 	}
-	file, err := t.cfg.Epochs.Open(node.Seed, node.Epoch, strings.Clone(name), t.appendPath) // the caller may reuse its bytes
+	file, err := t.cfg.Epochs.Open(node.Set, node.Seed, node.Epoch, strings.Clone(name), t.appendPath) // the caller may reuse its bytes
 	if err == nil {
 		node.file.Store(file)
 	}

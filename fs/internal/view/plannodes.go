@@ -25,6 +25,7 @@ type planNode struct {
 type planRecord struct {
 	Node, Dir   index.Node
 	Lookups     uint64
+	Set         uint8 // of samples, as epochs.Epochs numbers them
 	Depth       uint8 // 1 for a seed, 2 for an epoch, 3 for a plan
 	Seed, Epoch uint64
 	Name        [maxPlanName]byte

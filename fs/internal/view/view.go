@@ -12,6 +12,7 @@ import (
 
 	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/order/epochs"
+	"shardfs/fs/internal/split"
 	"shardfs/index"
 )
 
@@ -21,11 +22,12 @@ const (
 	ByShard = "by-shard"
 	Samples = "samples"
 	Classes = "classes"
+	Splits  = "splits"
 	Shards  = "shards"
 )
 
 // Names lists the views in the order that the root shows them.
-func Names() []string { return []string{Samples, Files, ByShard, Classes, Shards} }
+func Names() []string { return []string{Samples, Files, ByShard, Classes, Splits, Shards} }
 
 // Root is the node of the mount point.
 const Root index.Node = 1
@@ -45,6 +47,9 @@ type Config struct {
 	Index  *index.Index
 	Shards []index.Shard
 	Splits []string // of each shard
+
+	// ClassSplits are those of splits/, which there is only if they are set.
+	ClassSplits []*split.Split
 
 	Cache Cache
 
@@ -74,8 +79,12 @@ type Tree struct {
 	// above says where each own node, and each root of the index, is listed.
 	above map[index.Node]entry
 
-	// These are set if there are plans.
-	epochsDir, numberedDir index.Node
+	splitDirs []*split.Split // one for each name of a split
+
+	// These are set if there are plans. planDirs has the directories that hold seeds, with the
+	// number that epochs.Epochs has for their samples.
+	planDirs    map[index.Node]uint8
+	numberedDir index.Node
 
 	planNodes *planNodes
 }
@@ -118,6 +127,9 @@ func New(cfg Config) (*Tree, error) {
 	if cfg.Classes {
 		t.link(Root, Classes, index.ClassesRoot())
 	}
+	if cfg.ClassSplits != nil {
+		t.addSplits()
+	}
 	t.link(Root, Shards, t.addShards())
 	if cfg.Epochs != nil {
 		t.addEpochs()
@@ -137,11 +149,16 @@ func (t *Tree) add(n *ownNode) index.Node {
 }
 
 func (t *Tree) link(dir index.Node, name string, child index.Node) {
+	t.own[dir].names = append(t.own[dir].names, name)
+	t.linkUnlisted(dir, name, child)
+}
+
+// linkUnlisted adds a name that only a lookup finds.
+func (t *Tree) linkUnlisted(dir index.Node, name string, child index.Node) {
 	d := t.own[dir]
 	if d.children == nil {
 		d.children = map[string]index.Node{}
 	}
-	d.names = append(d.names, name)
 	d.children[name] = child
 	t.above[child] = entry{dir, name}
 }
@@ -180,7 +197,9 @@ func (t *Tree) withLinks(a index.Attr) Attr {
 	switch {
 	case t.cfg.Only != "" || a.Mode.IsDir() || a.Node.IsShardFile():
 		return Attr{Attr: a, Links: 1}
-	case a.InClass && t.cfg.Classes:
+	case a.InClass && t.cfg.Classes && t.cfg.ClassSplits != nil:
+		return Attr{Attr: a, Links: 5}
+	case a.InClass && (t.cfg.Classes || t.cfg.ClassSplits != nil):
 		return Attr{Attr: a, Links: 4}
 	case a.InSample:
 		return Attr{Attr: a, Links: 3}
@@ -193,6 +212,9 @@ func (t *Tree) withLinks(a index.Attr) Attr {
 func (t *Tree) Stat(n index.Node) (Attr, error) {
 	if n >= firstPlanNode {
 		return t.statPlanNode(n)
+	}
+	if isSplitNode(n) {
+		return t.statSplitNode(n)
 	}
 	actual, own := t.resolve(n)
 	if own == nil {
@@ -216,11 +238,14 @@ func (t *Tree) Stat(n index.Node) (Attr, error) {
 // The caller passes each node that it gets to Forget when it is done with it.
 func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
 	dir, own := t.resolve(dir)
+	_, holdsSeeds := t.planDirs[dir]
 	switch {
 	case own != nil && own.children[name] != 0:
 		return t.Stat(own.children[name])
-	case dir >= firstPlanNode || dir == t.epochsDir:
+	case dir >= firstPlanNode || holdsSeeds:
 		return t.lookupInEpochs(dir, name)
+	case isSplitNode(dir):
+		return t.lookupInSplit(dir, name)
 	case dir == t.numberedDir:
 		return t.lookupNumbered(name)
 	case own == nil:
@@ -236,6 +261,9 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 	dir, own := t.resolve(dir)
 	if dir >= firstPlanNode {
 		return nil
+	}
+	if isSplitNode(dir) {
+		return t.listSplit(dir, cursor, yield)
 	}
 	if own == nil {
 		return t.cfg.Index.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
@@ -259,7 +287,9 @@ func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error
 		return node.Dir, node.entry().name, nil
 	}
 	e, known := t.above[dir]
-	if !known && dir != Root {
+	if !known && isSplitNode(dir) {
+		e, err = t.parentInSplit(dir)
+	} else if !known && dir != Root {
 		e.dir, e.name, err = t.cfg.Index.Parent(dir)
 	}
 	if dir == Root || e.dir == t.root {
@@ -289,6 +319,14 @@ func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
 func (t *Tree) Live() (Attr, []byte) {
 	a, _ := t.Stat(t.own[Root].children["stats.json"]) // an own node without content cannot fail
 	return a, t.cfg.Stats()
+}
+
+// Names lists a directory that the tree itself holds, such as the root of all views. It returns nil for any other.
+func (t *Tree) Names(dir index.Node) []string {
+	if _, own := t.resolve(dir); own != nil {
+		return slices.Clone(own.names)
+	}
+	return nil
 }
 
 // Only returns Config.Only.

@@ -35,7 +35,7 @@ func newTree(t *testing.T, shards *fixture.Memory, cfg Config) testTree {
 	cfg.Splits = []string{"train", "validation"}
 	cfg.Classes = true
 	cfg.Epochs = epochs.New(epochs.Config{
-		Index: shards.Index, Tracker: noTracker{}, Labelled: true, Window: 1 << 20, Tail: plan.Pad,
+		Index: shards.Index, Tracker: noTracker{}, Sets: []epochs.Set{{Labelled: true}}, Window: 1 << 20, Tail: plan.Pad,
 	})
 	tree, err := New(cfg)
 	fixture.Check(t, err)

@@ -19,6 +19,7 @@ import (
 	"shardfs/fs/internal/keep"
 	"shardfs/fs/internal/order"
 	"shardfs/fs/internal/order/plan"
+	"shardfs/fs/internal/split"
 	"shardfs/index"
 )
 
@@ -29,18 +30,32 @@ type Config struct {
 	Log     *slog.Logger
 	Kept    *keep.Store // remembers the opened epochs across a restart
 
-	// Labelled says that the mount has classes, and that plans are of their samples.
-	Labelled bool
+	// Sets are the sets of samples that have plans. There are at most 256.
+	Sets []Set
 
 	Window int64 // in bytes
 	Tail   plan.Tail
 }
 
+// A Set is samples that have plans: all of a dataset's, or those of one split.
+type Set struct {
+	Split *split.Split // nil for all
+
+	// Labelled says that the mount shows their classes, and that plans are of the samples that have one.
+	Labelled bool
+}
+
+// A plannedSet is what the plans of a Set are made from.
+type plannedSet struct {
+	Set
+	samples order.IndexSamples
+	dataset func() (plan.Dataset, error)
+}
+
 // Epochs opens the plans of one dataset. It is safe for concurrent use.
 type Epochs struct {
 	cfg     Config
-	samples index.Samples
-	dataset func() (plan.Dataset, error)
+	sets    []plannedSet
 	watched *watchList
 
 	cores chan struct{} // bounds the goroutines that render text
@@ -51,19 +66,36 @@ type Epochs struct {
 
 // New returns the plans of a dataset. It reads no shard.
 func New(cfg Config) *Epochs {
-	samples := cfg.Index.Samples(cfg.Labelled)
-	dataset := sync.OnceValues(func() (plan.Dataset, error) {
+	sampleSize := sync.OnceValues(func() (int64, error) {
 		members, bytes, err := cfg.Index.InSamples()
-		size := plan.SampleSize(cfg.Index.Total().Samples, members, bytes)
-		return plan.Dataset{Samples: samples.Len(), SampleSize: size, Window: cfg.Window, Tail: cfg.Tail}, err
+		return plan.SampleSize(cfg.Index.Total().Samples, members, bytes), err
 	})
-	return &Epochs{
-		cfg:     cfg,
-		samples: samples,
-		dataset: dataset,
-		watched: newWatchList(cfg.Tracker, order.WholeSamples(samples), cfg.Kept, dataset),
-		cores:   make(chan struct{}, runtime.NumCPU()),
+	e := &Epochs{cfg: cfg, cores: make(chan struct{}, runtime.NumCPU())}
+	for _, set := range cfg.Sets {
+		var samples order.IndexSamples = cfg.Index.Samples(set.Labelled)
+		if set.Split != nil {
+			samples = set.Split
+		}
+		dataset := func() (plan.Dataset, error) {
+			size, err := sampleSize()
+			return plan.Dataset{Samples: samples.Len(), SampleSize: size, Window: cfg.Window, Tail: cfg.Tail}, err
+		}
+		e.sets = append(e.sets, plannedSet{set, samples, dataset})
 	}
+	e.watched = newWatchList(cfg.Tracker, e.sets, cfg.Kept)
+	return e
+}
+
+// SetNames returns the name of each set's split, or "" for the set of all samples.
+func (e *Epochs) SetNames() (names []string) {
+	for _, set := range e.sets {
+		name := ""
+		if set.Split != nil {
+			name = set.Split.Name
+		}
+		names = append(names, name)
+	}
+	return names
 }
 
 // onFreeCore runs some work in a group, once a core is free for it.
@@ -87,8 +119,10 @@ var fileName = regexp.MustCompile(`^(\d{1,9})-of-(\d{1,9})\.(txt|tsv|idx)$`)
 // ErrNoPlan is the result of opening a name that is not a plan's.
 var ErrNoPlan = errors.New("there is no such plan")
 
-// Open makes the plan with a file name such as 0-of-8.txt. To learn its size, it renders every line.
-func (e *Epochs) Open(seed, epoch uint64, name string, appendPath AppendPath) (*File, error) {
+// Open makes the plan with a file name such as 0-of-8.txt, for the set with a number. To learn its
+// size, it renders every line.
+func (e *Epochs) Open(setNumber uint8, seed, epoch uint64, name string, appendPath AppendPath) (*File, error) {
+	set := e.sets[setNumber]
 	m := fileName.FindStringSubmatch(name)
 	if m == nil {
 		return nil, ErrNoPlan
@@ -99,7 +133,7 @@ func (e *Epochs) Open(seed, epoch uint64, name string, appendPath AppendPath) (*
 	switch {
 	case rank >= world || world > plan.MaxWorld:
 		return nil, ErrNoPlan
-	case format != "txt" && !e.cfg.Labelled:
+	case format != "txt" && !set.Labelled:
 		e.warnOfNoLabels.Do(func() {
 			e.cfg.Log.Warn("a .tsv or .idx plan was asked for, but those need classes/; mount with [Config.Label]")
 		})
@@ -112,12 +146,19 @@ func (e *Epochs) Open(seed, epoch uint64, name string, appendPath AppendPath) (*
 			}
 		})
 	}
-	dataset, err := e.dataset()
+	dataset, err := set.dataset()
 	if err != nil {
 		return nil, err
 	}
-	plans := e.watched.open(dataset, epochID{seed, epoch, world})
-	f := &File{epochs: e, plan: plans.Rank(rank), format: format, appendPath: appendPath}
+	plans := e.watched.open(dataset, epochID{setNumber, seed, epoch, world})
+	f := &File{epochs: e, samples: set.samples, plan: plans.Rank(rank), format: format, appendPath: appendPath}
+	f.position = func(inClasses int64) int64 { return inClasses }
+	if format == "idx" && set.Split != nil {
+		f.position, err = set.Split.Positions()
+		if err != nil {
+			return nil, err
+		}
+	}
 	return f, f.measure()
 }
 

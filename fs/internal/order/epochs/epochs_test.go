@@ -56,8 +56,8 @@ func TestAPlanReadsTheSameFromAnyOffset(t *testing.T) {
 	bareName := func(out []byte, s *index.Sample) []byte { return append(out, s.Path...) }
 	rng := rand.New(rand.NewPCG(1, 0))
 	for _, window := range []int64{1 << 20, 1 << 30} { // the second is rendered from a cached text
-		e := New(Config{Index: shards.Index, Tracker: &fakeTracker{}, Labelled: true, Window: window, Tail: plan.Pad})
-		f, err := e.Open(1, 2, "0-of-1.tsv", bareName)
+		e := New(Config{Index: shards.Index, Tracker: &fakeTracker{}, Sets: []Set{{Labelled: true}}, Window: window, Tail: plan.Pad})
+		f, err := e.Open(0, 1, 2, "0-of-1.tsv", bareName)
 		fixture.Check(t, err)
 		var want strings.Builder
 		for sample := range f.plan.Samples(0, samples) {
@@ -77,9 +77,9 @@ func TestAPlanReadsTheSameFromAnyOffset(t *testing.T) {
 
 func TestNamesThatAreNoPlans(t *testing.T) {
 	var log fixture.Log
-	e := New(Config{Index: fixture.InMemory(t, fixture.Tar("a.x")).Index, Log: log.Logger()})
+	e := New(Config{Index: fixture.InMemory(t, fixture.Tar("a.x")).Index, Log: log.Logger(), Sets: []Set{{}}})
 	for _, name := range []string{"README", "1-of-1.txt", "0-of-0.txt", "0-of-9999999.txt", "0-of-1.tsv", "0-of-1.idx"} {
-		_, err := e.Open(0, 0, name, nil)
+		_, err := e.Open(0, 0, 0, name, nil)
 		fixture.Equal(t, err, ErrNoPlan)
 	}
 	fixture.Equal(t, strings.Count(log.String(), "those need classes/"), 1)
@@ -93,17 +93,17 @@ func TestTheNextServerWatchesTheSameEpochs(t *testing.T) {
 	start := func(tracker Tracker) *watchList {
 		kept, err := keep.Open(file)
 		fixture.Check(t, err)
-		return newWatchList(tracker, nil, kept, func() (plan.Dataset, error) { return d, nil })
+		return newWatchList(tracker, []plannedSet{{dataset: func() (plan.Dataset, error) { return d, nil }}}, kept)
 	}
 	first := start(&fakeTracker{})
 	for _, epoch := range []uint64{1, 2, 3, 1} {
-		first.open(d, epochID{0, epoch, 1})
+		first.open(d, epochID{0, 0, epoch, 1})
 	}
 	var tracker fakeTracker
 	second := start(&tracker)
 	fixture.Equal(t, tracker.watched, "[2 3 1]")
 	for seed := range uint64(maxWatched - 1) {
-		second.open(d, epochID{seed, 9, 1})
+		second.open(d, epochID{0, seed, 9, 1})
 	}
 	fixture.Equal(t, tracker.unwatched, "[2 3]")
 }

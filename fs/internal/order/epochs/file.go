@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"shardfs/fs/internal/order"
 	"shardfs/fs/internal/order/plan"
 	"shardfs/index"
 )
@@ -20,9 +21,11 @@ type AppendPath func(out []byte, s *index.Sample) []byte
 // starts, and renders the pages that a read asks for.
 type File struct {
 	epochs     *Epochs
+	samples    order.IndexSamples
 	plan       plan.Plan
 	format     string // txt, tsv or idx
 	appendPath AppendPath
+	position   func(inClasses int64) int64 // gives the line of an idx
 
 	offsets []int64 // of each page, and of the end
 }
@@ -64,7 +67,7 @@ func (f *File) measureWindows(start, end int64) error {
 	for line := start; line < end; {
 		w := f.plan.WindowAt(line)
 		var n int64
-		err := f.epochs.samples.Visit(w.Runs, f.details(), func(s *index.Sample) {
+		err := f.samples.Visit(w.Runs, f.details(), func(s *index.Sample) {
 			text = f.appendLine(text[:0], s)
 			sizes[w.Line(n)/pageLines-firstPage] += int64(len(text))
 			n++
@@ -92,7 +95,7 @@ func (f *File) appendLine(out []byte, s *index.Sample) []byte {
 		out = append(f.appendPath(out, s), '\t')
 		out = append(out, s.Class...)
 	default:
-		out = strconv.AppendInt(out, s.Position, 10)
+		out = strconv.AppendInt(out, f.position(s.Position), 10)
 	}
 	return append(out, '\n')
 }
@@ -153,7 +156,7 @@ func (f *File) renderLines(w plan.Window, start, end int64, put func(line []byte
 		return nil
 	}
 	var line []byte
-	return f.epochs.samples.Visit(f.plan.Samples(start, end), f.details(), func(s *index.Sample) {
+	return f.samples.Visit(f.plan.Samples(start, end), f.details(), func(s *index.Sample) {
 		line = f.appendLine(line[:0], s)
 		put(line)
 	})

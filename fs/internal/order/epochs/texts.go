@@ -67,7 +67,7 @@ func (c *textCache) get(f *File, w plan.Window, line int64) *windowText {
 	t.render = sync.OnceValue(func() error {
 		t.lines = make([]byte, 0, bytes)
 		t.starts = make([]uint32, 1, lines+1)
-		return f.epochs.samples.Visit(w.Runs, f.details(), func(s *index.Sample) {
+		return f.samples.Visit(w.Runs, f.details(), func(s *index.Sample) {
 			t.lines = f.appendLine(t.lines, s)
 			t.starts = append(t.starts, uint32(len(t.lines)))
 		})

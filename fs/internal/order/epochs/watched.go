@@ -21,6 +21,7 @@ type Tracker interface {
 }
 
 type epochID struct {
+	Set         uint8
 	Seed, Epoch uint64
 	World       int64
 }
@@ -66,7 +67,7 @@ func (e *watchedEpoch) Around(position int64) (rank, window order.Range) {
 // A watchList has the tracker watch each epoch of which a plan has been opened.
 type watchList struct {
 	tracker Tracker
-	samples order.Samples
+	sets    []plannedSet
 	kept    *keep.Store
 
 	mu     sync.Mutex
@@ -75,12 +76,12 @@ type watchList struct {
 }
 
 // newWatchList watches the epochs that an earlier server was watching.
-func newWatchList(tracker Tracker, samples order.Samples, kept *keep.Store, dataset func() (plan.Dataset, error)) *watchList {
-	l := &watchList{tracker: tracker, samples: samples, kept: kept, epochs: map[epochID]*watchedEpoch{}}
+func newWatchList(tracker Tracker, sets []plannedSet, kept *keep.Store) *watchList {
+	l := &watchList{tracker: tracker, sets: sets, kept: kept, epochs: map[epochID]*watchedEpoch{}}
 	records := keep.Take[epochRecord](kept, keep.Epoch)
 	byAge := func(a, b keep.Slot) int { return cmp.Compare(records[a].Opened, records[b].Opened) }
 	for _, slot := range slices.SortedFunc(maps.Keys(records), byAge) {
-		d, err := dataset()
+		d, err := sets[records[slot].ID.Set].dataset()
 		if err != nil {
 			break // opening a plan reports it
 		}
@@ -95,7 +96,7 @@ func newWatchList(tracker Tracker, samples order.Samples, kept *keep.Store, data
 
 func (l *watchList) findOrAdd(d plan.Dataset, id epochID) *watchedEpoch {
 	if l.epochs[id] == nil {
-		l.epochs[id] = &watchedEpoch{samples: l.samples, plans: d.Epoch(id.Seed, id.Epoch, id.World)}
+		l.epochs[id] = &watchedEpoch{samples: order.WholeSamples(l.sets[id.Set].samples), plans: d.Epoch(id.Seed, id.Epoch, id.World)}
 	}
 	return l.epochs[id]
 }

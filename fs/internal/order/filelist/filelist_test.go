@@ -146,9 +146,9 @@ func TestAGivenListMayStartFromAnyDirectory(t *testing.T) {
 
 func TestWhatIsOddAboutAGivenListIsReported(t *testing.T) {
 	c := newCatalog(t, "1.jpg", "2.jpg")
-	report, err := c.Add(t.Context(), "list", []iter.Seq[string]{column("file 1.jpg 3.jpg 2.jpg 1.jpg")})
+	report, err := c.Add(t.Context(), "list", []iter.Seq[string]{column("v1.2 file 1.jpg 3.png file 2.jpg 1.jpg")})
 	fixture.Check(t, err)
-	fixture.Equal(t, report, Report{Files: 4, Missing: 1, Repeated: 1, FirstMissing: "3.jpg"})
+	fixture.Equal(t, report, Report{Files: 4, Missing: 1, Repeated: 1, FirstMissing: "3.png"})
 	_, err = c.Add(t.Context(), "list", []iter.Seq[string]{column("4.jpg")})
 	fixture.Mentions(t, err, "name no files")
 }

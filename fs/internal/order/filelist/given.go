@@ -61,10 +61,11 @@ func (c *Catalog) addPlaced(name string, column iter.Seq[string], place placemen
 		return report, fmt.Errorf("it has more than %d files", shuffle.MaxLen)
 	}
 
-	// A cell that does not end as any of the files do is a header or a title.
+	// A header has no extension. A title may seem to have one, but then comes before all files.
 	withMissing := members[:0]
 	for i, member := range members {
-		if member == 0 && !extensions[path.Ext(unresolved[i])] {
+		extension := path.Ext(unresolved[i])
+		if member == 0 && !extensions[extension] && (extension == "" || len(withMissing) == 0) {
 			continue
 		}
 		if member == 0 {

@@ -124,16 +124,21 @@ func (pr *prediction) describe() string {
 	switch {
 	case o.Run > 1:
 		text += fmt.Sprintf(", this machine's batches of %d", o.Run)
-	case o.World > 1:
+	case isDistributed(pr.Guess, o.dealing):
 		text += fmt.Sprintf(", %s of %d", describeRanks(slices.Sorted(maps.Keys(pr.ranks))), o.World)
 	}
 	return fmt.Sprintf("%s, over %s (%d)", text, o.dataset, pr.Len)
 }
 
+// isDistributed reports whether a DistributedSampler may be what deals out single items. Workers with
+// batches of 1 do that too, but often of a shuffle that such a sampler does not make.
+func isDistributed(g guess.Guess, how dealing) bool {
+	return how.World > 1 && how.Run == 1 && !g.Origin.Known && g.Skip == 0
+}
+
 func describeShuffle(g guess.Guess, how dealing) string {
-	isDistributed := how.World > 1 && how.Run == 1
 	switch {
-	case g.Algorithm == shuffle.None && isDistributed:
+	case g.Algorithm == shuffle.None && isDistributed(g, how):
 		return "DistributedSampler in list order"
 	case g.Algorithm == shuffle.None:
 		return "a loader in list order"
@@ -141,7 +146,7 @@ func describeShuffle(g guess.Guess, how dealing) string {
 		return fmt.Sprintf("Python's random.shuffle, seed %d", g.Seed)
 	case g.Algorithm != shuffle.Torch:
 		return fmt.Sprintf("NumPy's shuffle, seed %d", g.Seed)
-	case isDistributed:
+	case isDistributed(g, how):
 		return fmt.Sprintf("DistributedSampler, seed %d", g.Seed)
 	case g.Origin.Known:
 		return fmt.Sprintf("shuffle=True after torch.manual_seed(%d)", g.Origin.Seed)

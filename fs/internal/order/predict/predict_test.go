@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -86,7 +87,7 @@ func inWorld(t *testing.T, fitsCaches bool, test func(*testing.T, *world)) {
 			Waited:      func() time.Duration { return time.Since(began) },
 			CachedShare: func() float64 { return 0 },
 			PlansInUse:  func() bool { return false },
-		}, system{startSearch: w.startFake, parentOf: w.parentOf})
+		}, system{startSearch: w.startFake, jobOf: w.jobOf})
 		defer w.Close()
 		test(t, w)
 	})
@@ -98,7 +99,7 @@ func (w *world) startFake(p guess.Problem) (search, error) {
 	return s, nil
 }
 
-func (w *world) parentOf(thread int) (pid int, ok bool) {
+func (w *world) jobOf(thread int) (pid int, ok bool) {
 	w.with(func() { ok = !w.ended[thread] })
 	return 1, ok
 }
@@ -226,4 +227,22 @@ func TestEveryDealingHasEachItemAtThePositionThatItGives(t *testing.T) {
 
 func TestRanksAreNamedInRuns(t *testing.T) {
 	fixture.Equal(t, describeRanks([]int64{0, 1, 2, 3, 8, 10, 11}), "ranks 0 to 3, 8, 10 to 11")
+}
+
+func TestOnlyBatchesThatNoWorkerReadsAreLeftToOtherMachines(t *testing.T) {
+	const size, period = 20, 4
+	for workers, want := range map[int]bool{1: true, period: false} {
+		inWorld(t, false, func(t *testing.T, w *world) {
+			indexes := torchShuffle(1)
+			for batch := range 6 * period {
+				if batch%period < workers {
+					w.read(1+batch%period, indexes[batch*size:][:size])
+				}
+			}
+			time.Sleep(2 * threadTimeout)
+			synctest.Wait()
+			w.read(9, indexes[:size])
+			fixture.Equal(t, strings.Contains(w.description(), "batches of 20"), want)
+		})
+	}
 }

@@ -34,7 +34,8 @@ type prediction struct {
 	logged              bool
 
 	// batching is set once a worker has shown how the batches are spread.
-	batching batching
+	batching       batching
+	isDealingKnown bool // dealByBatches has looked at it
 }
 
 // recall takes the records of an earlier server.
@@ -105,8 +106,11 @@ func (p *Predictor) dealByBatches() {
 				workers++
 			}
 		}
+		// Later on, workers that have ended would look like those of another machine.
+		isNew := b.size > 0 && !pr.isDealingKnown
+		pr.isDealingKnown = b.size > 0
 		p.mu.Unlock()
-		if b.size == 0 || pr.order.World > 1 || 2*workers*b.size > b.period {
+		if !isNew || pr.order.World > 1 || 2*workers*b.size > b.period {
 			continue
 		}
 		whole := pr.order

@@ -1,6 +1,8 @@
 package predict
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -22,23 +24,37 @@ type search interface {
 type system struct {
 	startSearch func(guess.Problem) (search, error)
 
-	// parentOf returns the process that started a thread's process. It reports false if the thread has ended.
-	parentOf func(thread int) (pid int, ok bool)
+	// jobOf returns the process that a thread works for. It reports false if the thread has ended.
+	jobOf func(thread int) (pid int, ok bool)
 }
 
 var realSystem = system{
 	startSearch: func(p guess.Problem) (search, error) { return guess.StartSearch(p) },
-	parentOf: func(thread int) (int, bool) {
-		process, err := procfs.NewProc(thread)
-		if err != nil {
-			return 0, false
-		}
-		stat, err := process.Stat()
-		return stat.PPID, err == nil
-	},
+	jobOf:       jobOf,
 }
 
-// A job is known by the parent of its readers, which outlives the workers of one epoch. It has a
+// jobOf returns the parent of a loader's worker, which runs the same program. A script that reads
+// for itself is a job of its own, and not one with all else that its shell has started.
+func jobOf(thread int) (pid int, ok bool) {
+	process, err := procfs.NewProc(thread)
+	if err != nil {
+		return 0, false
+	}
+	stat, statErr := process.Stat()
+	status, statusErr := process.NewStatus()
+	if statErr != nil || statusErr != nil {
+		return 0, false
+	}
+	// Those of another user are both "".
+	own, _ := process.Executable()
+	parents, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", stat.PPID))
+	if own == parents {
+		return stat.PPID, true
+	}
+	return status.TGID, true
+}
+
+// A job outlives the workers of one epoch. It has a
 // budget for searches that find nothing, so that an order that cannot be worked out is not searched
 // for in every epoch. That is enough for two whole searches, since the first may have begun mid-epoch.
 const (
@@ -117,7 +133,7 @@ func (p *Predictor) steerSearch(areWaiting bool) {
 	p.mu.Unlock()
 
 	isAlive := func(thread int) bool {
-		_, ok := s.parentOf(thread)
+		_, ok := s.jobOf(thread)
 		return ok || thread == 0
 	}
 	if !slices.ContainsFunc(unexplained, isAlive) {
@@ -179,8 +195,12 @@ func (p *Predictor) startSearch() {
 	s.traces = nil
 	s.jobs = nil
 	for _, t := range traces {
-		job, isAlive := s.parentOf(t.thread.id)
-		if (isAlive || t.thread.id == 0) && s.spent[job] < jobBudget {
+		job, isAlive := s.jobOf(t.thread.id)
+		switch {
+		case !isAlive && t.thread.id != 0:
+		case s.spent[job] >= jobBudget:
+			p.setProblem(noSeedFits, nil)
+		default:
 			s.traces = append(s.traces, t)
 			s.jobs = append(s.jobs, job)
 		}
@@ -188,7 +208,6 @@ func (p *Predictor) startSearch() {
 	slices.Sort(s.jobs)
 	s.jobs = slices.Compact(s.jobs)
 	if len(s.traces) == 0 {
-		p.setProblem(noSeedFits, nil)
 		return
 	}
 	if err := p.launchSearch(); err != nil {
