@@ -262,6 +262,7 @@ func (m *Mount) serve(tree *view.Tree) (<-chan struct{}, error) {
 		Tree:        tree,
 		Pattern:     m.reader,
 		Counters:    &m.counters,
+		TopWalk:     frontend.NewTopWalk(tree.RepeatingViews(), cfg.Log),
 		Log:         cfg.Log,
 		Point:       m.Point(),
 		Prime:       kernelcache.HasRoomForEntries(tree.Total().Files, cache.AvailableMemory()),

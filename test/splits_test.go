@@ -128,3 +128,13 @@ func TestALoadersOrderIsPredictedInASplit(t *testing.T) {
 		m.wantPredicted(before, samples, fmt.Sprintf("in splits/%s/, sorted (%d)", split, samples))
 	}
 }
+
+func TestALoaderThatWalksTheTopOfAMountGetsAWarning(t *testing.T) {
+	t.Parallel()
+	dir := generate(t, smallSpec)
+	searched, loaded := mount(t, dir), mount(t, dir)
+	succeed(t, "find", searched.point)
+	succeed(t, needPython(t), "-c", "import glob, sys; glob.glob(sys.argv[1] + '/**/*.bin', recursive=True)", loaded.point)
+	equal(t, "a warning for find", strings.Contains(searched.log(), "three times"), false)
+	mentions(t, loaded.log(), "takes each at least three times", "--view")
+}

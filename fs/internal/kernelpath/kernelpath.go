@@ -227,7 +227,7 @@ type Base struct {
 
 // Attach lays the views over a mount that is being served, and starts to guard them.
 func (v *Views) Attach(base Base) error {
-	image := mountpoint.Image{Metadata: v.image, Devices: v.devices, DirectIO: !v.fitsTwice() && v.allowDirectIO()}
+	image := mountpoint.Image{Metadata: v.image, Devices: v.devices, DirectIO: v.prefersDirectIO()}
 	if err := base.AttachViews(image, v.cfg.Paths, base.Options); err != nil {
 		return err
 	}
@@ -260,6 +260,15 @@ func Resume(cfg Config, base Base) *Views {
 func (v *Views) fitsTwice() bool {
 	bytes, room := v.cfg.Cache.Fit()
 	return bytes <= room
+}
+
+// prefersDirectIO reports whether the kernel should read past the shards' page cache, as it reads loose
+// files. For large members that is faster than loading the shards, which caches each byte twice.
+func (v *Views) prefersDirectIO() bool {
+	const largeSample = 64 << 10
+	total := v.cfg.Dataset.Index.Total()
+	hasLargeSamples := total.Bytes >= largeSample*total.Samples
+	return (hasLargeSamples || !v.fitsTwice()) && v.allowDirectIO()
 }
 
 // allowDirectIO reports whether every device can be read directly at a tar's 512-byte boundaries.

@@ -30,7 +30,9 @@ func (v *Views) warmWhenRead(ctx context.Context, mismatch chan<- error) {
 	for v.awaitLoader(ctx) {
 		if v.fitsTwice() {
 			v.warmImage()
-			v.cfg.Cache.Warm(ctx)
+			if !v.prefersDirectIO() {
+				v.cfg.Cache.Warm(ctx)
+			}
 			if !isVerified {
 				isVerified = true
 				if err := v.verify(ctx); err != nil {

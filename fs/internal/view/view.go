@@ -329,6 +329,15 @@ func (t *Tree) Names(dir index.Node) []string {
 	return nil
 }
 
+// RepeatingViews returns the roots of the views that each show all samples, unless one view is mounted alone.
+func (t *Tree) RepeatingViews() []index.Node {
+	if t.cfg.Only != "" {
+		return nil
+	}
+	views := t.own[Root].children
+	return []index.Node{views[Samples], views[Files], views[ByShard]}
+}
+
 // Only returns Config.Only.
 func (t *Tree) Only() string { return t.cfg.Only }
 

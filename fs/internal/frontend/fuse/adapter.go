@@ -236,6 +236,7 @@ func (a *adapter) list(in *gofuse.ReadIn, willGoOn bool, add func(gofuse.DirEntr
 	const dots = 2
 	dir := index.Node(in.NodeId)
 	if in.Offset < dots {
+		a.TopWalk.Listing(int(in.Pid), dir)
 		parent, _, err := a.Tree.Parent(dir)
 		if err != nil {
 			return a.fail(err)

@@ -35,6 +35,7 @@ type Config struct {
 	Tree     *view.Tree
 	Pattern  kernelcache.Pattern
 	Counters *frontend.Counters
+	TopWalk  *frontend.TopWalk // may be nil
 	Log      *slog.Logger
 
 	// Point is where the connection is mounted.
