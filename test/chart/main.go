@@ -23,8 +23,8 @@ import (
 type panel struct{ row, suffix, title string }
 
 var panels = []panel{
-	{"store-shuffled", "", "110 KB samples from a slow store, shuffled, empty cache"},
-	{"plan-store", "", "The same by an epoch plan, with no room to cache them"},
+	{"predict-distributed", "", "A stock DataLoader on a slow store, 110 KB samples, no room to cache"},
+	{"store-shuffled", "", "The same samples, shuffled, into an empty disk cache"},
 	{"store-pairs", "", "8 KB samples of two files from that store, in order"},
 	{"imagefolder", "", "ImageFolder decoding local JPEGs"},
 	{"small", ", epoch 1", "8 KB local files in the page cache, shuffled, first epoch"},
@@ -33,7 +33,7 @@ var panels = []panel{
 
 const (
 	columns, panelWidth = 2, 440
-	nameWidth, barWidth = 92, 260
+	nameWidth, barWidth = 100, 260
 	lineHeight, top     = 21, 36
 )
 
@@ -69,7 +69,10 @@ func (p panel) draw(out *strings.Builder, prefix string, x, y int) (bars int, er
 	if err != nil {
 		return 0, err
 	}
-	phases := slices.DeleteFunc(run.Summary.Phases, func(phase results.Phase) bool { return !strings.HasSuffix(phase.Name, p.suffix) })
+	phases := slices.DeleteFunc(run.Summary.Phases, func(phase results.Phase) bool {
+		isWholeEpoch := rate(phase) > 0 && !strings.Contains(phase.Name, "recognised")
+		return !isWholeEpoch || !strings.HasSuffix(phase.Name, p.suffix)
+	})
 	if len(phases) < 2 {
 		return 0, errors.New(run.Path + " has no peers")
 	}
@@ -79,7 +82,7 @@ func (p panel) draw(out *strings.Builder, prefix string, x, y int) (bars int, er
 		y += lineHeight
 		name, colour, width := strings.TrimSuffix(phase.Name, p.suffix), "#aab", 1+int(barWidth*rate(phase)/rate(phases[0]))
 		switch name {
-		case "shardfs":
+		case "shardfs", "shardfs, kernel":
 			colour = "#0072b2"
 		case "streaming":
 			name = "webdataset"
