@@ -37,8 +37,9 @@ func Read(path string) (List, error) {
 	return list, nil
 }
 
-// startsJSON does not match a first name such as [unknown].
-var startsJSON = regexp.MustCompile(`^(\{|\[\s*([\["'“‘\d\]{]|$))`)
+// startsJSON does not match a first name such as [unknown]. It passes over comments, so that the
+// JSON after them gets an error and is not taken for names.
+var startsJSON = regexp.MustCompile(`^((#|//).*\n\s*)*(\{|\[\s*([\["'“‘\d\]{]|$))`)
 
 // Parse takes decoded text: a JSON list, a JSON object, or one name on each line.
 func Parse(text string) (list List, err error) {
@@ -77,6 +78,8 @@ func parseLines(text string) (list List, err error) {
 			continue
 		case strings.HasPrefix(m[0], "# "):
 			continue
+		case strings.HasPrefix(m[0], "```"):
+			return nil, fmt.Errorf("line %d is a fence of Markdown; remove it", number)
 		case blankAt > 0 && len(list) > 0:
 			return nil, fmt.Errorf("line %d is blank, and may or may not stand for a label; remove it, or write a name there", blankAt)
 		}

@@ -27,6 +27,8 @@ func TestAListThatCouldGiveWrongNamesIsRefused(t *testing.T) {
 		"cat\n\ndog":               "line 2 is blank",
 		"class_name\ncat":          "may be a heading",
 		`{"0": "cat", "0": "dog"}`: "named both",
+		"// pets\n[\"cat\"]":       "not valid JSON",
+		"```json\n[\"cat\"]\n```":  "line 1 is a fence",
 		`{0: 'cat'}`:               "not valid JSON",
 		`['cat', 'dog']`:           "not valid JSON",
 		`["cat", null]`:            `entry "1"`,
