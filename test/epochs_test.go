@@ -171,7 +171,7 @@ func TestNamesInEpochs(t *testing.T) {
 		}
 	})
 	splits := mount(t, directoryOf(t, map[string][]byte{"train.tar": tarOf("a.x"), "val.tar": tarOf("b.x")}))
-	equal(t, "the root over two splits", fmt.Sprint(list(t, splits.point)), "[sizes.json stats.json samples files by-shard shards]")
+	equal(t, "the root over two splits", fmt.Sprint(list(t, splits.point)), "[sizes.json stats.json samples files by-shard shards epochs]")
 }
 
 func TestAThousandPlansDoNotGrowTheDaemon(t *testing.T) {
