@@ -113,7 +113,7 @@ func (d *Dataset) warnOfClasses(l index.Labelling, views ClassViews) {
 	}
 	splits := d.Splits()
 	if views.Classes && shardset.AreMixed(splits) {
-		slices.Sort(splits)
+		splits = slices.Sorted(slices.Values(splits))
 		log.Warn(fmt.Sprintf("the shards are of several splits (%s), and classes/ merges them; if that is not meant, use splits/ or mount one",
 			strings.Join(slices.Compact(splits), ", ")))
 	}
@@ -127,13 +127,16 @@ func (s *Source) SweptSplits() []shardset.Split {
 	return s.Set.SweptSplits(s.Config.Label == "shard" && !s.Config.Nested)
 }
 
-// Splits returns the split of each shard.
+// Splits returns the split of each shard. The caller must not change it.
 func (d *Dataset) Splits() []string {
-	names := make([]string, len(d.Shards))
-	for i, s := range d.Shards {
-		names[i] = s.Name
-	}
-	return shardset.Splits(d.Source.Set.Dir.Path(), names, d.Source.Config.Label == "shard")
+	d.findSplits.Do(func() {
+		names := make([]string, len(d.Shards))
+		for i, s := range d.Shards {
+			names[i] = s.Name
+		}
+		d.splits = shardset.Splits(d.Source.Set.Dir.Path(), names, d.Source.Config.Label == "shard")
+	})
+	return d.splits
 }
 
 // DescribeUnlabelled says how many samples have no label, with examples.

@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
@@ -33,6 +34,9 @@ type Dataset struct {
 	Files   *Files
 	Index   *index.Index
 	Skipped []string // the names of the shards that were left out; never nil
+
+	findSplits sync.Once
+	splits     []string
 }
 
 // Open opens and indexes the shards of a source, for reading.

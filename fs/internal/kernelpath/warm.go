@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/osutil"
 )
 
 // The daemon sees no reads of the views. But EROFS reads the shards as any program does, and inotify reports that.
@@ -58,7 +60,7 @@ func (v *Views) awaitLoader(ctx context.Context) bool {
 	defer w.close()
 	step := len(v.devices)/maxWatched + 1
 	for i := 0; i < len(v.devices); i += step {
-		_ = w.add(fmt.Sprint("/proc/self/fd/", v.devices[i].Fd()), unix.IN_ACCESS) // the others will do
+		_ = w.add(osutil.DescriptorPath(v.devices[i].Fd()), unix.IN_ACCESS) // the others will do
 	}
 	var previous time.Time
 	for reads := 0; reads < loaderReads; reads++ {

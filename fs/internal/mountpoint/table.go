@@ -10,6 +10,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/osutil"
 )
 
 // canonical returns a path as the mount table has it. It works on a dead mount
@@ -24,7 +26,7 @@ func canonical(point string) (string, error) {
 		return "", err
 	}
 	defer unix.Close(fd)
-	return os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd))
+	return os.Readlink(osutil.DescriptorPath(uintptr(fd)))
 }
 
 // mountAt returns the topmost mount at a canonical path, or nil. It passes over a view on one of our mounts.

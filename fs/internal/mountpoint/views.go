@@ -9,12 +9,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/osutil"
 )
 
 const viewType = "erofs"
@@ -52,9 +53,6 @@ type Image struct {
 	DirectIO bool
 }
 
-// descriptorPath names the very file that is open, in fewer than the 256 bytes that fsconfig takes.
-func descriptorPath(fd uintptr) string { return fmt.Sprint("/proc/self/fd/", fd) }
-
 // mountDetached returns a mount of the image that is not in the tree.
 func (image Image) mountDetached(o Options) (int, error) {
 	context, err := openViewContext()
@@ -62,9 +60,10 @@ func (image Image) mountDetached(o Options) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(context)
-	settings := [][2]string{{"source", descriptorPath(image.Metadata.Fd())}}
+	// fsconfig takes no path of more than 255 bytes.
+	settings := [][2]string{{"source", osutil.DescriptorPath(image.Metadata.Fd())}}
 	for _, device := range image.Devices {
-		settings = append(settings, [2]string{"device", descriptorPath(device.Fd())})
+		settings = append(settings, [2]string{"device", osutil.DescriptorPath(device.Fd())})
 	}
 	for _, option := range o.Extra {
 		if name, label, isLabel := strings.Cut(option, "="); isLabel {
@@ -136,26 +135,17 @@ func (m Mount) AttachViews(image Image, names []string, o Options) error {
 }
 
 // inOwnNamespace calls f on a thread that has its own copy of the mount table, and then ends.
-func inOwnNamespace(f func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == unix.Getpid() {
-			// The main thread cannot end, and /proc/self would show its table.
-			defer runtime.UnlockOSThread()
-			result <- inOwnNamespace(f)
-			return
-		}
-		err := unix.Unshare(unix.CLONE_NEWNS)
+func inOwnNamespace(f func() error) (err error) {
+	osutil.OnOwnThread(func() {
+		err = unix.Unshare(unix.CLONE_NEWNS)
 		if err == nil {
 			err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 		}
 		if err == nil {
 			err = f()
 		}
-		result <- err
-	}()
-	return <-result
+	})
+	return err
 }
 
 // Views returns the paths of the views that lie on the mount.
@@ -217,5 +207,5 @@ func Reach(point string, use func(root string) error) error {
 		return err
 	}
 	defer unix.Close(root)
-	return use(descriptorPath(uintptr(root)))
+	return use(osutil.DescriptorPath(uintptr(root)))
 }

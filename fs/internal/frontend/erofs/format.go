@@ -18,7 +18,7 @@ import (
 	"math/bits"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"shardfs/fs/internal/osutil"
 )
 
 var le = binary.LittleEndian
@@ -102,7 +102,7 @@ type inode struct {
 func (n inode) encode(b []byte) {
 	modTime := time.Unix(0, n.modTime)
 	le.PutUint16(b[0:], uint16(n.layout)<<1|extendedForm)
-	le.PutUint16(b[4:], unixMode(n.mode))
+	le.PutUint16(b[4:], uint16(osutil.UnixMode(n.mode)))
 	le.PutUint64(b[8:], uint64(n.size))
 	le.PutUint32(b[16:], uint32(n.dataAt/blockSize))
 	le.PutUint32(b[24:], n.uid)
@@ -118,17 +118,6 @@ func (n inode) encode(b []byte) {
 	le.PutUint32(b[16:], uint32(chunkBits)|hasIndexes)
 	le.PutUint16(b[inodeSize+2:], uint16(n.device+1)) // 0 is the image itself
 	le.PutUint32(b[inodeSize+4:], uint32(n.dataAt/blockSize))
-}
-
-func unixMode(mode fs.FileMode) uint16 {
-	perm := uint16(mode.Perm())
-	switch mode.Type() {
-	case fs.ModeDir:
-		return unix.S_IFDIR | perm
-	case fs.ModeSymlink:
-		return unix.S_IFLNK | perm
-	}
-	return unix.S_IFREG | perm
 }
 
 // appendDirent appends an entry of a directory block. A block has its entries first, and then their names.

@@ -11,6 +11,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"shardfs/fs/internal/kernelcache"
+	"shardfs/fs/internal/osutil"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
@@ -70,18 +71,6 @@ func (a *adapter) failPanic(cause any) gofuse.Status {
 	return a.fail(fmt.Errorf("internal error: %v: %s", cause, debug.Stack()))
 }
 
-func unixMode(mode fs.FileMode) uint32 {
-	perm := uint32(mode.Perm())
-	switch mode.Type() {
-	case fs.ModeDir:
-		return syscall.S_IFDIR | perm
-	case fs.ModeSymlink:
-		return syscall.S_IFLNK | perm
-	default:
-		return syscall.S_IFREG | perm
-	}
-}
-
 func (a *adapter) setAttr(out *gofuse.Attr, attr view.Attr) {
 	t := time.Unix(0, attr.ModTime)
 	seconds := uint64(t.Unix())
@@ -90,7 +79,7 @@ func (a *adapter) setAttr(out *gofuse.Attr, attr view.Attr) {
 		attr.Mode &^= a.Umask
 	}
 	*out = gofuse.Attr{
-		Ino: uint64(attr.Node), Mode: unixMode(attr.Mode), Nlink: attr.Links, Owner: gofuse.Owner{Uid: a.UID, Gid: a.GID},
+		Ino: uint64(attr.Node), Mode: osutil.UnixMode(attr.Mode), Nlink: attr.Links, Owner: gofuse.Owner{Uid: a.UID, Gid: a.GID},
 		Size: uint64(attr.Size), Blocks: uint64(attr.Size+511) / 512,
 		Atime: seconds, Mtime: seconds, Ctime: seconds, Atimensec: nanos, Mtimensec: nanos, Ctimensec: nanos,
 	}
@@ -252,7 +241,7 @@ func (a *adapter) list(in *gofuse.ReadIn, willGoOn bool, add func(gofuse.DirEntr
 		}
 	}
 	err := a.ahead.list(dir, max(in.Offset, dots)-dots, willGoOn, func(name string, attr view.Attr, cursor uint64) bool {
-		return add(gofuse.DirEntry{Name: name, Ino: uint64(attr.Node), Mode: unixMode(attr.Mode), Off: cursor + dots}, attr)
+		return add(gofuse.DirEntry{Name: name, Ino: uint64(attr.Node), Mode: osutil.UnixMode(attr.Mode), Off: cursor + dots}, attr)
 	})
 	if err != nil {
 		return a.fail(err)

@@ -2,12 +2,12 @@ package fuse
 
 import (
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"shardfs/fs/internal/osutil"
 )
 
 // listingSize holds about a thousand entries.
@@ -30,7 +30,7 @@ type listRequest struct {
 // startLister returns nil if the thread cannot be set apart.
 func startLister(point string) *lister {
 	l := &lister{point: point, requests: make(chan listRequest), done: make(chan bool)}
-	go l.run()
+	go osutil.OnOwnThread(l.run)
 	if !<-l.done {
 		l.close()
 		return nil
@@ -47,17 +47,6 @@ func (l *lister) List(path string, offset uint64) {
 
 // run must make only bare system calls, since its descriptors mean other files to other threads.
 func (l *lister) run() {
-	// The thread is never unlocked, so it ends with this goroutine.
-	runtime.LockOSThread()
-	if unix.Gettid() == unix.Getpid() {
-		// The first thread will not do, since /proc/self shows its descriptors. While this
-		// goroutine occupies it, the next gets another.
-		defer runtime.UnlockOSThread()
-		var other sync.WaitGroup
-		other.Go(l.run)
-		other.Wait()
-		return
-	}
 	l.done <- dropDescriptors()
 	buf := make([]byte, listingSize)
 	for r := range l.requests {
