@@ -56,13 +56,13 @@ type (
 // Read fills p, or fails. ctx ends a wait for a remote source.
 func (r *Reader) Read(ctx context.Context, request Request, p []byte) error {
 	s := &r.table.shards[request.Shard]
-	shard := s.content
+	whole, locate := s.content, (*shard).locate
 	if request.Stored {
-		shard = s.stored
+		whole, locate = s.stored, (*shard).locateStored
 	}
 	wanted := Span{request.Offset, request.Offset + int64(len(p))}
 	end := max(wanted.End, request.Member.End, request.Sample.End)
-	if wanted.Start < 0 || end > shard.Size {
+	if wanted.Start < 0 || end > whole.Size {
 		return fmt.Errorf("bytes %d to %d lie outside the shard", wanted.Start, end)
 	}
 	if s.stored.Size == 0 { // as it is in a file that is missing
@@ -72,9 +72,12 @@ func (r *Reader) Read(ctx context.Context, request Request, p []byte) error {
 	}
 
 	read := blockstore.Request{
-		Extent: wanted.in(shard), Member: request.Member.in(shard), Sample: request.Sample.in(shard),
+		Extent: locate(s, wanted), Member: locate(s, request.Member), Sample: locate(s, request.Sample),
 		Checked: request.Checked, Again: request.Again, Optional: request.Optional,
 		Waiter: request.Waiter, Resumes: request.Resumes,
+	}
+	if read.Member.Source != read.Source { // only one of them lies in a used span
+		read.Member = read.Extent
 	}
 	if request.Resumes != nil {
 		blockstore.Restore(&read) // the prefetcher has seen this read already
@@ -98,9 +101,10 @@ var errNotCached = errors.New("the bytes are not cached")
 // ReadCached fills p from the tiers, or fails. It fetches nothing and waits for nothing, and
 // the prefetcher does not see it.
 func (r *Reader) ReadCached(shard int, p []byte, off int64) error {
-	content := r.table.shards[shard].content
-	wanted := extent.Extent{Source: content.Source, Off: content.Off + off, Size: int64(len(p))}
-	if r.pathName == Direct || !content.Contains(wanted) {
+	s := &r.table.shards[shard]
+	span := Span{off, off + int64(len(p))}
+	wanted := s.locate(span)
+	if r.pathName == Direct || !s.content.Contains(span.in(s.content)) {
 		return errNotCached
 	}
 	for done := 0; done < len(p); {

@@ -56,13 +56,13 @@ func NewReader(files *Files, layouts []Layout) (*Reader, error) {
 	isCompressed := len(table.compressed) > 0
 	if isCompressed || files.needBlocks() {
 		r.pathName = Blocks
-		r.path, err = files.tiers.openStore(files.files, table.compressed, table.content)
+		r.path, err = files.tiers.openStore(table.files, table.compressed, table.content)
 		if err != nil {
 			return nil, err
 		}
 	} else {
 		r.pathName = Direct
-		r.path = newDirect(files.files, table.content, &files.tiers.meter)
+		r.path = newDirect(table.files, table.content, &files.tiers.meter)
 	}
 	if isCompressed {
 		debug.FreeOSMemory() // a scan's zstd window may be far larger than a read's

@@ -58,10 +58,9 @@ func (s *Schedule) Skip(samples []Expected) { s.schedule.Skip(s.extents(samples)
 func (s *Schedule) extents(samples []Expected) []extent.Extent {
 	extents := make([]extent.Extent, 0, len(samples))
 	for _, sample := range samples {
-		content := s.table.shards[sample.Shard].content
-		x := sample.Span.in(content)
-		if content.Contains(x) {
-			extents = append(extents, x)
+		shard := &s.table.shards[sample.Shard]
+		if shard.content.Contains(sample.Span.in(shard.content)) {
+			extents = append(extents, shard.locate(sample.Span))
 		}
 	}
 	return extents

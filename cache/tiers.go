@@ -26,6 +26,7 @@ type tiers struct {
 	disk   *disk.Tier
 	store  *blockstore.Store
 
+	sources      int  // how many the disk tier was opened for
 	diskUnusable bool // the user has been warned
 }
 
@@ -43,8 +44,9 @@ func (t *tiers) openStore(files []blockstore.File, compressed []blockstore.Compr
 	} else {
 		t.store.Close()
 	}
-	if isFirst || len(compressed) > 0 {
-		t.openDisk(t.diskShards(files, compressed))
+	if space.Sources() != t.sources {
+		t.sources = space.Sources()
+		t.openDisk(t.diskShards(files, compressed, space))
 	}
 	t.store = blockstore.New(blockstore.Config{
 		Files: files, Compressed: compressed, Space: space,
@@ -55,12 +57,13 @@ func (t *tiers) openStore(files []blockstore.File, compressed []blockstore.Compr
 }
 
 // diskShards describes each source to the disk tier. It returns nil if none is to be stored.
-func (t *tiers) diskShards(files []blockstore.File, compressed []blockstore.Compressed) []disk.Shard {
+func (t *tiers) diskShards(files []blockstore.File, compressed []blockstore.Compressed, space *extent.AddressSpace) []disk.Shard {
 	storeLocal := t.cfg.Path == Blocks && t.cfg.DiskSize != AutoSize
 	anyStored := len(compressed) > 0
 	shards := make([]disk.Shard, len(files), len(files)+len(compressed))
 	for i, file := range files {
 		shards[i].Size = file.Size()
+		shards[i].Uncounted = space.Position(i, 0) >= space.End()
 		if file.Remote || storeLocal {
 			shards[i].ID = file.Name + "\x00" + file.Version()
 			shards[i].Fleeting = file.Unversioned
@@ -70,7 +73,6 @@ func (t *tiers) diskShards(files []blockstore.File, compressed []blockstore.Comp
 	for _, c := range compressed {
 		file := files[c.Stream.Source]
 		version := fmt.Sprint(file.Version(), Span{c.Stream.Off, c.Stream.End()}, c.Map.ID())
-		shards[c.Stream.Source].Uncounted = true
 		shards = append(shards, disk.Shard{ID: file.Name + "\x00" + version, Size: c.Map.Size(), Fleeting: file.Unversioned})
 	}
 	if !anyStored {

@@ -80,11 +80,15 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	scope, err := cfg.readScope()
+	if err != nil {
+		return nil, err
+	}
 	src, err := dataset.Resolve(ctx, dataset.Config(cfg.Config))
 	if err != nil {
 		return nil, err
 	}
-	d, shown, err := openForMount(ctx, src, cfg, point)
+	d, shown, err := openForMount(ctx, src, scope, cfg, point)
 	if err != nil {
 		src.Close()
 		return nil, err
@@ -96,24 +100,28 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 }
 
 // openForMount opens a source, warns of its oddities, and decides what its mount shows.
-func openForMount(ctx context.Context, src *dataset.Source, cfg MountConfig, point string) (*dataset.Dataset, shown, error) {
+func openForMount(ctx context.Context, src *dataset.Source, scope dataset.Scope, cfg MountConfig, point string) (*dataset.Dataset, shown, error) {
 	if err := checkNothingHidden(point, src.Set, cfg.CacheDir); err != nil {
 		return nil, shown{}, err
 	}
 	if err := cfg.checkKernelViews(src); err != nil {
 		return nil, shown{}, err
 	}
-	d, err := dataset.Open(ctx, src)
+	d, err := dataset.Open(ctx, src, scope)
 	if err != nil {
 		return nil, shown{}, err
 	}
-	d.WarnOfOddities()
+	if cfg.View == view.Extracted {
+		d.WarnOfGaps() // the other warnings are that view's own
+	} else {
+		d.WarnOfOddities()
+	}
 	views, err := d.ChooseClassViews(cfg.classNeed(), cfg.DropUnlabelled)
 	if err != nil {
 		d.Close()
 		return nil, shown{}, err
 	}
-	if cfg.View == "" || cfg.View == view.Shards {
+	if cfg.View == "" && !d.Index.IsSubset() || cfg.View == view.Shards {
 		d.WarnOfWids()
 	}
 	entries, _ := os.ReadDir(point) // they serve only this warning
@@ -198,6 +206,12 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 			Sets: m.shown.planSets(splits), Window: m.cfg.ShuffleWindow, Tail: plan.Tail(m.cfg.EpochTail),
 		})
 	}
+	if m.cfg.View == view.Extracted {
+		cfg.Extracted, err = m.extract(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
 	tree, err := view.New(cfg)
 	if err != nil {
 		return nil, err
@@ -206,6 +220,20 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 		warnOfEmptyClasses(m.cfg.Log, tree, cfg.ClassSplits)
 	}
 	return tree, m.startPredictor(ctx, tree, tracker, kept, cfg.Epochs)
+}
+
+func (m *Mount) extract(ctx context.Context) (*index.Extracted, error) {
+	extracted, err := m.dataset.Index.Extract(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m.closers = append(m.closers, extracted.Close)
+	if m.restarts == 0 {
+		for _, warning := range extracted.Warnings() {
+			m.cfg.Log.Warn(warning)
+		}
+	}
+	return extracted, nil
 }
 
 // attach mounts a new connection. After a restart, that takes the place of the dead one.

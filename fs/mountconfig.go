@@ -37,6 +37,10 @@ type MountConfig struct {
 	// View is the one view to show at the root. If it is empty, all are shown.
 	View string
 
+	// Keys and ExcludeKeys are paths of lists of samples. The mount has only those of the first,
+	// and none of the second.
+	Keys, ExcludeKeys string
+
 	// DropUnlabelled leaves samples without a label out of classes/, where they would
 	// otherwise stop a mount that has a Label.
 	DropUnlabelled bool
@@ -106,6 +110,16 @@ func (c MountConfig) classNeed() dataset.ClassNeed {
 	return dataset.ClassesUnused
 }
 
+// readScope comes before the scan, which may take hours, so that a mistyped name fails at once.
+func (c MountConfig) readScope() (scope dataset.Scope, err error) {
+	scope.ForExtraction = c.View == view.Extracted
+	scope.Include, err = dataset.ReadKeyList(c.Keys)
+	if err == nil {
+		scope.Exclude, err = dataset.ReadKeyList(c.ExcludeKeys)
+	}
+	return scope, err
+}
+
 // fingerprint is a hash of the samples, their labels, and every setting that plans depend on.
 // A setting at its default adds nothing, so that a new setting changes no existing fingerprint.
 func (c MountConfig) fingerprint(x *index.Index, classes bool) string {
@@ -127,6 +141,9 @@ func (c MountConfig) fingerprint(x *index.Index, classes bool) string {
 func (c MountConfig) check() (point string, err error) {
 	if !slices.Contains(EpochTails(), c.EpochTail) {
 		return "", fmt.Errorf("unknown epoch tail %q", c.EpochTail)
+	}
+	if c.View == view.Shards && (c.Keys != "" || c.ExcludeKeys != "") {
+		return "", errors.New("[MountConfig.View] shards shows whole shards, so it cannot show a subset; choose another view")
 	}
 	err = mountpoint.CheckExtraOptions(c.KernelOptions)
 	if err != nil {

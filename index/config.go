@@ -102,6 +102,10 @@ type Config struct {
 	// Portable then replaces no scan, and serves only to find cut shards.
 	Checksums bool
 
+	// ForExtraction says that only Index.Extract is going to be shown. A link to nothing is then never
+	// damage, and a cached index that is too old for Extract is not reused.
+	ForExtraction bool
+
 	// Log, if set, takes warnings and notices.
 	Log *slog.Logger
 
@@ -156,7 +160,7 @@ func (cfg Config) buildConfig() build.Config {
 	return build.Config{
 		Set:       set,
 		KeyDot:    names.KeyDot(cfg.LastDot),
-		Labels:    labels.Config(cfg.Labels),
+		Labels:    labels.Config{Settings: labels.Settings(cfg.Labels)},
 		Checksums: cfg.Checksums,
 		CacheDir:  cfg.CacheDir,
 		Log:       cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
@@ -165,7 +169,7 @@ func (cfg Config) buildConfig() build.Config {
 
 // buildOptions returns the settings that matter only until the index is open.
 func (cfg Config) buildOptions() build.Options {
-	opts := build.Options{Listings: cfg.listings(), Skip: cfg.Skip, Progress: cfg.Progress}
+	opts := build.Options{Listings: cfg.listings(), Skip: cfg.Skip, Progress: cfg.Progress, ForExtraction: cfg.ForExtraction}
 	if cfg.Judge != nil {
 		opts.Judge = func(i int, found file.Summary) error { return cfg.Judge(i, Summary(found)) }
 	}

@@ -15,6 +15,7 @@ import (
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/reader"
 	"shardfs/index/internal/repair"
+	"shardfs/index/internal/subset"
 	"shardfs/index/internal/tree"
 	"shardfs/index/internal/warning"
 )
@@ -64,22 +65,32 @@ type Handle struct {
 
 	// Catalog is passed on because the one in the file may have been damaged since it was read.
 	Catalog []byte
+
+	// Subset is empty unless the index is of one. A repair needs it.
+	Subset []byte
 }
 
 // Handle returns what Reopen needs. The file belongs to the index, and the caller must not close it.
 func (x *Index) Handle() (Handle, *os.File) {
 	h, fd := x.trees.File().Handle()
-	return Handle(h), fd
+	return Handle{Path: h.Path, CopyPath: h.CopyPath, Size: h.Size, Catalog: h.Catalog, Subset: x.cfg.Selection.Encode()}, fd
 }
 
 // Reopen takes the Config of the shards that the index is of, and leaves fd open. A
 // part of the file that is gone or damaged is repaired when it is needed.
 func Reopen(cfg Config, h Handle, fd *os.File) (*Index, error) {
-	f, err := file.Reopen(file.Handle(h), fd)
+	f, err := file.Reopen(file.Handle{Path: h.Path, CopyPath: h.CopyPath, Size: h.Size, Catalog: h.Catalog}, fd)
 	if err != nil {
 		return nil, err
 	}
-	return newIndex(cfg.buildConfig(), build.Result{File: f}), nil
+	settings := cfg.buildConfig()
+	settings.Labels.DirDepth = int(f.Classes.DirDepth)
+	settings.Selection, err = subset.Decode(h.Subset)
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return newIndex(settings, build.Result{File: f}), nil
 }
 
 // A Summary is what the index knows of a shard as a whole.

@@ -60,6 +60,16 @@ func (x *Index) Ranges(n Node, alsoRead func(name string) bool, visit func(start
 	return err
 }
 
+// UsedRanges calls visit with the ranges of shard i that reads of its members may ask for, in
+// ascending order.
+func (x *Index) UsedRanges(i int, visit func(start, end int64)) error {
+	ranges, err := query(x, func(t *tree.Tree) []tree.Range { return t.UsedRanges(i) })
+	for _, r := range ranges {
+		visit(r.Start, r.End)
+	}
+	return err
+}
+
 // Locate returns where a member's data starts in its shard. isVerbatim says that the shard has
 // the member's bytes there as they are, which is so in a plain tar unless the member is sparse.
 func (x *Index) Locate(n Node) (offset int64, isVerbatim bool, err error) {

@@ -85,13 +85,20 @@ type Entry struct {
 // given cursor, or at the beginning for 0. A cursor that belongs to no entry of
 // the directory gives no entries.
 func (x *Index) List(dir Node, cursor uint64, yield func(Entry) bool) error {
+	return x.list((*tree.Tree).List, dir, cursor, yield)
+}
+
+// A lister is the List method of a tree.
+type lister func(t *tree.Tree, dir tree.Node, cursor uint64, emit tree.EmitFunc)
+
+func (x *Index) list(list lister, dir Node, cursor uint64, yield func(Entry) bool) error {
 	emit := func(name string, a tree.Attr, next uint64) bool {
 		cursor = next // a listing that runs again after a repair goes on from here
 		entry := Entry{Name: strings.Clone(name), Cursor: next}
 		entry.set(a)
 		return yield(entry)
 	}
-	return x.trees.Do(func(t *tree.Tree) { t.List(tree.Node(dir), cursor, emit) })
+	return x.trees.Do(func(t *tree.Tree) { list(t, tree.Node(dir), cursor, emit) })
 }
 
 // Parent returns the directory that holds a directory and its name there, or 0

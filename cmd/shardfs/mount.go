@@ -36,6 +36,8 @@ func (a *app) mountCommand() *cobra.Command {
 	addDatasetFlags(cmd, &c.cfg.Config)
 	flags.BoolVar(&c.foreground, "foreground", false, "stay attached; SIGINT, SIGTERM and SIGHUP unmount")
 	flags.Var(choiceFlag[string]{&c.cfg.View, fs.Views()}, "view", "mount only this view, at the root")
+	flags.StringVar(&c.cfg.Keys, "keys", "", "mount only the samples that a `FILE` lists")
+	flags.StringVar(&c.cfg.ExcludeKeys, "exclude-keys", "", "mount all samples but those that a `FILE` lists")
 	flags.BoolVar(&c.cfg.AllowOther, "allow-other", false, "open the mount to every user, as far as --uid, --gid and --umask allow")
 	flags.Var(idFlag{&c.cfg.UID, "USER"}, "uid", "owner of all files (default the user who mounts)")
 	flags.Var(idFlag{&c.cfg.GID, "GROUP"}, "gid", "group of all files (default that user's)")

@@ -48,7 +48,8 @@ func (a *app) packCommand() *cobra.Command {
 	flags.Var(choiceFlag[string]{&c.cfg.Compress, []string{"zstd", "gzip"}}, "compress",
 		"write shards that are compressed and seekable")
 	flags.Var(choiceFlag[string]{&c.cfg.KeyDot, []string{"first", "last"}}, "key-dot",
-		"which dot of a file name ends the key (default first, unless that seems to merge samples)")
+		"which dot of a file name ends the key; last renames files with more dots (default first, unless that seems to merge samples)")
+	flags.BoolVar(&c.cfg.Exact, "exact", false, "keep every name, hidden file, directory, symlink, permission and mtime, for mount --view tree")
 	flags.BoolVar(&c.cfg.Force, "force", false, "replace another dataset in OUTDIR")
 	flags.BoolVar(&c.json, "json", false, "report as JSON")
 	cmd.PreRunE = func(*cobra.Command, []string) error {

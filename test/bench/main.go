@@ -47,6 +47,7 @@ var rows = []row{
 	{name: "store-fill", run: fromStore(storeSpec, defaultMemory, (*remote).filled)},
 	{name: "store-remount", run: fromStore(storeSpec, 128, (*remote).remounted)},
 	{name: "store-quarter", run: fromStore(storeSpec, 128, (*remote).quarterCached)},
+	{name: "store-subset", run: fromStore(storeSpec, defaultMemory, (*remote).subset)},
 	{name: "store-cat", run: fromStore(storeSpec, defaultMemory, (*remote).lookAround)},
 	{name: "store-mount", run: fromStore(synthetic.Spec{Files: 100_000, Size: 1000, Shards: 1000, Classes: 100}, defaultMemory, (*remote).mountTime)},
 	{name: "plan-store", run: fromStore(storeSpec, 256, func(r *remote) error { return r.planned(1) })},

@@ -34,7 +34,7 @@ type Shard struct {
 	Fleeting bool
 
 	// Uncounted leaves it out of the dataset's size and number of shards. That is for a
-	// compressed file whose decoded content is listed too.
+	// file whose decoded content, or whose used part, is listed too.
 	Uncounted bool
 }
 

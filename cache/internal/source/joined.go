@@ -21,11 +21,16 @@ type Part struct {
 // Join returns the file that is its parts end to end. It has Local if they all do. Its Pin
 // gives only its size: to reopen it, reopen each part and join them again.
 func Join(parts []Part) File {
-	j := &joined{parts: parts, starts: make([]int64, len(parts)+1)}
+	starts := make([]int64, len(parts)+1) // of each part, and then the end of the last
+	j := &joined{parts: parts, pieceAt: func(off int64) overlap {
+		i := sort.Search(len(parts), func(i int) bool { return starts[i+1] > off })
+		return overlap{i, off - starts[i], parts[i].Size()}
+	}}
 	whole := File{Source: j}
 	locals := make([]Local, len(parts))
 	for i, part := range parts {
-		j.starts[i+1] = j.starts[i] + part.Size()
+		j.size += part.Size()
+		starts[i+1] = j.size
 		locals[i] = part.Local
 		whole.Unversioned = whole.Unversioned || part.Unversioned
 	}
@@ -36,12 +41,16 @@ func Join(parts []Part) File {
 	return whole
 }
 
+// A joined is pieces of some parts, end to end.
 type joined struct {
-	parts  []Part
-	starts []int64 // of each part, and then the end of the last
+	parts []Part
+	size  int64
+
+	// pieceAt returns the rest of the piece that holds an offset.
+	pieceAt func(off int64) overlap
 }
 
-func (j *joined) Size() int64 { return j.starts[len(j.parts)] }
+func (j *joined) Size() int64 { return j.size }
 func (j *joined) Seeks() bool { return j.parts[0].Seeks() }
 
 func (j *joined) Version() string {
@@ -82,8 +91,9 @@ func (o overlap) size() int64 { return o.end - o.off }
 
 // overlapAt returns the first overlap of a range that is not empty and lies in the file.
 func (j *joined) overlapAt(off, end int64) overlap {
-	i := sort.Search(len(j.parts), func(i int) bool { return j.starts[i+1] > off })
-	return overlap{i, off - j.starts[i], min(end, j.starts[i+1]) - j.starts[i]}
+	o := j.pieceAt(off)
+	o.end = min(o.end, o.off+end-off)
+	return o
 }
 
 // overlaps yields the share that each part has of n bytes at off.
@@ -101,6 +111,9 @@ func (j *joined) overlaps(off, n int64) iter.Seq[overlap] {
 }
 
 func (j *joined) inPart(part int, err error) error {
+	if j.parts[part].Name == "" {
+		return err
+	}
 	return fmt.Errorf("part %s: %w", j.parts[part].Name, err)
 }
 

@@ -28,6 +28,7 @@ var flagNames = []string{
 	"[MountConfig.ShuffleWindow]", "--shuffle-window",
 	"[MountConfig.UID]", "--uid",
 	"[PackConfig.DropUnlabelled]", "--drop-unlabelled",
+	"[PackConfig.Exact]", "--exact",
 	"[PackConfig.Force]", "--force",
 	"[PackConfig.KeyDot]", "--key-dot",
 	"[PackConfig.Label]", "--label",

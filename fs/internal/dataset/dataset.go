@@ -37,23 +37,30 @@ type Dataset struct {
 
 	findSplits sync.Once
 	splits     []string
+
+	freeUsedSpans func() // nil unless a subset has a reader
 }
 
 // Open opens and indexes the shards of a source, for reading.
-func Open(ctx context.Context, src *Source) (*Dataset, error) {
+func Open(ctx context.Context, src *Source, scope Scope) (*Dataset, error) {
 	policy := DefaultPolicy(src.Config)
 	files, err := OpenNonEmpty(ctx, src, policy.Skips)
 	if err != nil {
 		return nil, err
 	}
-	d, err := indexFiles(ctx, files, policy)
+	d, err := indexFiles(ctx, files, policy, scope)
 	if err != nil {
 		files.Close()
+		return nil, err
 	}
-	return d, err
+	if err := d.narrow(ctx, scope); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
 }
 
-func indexFiles(ctx context.Context, files *Files, policy Policy) (*Dataset, error) {
+func indexFiles(ctx context.Context, files *Files, policy Policy, scope Scope) (*Dataset, error) {
 	counts, err := ReadCounts(files.source, policy)
 	if err != nil {
 		return nil, err
@@ -69,7 +76,9 @@ func indexFiles(ctx context.Context, files *Files, policy Policy) (*Dataset, err
 	if err != nil {
 		return nil, err
 	}
-	return Index(ctx, files, list, files.IndexConfig(list, indexes), counts, policy.Skips)
+	cfg := files.IndexConfig(list, indexes)
+	cfg.ForExtraction = scope.ForExtraction
+	return Index(ctx, files, list, cfg, counts, policy.Skips)
 }
 
 var errAllMissing = errors.New("no shard is left to mount: all are missing")
@@ -126,6 +135,13 @@ func (d *Dataset) NewReader() (*cache.Reader, error) {
 	for i := range layouts {
 		layouts[i].Map = d.Index.Map(i)
 	}
+	if d.Index.IsSubset() {
+		var err error
+		d.freeUsedSpans, err = d.usedSpans(layouts)
+		if err != nil {
+			return nil, err
+		}
+	}
 	d.Files.decoders.Close()
 	return cache.NewReader(d.Files.files, layouts)
 }
@@ -134,17 +150,24 @@ func (d *Dataset) NewReader() (*cache.Reader, error) {
 func (d *Dataset) Close() {
 	d.Files.Close() // first, since the decoders of compressed shards read the index
 	d.Index.Close()
+	if d.freeUsedSpans != nil {
+		d.freeUsedSpans()
+	}
 }
 
-// WarnOfOddities warns of shards that seem to be missing, and of what the index has found odd.
-func (d *Dataset) WarnOfOddities() {
-	log := d.Source.Config.Log
+// WarnOfGaps warns of shards that seem to be missing.
+func (d *Dataset) WarnOfGaps() {
 	gaps := d.DescribeGaps()
 	if gaps != "" {
-		log.Warn(gaps + "; restore what is missing, unless that is meant")
+		d.Source.Config.Log.Warn(gaps + "; restore what is missing, unless that is meant")
 	}
+}
+
+// WarnOfOddities is WarnOfGaps, and also warns of what the index has found odd.
+func (d *Dataset) WarnOfOddities() {
+	d.WarnOfGaps()
 	for _, warning := range d.Index.Warnings() {
-		log.Warn(warning)
+		d.Source.Config.Log.Warn(warning)
 	}
 }
 

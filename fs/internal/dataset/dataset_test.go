@@ -24,7 +24,7 @@ func open(t *testing.T, cfg Config, shards ...string) (*Dataset, *fixture.Log) {
 	var d *Dataset
 	if err == nil {
 		t.Cleanup(src.Close)
-		d, err = Open(t.Context(), src)
+		d, err = Open(t.Context(), src, Scope{})
 	}
 	if err != nil {
 		cfg.Log.Error(err.Error())

@@ -94,7 +94,7 @@ func Run(ctx context.Context, cfg dataset.Config, job Job) (*Report, error) {
 		return nil, err
 	}
 	defer src.Close()
-	d, err := dataset.Open(ctx, src)
+	d, err := dataset.Open(ctx, src, dataset.Scope{})
 	if err != nil {
 		return nil, err
 	}

@@ -43,14 +43,20 @@ func each(text string, visit visitor) error {
 		read = readJSON
 	}
 	return read(text, func(at int, key, label string) error {
-		for strings.HasPrefix(key, "/") || strings.HasPrefix(key, "./") {
-			_, key, _ = strings.Cut(key, "/")
-		}
+		key = trimRoot(key)
 		if key == "" || label == "" {
 			return nil
 		}
 		return visit(at, key, label)
 	})
+}
+
+// trimRoot removes each / and ./ from the start of a path.
+func trimRoot(key string) string {
+	for strings.HasPrefix(key, "/") || strings.HasPrefix(key, "./") {
+		_, key, _ = strings.Cut(key, "/")
+	}
+	return key
 }
 
 // conflict returns the error for a key with two labels. It finds the first by reading the text

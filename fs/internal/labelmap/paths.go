@@ -25,12 +25,17 @@ func PathColumns(text string) ([]Column, error) {
 		read = jsonColumns
 	}
 	columns, err := read(text)
-	if strings.Contains(text, `\`) { // it may have been written on Windows
+	return withWindowsSpellings(columns, text), err
+}
+
+// withWindowsSpellings adds each column again with slashes for backslashes, if the text has any.
+func withWindowsSpellings(columns []Column, text string) []Column {
+	if strings.Contains(text, `\`) {
 		for _, column := range slices.Clone(columns) {
 			columns = append(columns, withSlashes(column))
 		}
 	}
-	return columns, err
+	return columns
 }
 
 func withSlashes(column Column) Column {
@@ -107,10 +112,21 @@ type jsonTable struct {
 	*jsonReader
 	names []string
 	cells map[string][]string
+
+	takesNumbers bool // as strings
 }
 
 func jsonColumns(text string) ([]Column, error) {
-	t := jsonTable{jsonReader: newJSONReader(text, nil), cells: map[string][]string{}}
+	t := readJSONTable(text, false)
+	var columns []Column
+	for _, i := range byLikelihood(t.names) {
+		columns = append(columns, slices.Values(t.cells[t.names[i]]))
+	}
+	return columns, t.err
+}
+
+func readJSONTable(text string, takesNumbers bool) *jsonTable {
+	t := &jsonTable{jsonReader: newJSONReader(text, nil), cells: map[string][]string{}, takesNumbers: takesNumbers}
 	for first := true; t.err == nil && t.at() < len(t.text); first = false {
 		open := t.next()
 		if !first || open != json.Delim('[') {
@@ -127,11 +143,7 @@ func jsonColumns(text string) ([]Column, error) {
 			t.regroupAsRow()
 		}
 	}
-	var columns []Column
-	for _, i := range byLikelihood(t.names) {
-		columns = append(columns, slices.Values(t.cells[t.names[i]]))
-	}
-	return columns, t.err
+	return t
 }
 
 // bareStrings names the column of the strings that are rows by themselves, and of an only object's keys.
@@ -193,6 +205,9 @@ func (t *jsonTable) regroupAsRow() {
 
 func (t *jsonTable) add(name string, value json.Token) {
 	cell, isString := value.(string)
+	if number, ok := value.(json.Number); ok && t.takesNumbers {
+		cell, isString = number.String(), true
+	}
 	_, isKnown := t.cells[name]
 	if !isString || !isKnown && name != bareStrings && len(t.names) >= maxColumns-1 {
 		return

@@ -48,6 +48,10 @@ type Config struct {
 	// seem to merge samples are an error.
 	KeyDot string
 
+	// Exact keeps every name, hidden file, directory, symlink, permission and mtime. It adds no
+	// labels and renames nothing.
+	Exact bool
+
 	// Force replaces another dataset in OutDir.
 	Force bool
 
@@ -91,6 +95,10 @@ func (c Config) check() error {
 		return fmt.Errorf("unknown label source %q", c.Label)
 	case !slices.Contains([]string{"", "first", "last"}, c.KeyDot):
 		return fmt.Errorf("unknown key dot %q", c.KeyDot)
+	case c.Exact && (c.Label != "" || c.ClassNames != ""):
+		return errors.New("[PackConfig.Exact] adds no files, so it cannot store labels; give [Config.Label] dir to the mount instead")
+	case c.Exact && c.KeyDot == "last":
+		return errors.New("[PackConfig.Exact] renames no files, as [PackConfig.KeyDot] last would; give [Config.LastDot] to the mount instead")
 	case formats[c.Compress] == nil:
 		return fmt.Errorf("unknown compression %q", c.Compress)
 	}
@@ -159,8 +167,10 @@ func (r *Report) add(s *shard) {
 		r.Kept++
 	}
 	for i := range s.groups {
-		for range s.groups[i].members {
-			r.Files++
+		for m := range s.groups[i].members {
+			if m.kind() != directoryKind {
+				r.Files++
+			}
 		}
 	}
 }

@@ -42,6 +42,10 @@ func gather(src *source, cfg Config) (*sampleSet, error) {
 		renameDotted(src.files)
 	}
 	set := groupByKey(src.files)
+	if cfg.Exact {
+		putDirectoriesLast(set.groups[set.samples:])
+		return set, nil
+	}
 	if set.samples == 0 {
 		return nil, fmt.Errorf("%s holds no samples: none of its %d files has an extension", cfg.Source, len(src.files))
 	}
@@ -128,7 +132,7 @@ func groupByKey(files []file) *sampleSet {
 	var counts []int32
 	var others []group
 	for i := range files {
-		if !index.InSample(files[i].name) {
+		if !files[i].isRegular() || !index.InSample(files[i].name) {
 			numberOf[i] = -1
 			others = append(others, group{files: []file{files[i]}, class: unlabelled})
 			continue
@@ -202,7 +206,8 @@ func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
 	}
 	if merged.count > 0 {
 		return fmt.Errorf("%s, because a key ends at the first dot of a name; "+
-			"to pack them as separate samples give [PackConfig.KeyDot] last, or if they belong together [PackConfig.KeyDot] first",
+			"to pack them as separate samples give [PackConfig.KeyDot] last, which renames the files by turning their other dots into _; "+
+			"to keep their names give [PackConfig.KeyDot] first, or [PackConfig.Exact] for [MountConfig.View] tree",
 			merged.describe("sample would hold several files of one type", "samples would hold several files of one type"))
 	}
 	for _, g := range set.groups[:set.samples] {
@@ -214,6 +219,6 @@ func (set *sampleSet) checkExtensions(src *source, cfg Config) error {
 		}
 	}
 	odd.warn(cfg.Log, "file has a rare extension with a dot in it", "files have rare extensions with dots in them",
-		"; if such dots are part of the name, pack with [PackConfig.KeyDot] last, or a loader will not find the file by its type")
+		"; if such dots are part of the name, a loader will not find the file by its type; [PackConfig.KeyDot] last renames such files")
 	return nil
 }

@@ -29,6 +29,7 @@ type source struct {
 	dir    *os.File // the root
 	fd     int      // of dir
 	listed bool
+	exact  bool
 
 	files   []file
 	hidden  int
@@ -45,6 +46,8 @@ type file struct {
 
 	version    uint64 // changes whenever the file may have
 	executable bool
+
+	exact *exactFile // nil unless Config.Exact is set
 }
 
 func versionOf(st *unix.Stat_t) uint64 {
@@ -53,7 +56,7 @@ func versionOf(st *unix.Stat_t) uint64 {
 }
 
 func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
-	s := &source{root: cfg.Source}
+	s := &source{root: cfg.Source, exact: cfg.Exact}
 	var names []string
 	list, ok := strings.CutPrefix(cfg.Source, "@")
 	if ok && !osutil.IsDir(cfg.Source) {
@@ -78,7 +81,11 @@ func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 		w.takeList(names)
 	} else {
 		w.avoid(cfg.OutDir)
-		err = w.walk("", nil)
+		if s.exact {
+			err = w.walkExactly("")
+		} else {
+			err = w.walk("", nil)
+		}
 	}
 	if err == nil {
 		err = s.stat(ctx)
@@ -88,7 +95,7 @@ func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 		return nil, err
 	}
 	s.hidden = w.hiddenFiles.count
-	w.hiddenFiles.warn(cfg.Log, "hidden file", "hidden files", " left out")
+	w.hiddenFiles.warn(cfg.Log, "hidden file", "hidden files", " left out; [PackConfig.Exact] keeps them")
 	w.special.warn(cfg.Log, "device, FIFO or socket", "devices, FIFOs or sockets", " left out")
 	w.empty.warn(cfg.Log, "empty directory", "empty directories", " left out")
 	w.again.warn(cfg.Log, "line repeats an earlier one", "lines repeat earlier ones", "; each file is packed once")
@@ -124,7 +131,7 @@ func (w *walker) takeList(paths []string) {
 		switch {
 		case seen[path]:
 			w.again.add(w.show(path))
-		case isHidden(path):
+		case isHidden(path) && !w.exact:
 			w.hiddenFiles.add(w.show(path))
 		default:
 			w.files = append(w.files, file{path: path, name: path})
@@ -157,8 +164,7 @@ func (w *walker) walk(dir string, above []fs.FileInfo) error {
 	case err != nil:
 		return w.unreadable(dir, err)
 	case os.SameFile(self, w.out):
-		return fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s",
-			w.outPath, w.root)
+		return w.holdsOutput()
 	case slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }):
 		return fmt.Errorf("%s is a link to a directory above it; remove it", w.show(dir))
 	case len(entries) == 0 && dir != "":
@@ -185,6 +191,10 @@ func (w *walker) walk(dir string, above []fs.FileInfo) error {
 		}
 	}
 	return w.ctx.Err()
+}
+
+func (w *walker) holdsOutput() error {
+	return fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s", w.outPath, w.root)
 }
 
 func readDir(path string) (fs.FileInfo, []fs.DirEntry, error) {
@@ -225,7 +235,17 @@ func (s *source) stat(ctx context.Context) error {
 
 func (s *source) statFile(f *file) error {
 	var st unix.Stat_t
-	err := uninterrupted(func() error { return unix.Fstatat(s.fd, f.path, &st, 0) })
+	flags := 0
+	if s.exact {
+		flags = unix.AT_SYMLINK_NOFOLLOW
+	}
+	err := uninterrupted(func() error { return unix.Fstatat(s.fd, f.path, &st, flags) })
+	if err == nil && s.exact {
+		err = s.describeExactly(f, &st)
+		if err == nil && f.exact.kind != fileKind {
+			return nil
+		}
+	}
 	if err == nil && st.Mode&0o444 != 0o444 {
 		err = uninterrupted(func() error { return unix.Faccessat(s.fd, f.path, unix.R_OK, 0) })
 	}

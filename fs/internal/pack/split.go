@@ -72,7 +72,7 @@ func cutEvenly(bytes, counts []int64, maxBytes, maxCount int64) []int {
 	}
 	shards := len(earliest) - 1
 	measure := bytes
-	if int64(shards) == (counts[end]-1)/maxCount+1 {
+	if counts[end] > 0 && int64(shards) == (counts[end]-1)/maxCount+1 {
 		measure = counts
 	}
 	cuts := []int{0}
@@ -96,6 +96,9 @@ func hashInputs(groups []group) string {
 		for _, f := range g.files {
 			record = append(append(record[:0], f.name...), 0)
 			record = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(record, f.version), uint32(g.class))
+			if f.exact != nil {
+				record = append(record, f.exact.kind)
+			}
 			_, _ = digest.Write(record) // a hash cannot fail
 		}
 	}

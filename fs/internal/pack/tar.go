@@ -2,17 +2,33 @@ package pack
 
 import (
 	"encoding/binary"
+	"fmt"
 	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"shardfs/index"
 )
 
-// Shards are in GNU's format, which takes any bytes for a name and any size.
+// Shards are in GNU's format, which takes any bytes for a name and any size. Config.Exact adds PAX
+// records, for the fractions of seconds.
 const (
 	blockSize = 512
 	endSize   = 2 * blockSize
 	shortName = 100 // a longer one has a header and blocks of its own
 )
 
-// modTime is that of every member, so that a copy of the source gives the same
+// The type flags of headers.
+const (
+	fileKind       = '0'
+	symlinkKind    = '2'
+	directoryKind  = '5'
+	longTargetKind = 'K'
+	longNameKind   = 'L'
+	recordsKind    = 'x'
+)
+
+// modTime is that of every member without Config.Exact, so that a copy of the source gives the same
 // shards. It is the start of 2000, since GNU tar warns of 1970.
 const modTime = 946_684_800
 
@@ -26,11 +42,55 @@ type member struct {
 	label string
 }
 
-func (m member) headerSize() int64 {
-	if len(m.name) > shortName {
-		return 2*blockSize + padded(int64(len(m.name))+1)
+// attributes returns what the member's header holds besides its name and size.
+func (m member) attributes() exactFile {
+	usual := exactFile{kind: fileKind, mode: 0o644, modTime: unix.Timespec{Sec: modTime}}
+	switch {
+	case m.file != nil && m.file.exact != nil:
+		return *m.file.exact
+	case m.file != nil && m.file.executable:
+		usual.mode = 0o755
 	}
-	return blockSize
+	return usual
+}
+
+func (m member) kind() byte { return m.attributes().kind }
+
+// records returns the PAX records for what a header cannot hold.
+func (a exactFile) records() (records string) {
+	add := func(key, value string) {
+		size := len(key) + len(value) + len("00 =\n") // it always has two digits
+		records += fmt.Sprintf("%d %s=%s\n", size, key, value)
+	}
+	seconds, nanoseconds := a.modTime.Unix()
+	switch {
+	case seconds < 0 && nanoseconds != 0:
+		add("mtime", fmt.Sprintf("-%d.%09d", -(seconds+1), 1e9-nanoseconds))
+	case seconds < 0 || nanoseconds != 0:
+		add("mtime", fmt.Sprintf("%d.%09d", seconds, nanoseconds))
+	}
+	if a.kind == symlinkKind {
+		add("comment", index.StaysLink)
+	}
+	return records
+}
+
+func (m member) headerSize() int64 {
+	a := m.attributes()
+	size := int64(blockSize)
+	for _, text := range [...]string{m.name, a.target} {
+		if len(text) > shortName {
+			size += blockSize + padded(int64(len(text))+1)
+		}
+	}
+	if a.hasRecords() {
+		size += 2 * blockSize
+	}
+	return size
+}
+
+func (a exactFile) hasRecords() bool {
+	return a.modTime.Sec < 0 || a.modTime.Nsec != 0 || a.kind == symlinkKind
 }
 
 func (m member) storedSize() int64 { return m.headerSize() + padded(m.size) }
@@ -59,32 +119,45 @@ func (g *group) size() (size int64) {
 
 // appendHeaders does without archive/tar, which would take a seventh of all the time for small files.
 func (m member) appendHeaders(out []byte) []byte {
-	mode := int64(0o644)
-	if m.file != nil && m.file.executable {
-		mode = 0o755
+	a := m.attributes()
+	if a.hasRecords() {
+		out = appendExtension(out, recordsKind, "././@PaxHeader", a.records())
 	}
-	size := int64(len(m.name))
-	if size > shortName {
-		out = append(appendHeader(out, 'L', "././@LongLink", 0, size+1, 0), m.name...)
-		out = append(out, make([]byte, padded(size+1)-size)...)
+	if len(a.target) > shortName {
+		out = appendExtension(out, longTargetKind, "././@LongLink", a.target+"\x00")
 	}
-	return appendHeader(out, '0', m.name, mode, m.size, modTime)
+	if len(m.name) > shortName {
+		out = appendExtension(out, longNameKind, "././@LongLink", m.name+"\x00")
+	}
+	return appendHeader(out, m.name, m.size, a)
 }
 
-func appendHeader(out []byte, kind byte, name string, mode, size, seconds int64) []byte {
+func appendExtension(out []byte, kind byte, name, data string) []byte {
+	size := int64(len(data))
+	out = append(appendHeader(out, name, size, exactFile{kind: kind}), data...)
+	return append(out, make([]byte, padded(size)-size)...)
+}
+
+func appendHeader(out []byte, name string, size int64, a exactFile) []byte {
 	out = append(out, make([]byte, blockSize)...)
 	h := out[len(out)-blockSize:]
 	copy(h[:shortName], name)
-	putNumber(h[100:108], mode)
+	putNumber(h[100:108], a.mode)
 	putNumber(h[108:116], 0) // the owner
 	putNumber(h[116:124], 0) // the group
 	putNumber(h[124:136], size)
-	putNumber(h[136:148], seconds)
-	h[156] = kind
-	copy(h[257:], "ustar  ")
+	seconds, _ := a.modTime.Unix()
+	putNumber(h[136:148], max(seconds, 0))
+	h[156] = a.kind
+	copy(h[157:157+shortName], a.target)
+	if a.kind == recordsKind || a.hasRecords() {
+		copy(h[257:], "ustar\x0000")
+	} else {
+		copy(h[257:], "ustar  ")
+	}
 	copy(h[148:156], "        ")
 	var sum int64
-	for _, b := range h[:264] { // the rest is zeros
+	for _, b := range h[:265] { // the rest is zeros
 		sum += int64(b)
 	}
 	putNumber(h[148:155], sum)
@@ -125,6 +198,7 @@ func fill(p []byte, off int64, groups []group, at int64, src *source) error {
 			switch {
 			case m.file == nil:
 				copy(data, m.label[skip:])
+			case !m.file.isRegular():
 			case len(data) > 0 || len(part) > 0 && m.size == 0:
 				if err := src.read(m.file, data, skip); err != nil {
 					return err

@@ -24,10 +24,13 @@ const (
 	Classes = "classes"
 	Splits  = "splits"
 	Shards  = "shards"
+
+	// Extracted shows only when it is mounted alone.
+	Extracted = "tree"
 )
 
 // Names lists the views in the order that the root shows them.
-func Names() []string { return []string{Samples, Files, ByShard, Classes, Splits, Shards} }
+func Names() []string { return []string{Samples, Files, ByShard, Classes, Splits, Shards, Extracted} }
 
 // Root is the node of the mount point.
 const Root index.Node = 1
@@ -51,6 +54,9 @@ type Config struct {
 	// ClassSplits are those of splits/, which there is only if they are set.
 	ClassSplits []*split.Split
 
+	// Extracted is set if that view is the one to show.
+	Extracted *index.Extracted
+
 	Cache Cache
 
 	// OnRead, if set, is told when a thread starts on a member or a shard. It must not block.
@@ -67,6 +73,7 @@ type Config struct {
 // nodes below epochs/ change after New, and only they take a lock.
 type Tree struct {
 	cfg     Config
+	data    dataTree
 	modTime int64
 
 	// own holds the nodes that are not the index's, by number. There are about
@@ -89,6 +96,15 @@ type Tree struct {
 	planNodes *planNodes
 }
 
+// A dataTree has the directories and files below the roots of the views.
+type dataTree interface {
+	Stat(n index.Node) (index.Attr, error)
+	Lookup(dir index.Node, name string) (index.Attr, error)
+	List(dir index.Node, cursor uint64, yield func(index.Entry) bool) error
+	Parent(dir index.Node) (parent index.Node, name string, err error)
+	Readlink(n index.Node) (string, error)
+}
+
 type entry struct {
 	dir  index.Node
 	name string
@@ -109,7 +125,7 @@ func New(cfg Config) (*Tree, error) {
 		return nil, err
 	}
 	t := &Tree{
-		cfg: cfg, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{},
+		cfg: cfg, data: cfg.Index, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{},
 		planNodes: newPlanNodes(cfg.Kept),
 	}
 	t.root = t.add(&ownNode{})
@@ -130,7 +146,13 @@ func New(cfg Config) (*Tree, error) {
 	if cfg.ClassSplits != nil {
 		t.addSplits()
 	}
-	t.link(Root, Shards, t.addShards())
+	if !cfg.Index.IsSubset() {
+		t.link(Root, Shards, t.addShards())
+	}
+	if cfg.Extracted != nil {
+		t.data = cfg.Extracted
+		t.link(Root, Extracted, cfg.Extracted.Root())
+	}
 	if cfg.Epochs != nil {
 		t.addEpochs()
 	}
@@ -195,6 +217,8 @@ func (t *Tree) resolve(n index.Node) (index.Node, *ownNode) {
 // directory has one link, which tells find that the count means nothing.
 func (t *Tree) withLinks(a index.Attr) Attr {
 	switch {
+	case t.cfg.Extracted != nil && a.Node != 0 && !a.Mode.IsDir():
+		return Attr{Attr: a, Links: t.cfg.Extracted.Links(a.Node)}
 	case t.cfg.Only != "" || a.Mode.IsDir() || a.Node.IsShardFile():
 		return Attr{Attr: a, Links: 1}
 	case a.InClass && t.cfg.Classes && t.cfg.ClassSplits != nil:
@@ -218,7 +242,7 @@ func (t *Tree) Stat(n index.Node) (Attr, error) {
 	}
 	actual, own := t.resolve(n)
 	if own == nil {
-		a, err := t.cfg.Index.Stat(actual)
+		a, err := t.data.Stat(actual)
 		a.Node = n
 		return t.withLinks(a), err
 	}
@@ -249,7 +273,7 @@ func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
 	case dir == t.numberedDir:
 		return t.lookupNumbered(name)
 	case own == nil:
-		a, err := t.cfg.Index.Lookup(dir, name)
+		a, err := t.data.Lookup(dir, name)
 		return t.withLinks(a), err
 	}
 	return Attr{}, nil
@@ -266,7 +290,7 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 		return t.listSplit(dir, cursor, yield)
 	}
 	if own == nil {
-		return t.cfg.Index.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
+		return t.data.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
 	}
 	for ; cursor < uint64(len(own.names)); cursor++ {
 		a, err := t.Stat(own.children[own.names[cursor]])
@@ -290,7 +314,7 @@ func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error
 	if !known && isSplitNode(dir) {
 		e, err = t.parentInSplit(dir)
 	} else if !known && dir != Root {
-		e.dir, e.name, err = t.cfg.Index.Parent(dir)
+		e.dir, e.name, err = t.data.Parent(dir)
 	}
 	if dir == Root || e.dir == t.root {
 		e.dir = Root
@@ -310,7 +334,7 @@ func (t *Tree) Path(dir index.Node) (path string, err error) {
 }
 
 // Readlink returns a symlink's target.
-func (t *Tree) Readlink(n index.Node) (string, error) { return t.cfg.Index.Readlink(n) }
+func (t *Tree) Readlink(n index.Node) (string, error) { return t.data.Readlink(n) }
 
 // Members yields every member, in the order of the shards' bytes.
 func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }

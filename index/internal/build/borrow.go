@@ -11,6 +11,8 @@ import (
 
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/portable"
+	"shardfs/index/internal/scan"
+	"shardfs/index/internal/table"
 	"shardfs/index/internal/warning"
 )
 
@@ -54,7 +56,7 @@ func (b *builder) borrow(ctx context.Context, i int) error {
 		if usable {
 			// The version is not the shard's own. The section was never compared with the
 			// whole shard, so it must not pass for a scan once the portable index is gone.
-			*plan = shardPlan{version: e.Section.ID, reusable: reusableSection{e.File, e.Row}, entry: e, borrowed: true}
+			*plan = shardPlan{version: e.Section.ID, reusable: reusableSection{file: e.File, row: e.Row}, entry: e, borrowed: true}
 			return nil
 		}
 		if !plan.keepsChecksums {
@@ -84,7 +86,7 @@ func (b *builder) matchesShard(ctx context.Context, e *portable.Entry, i int) (b
 // canReplaceScan reports whether an entry's section is what a scan of the undamaged shard would give.
 func (b *builder) canReplaceScan(e *portable.Entry, i int) (whyNot rescanReason, ok bool) {
 	switch {
-	case !b.hasKeysAndLabels(e.Shard, i), b.Checksums && e.Revision == 1:
+	case !b.hasKeysAndLabels(e.Shard, i), b.Checksums && e.Revision < 3 && e.Traits.Archive:
 		return otherSettings, false
 	case e.MayHaveWrongLinks():
 		return oldLinks, false
@@ -111,7 +113,8 @@ func (b *builder) currentPortable() *file.File {
 
 // changedInPlace reports whether a new scan has the headers of the index that it
 // replaces, but other checksums. Damage looks like that.
-func (b *builder) changedInPlace(now *file.Shard, i int) bool {
+func (b *builder) changedInPlace(scanned *scan.Result, i int) (changed bool) {
+	now := &scanned.Info
 	was := b.plans[i].entry
 	if was == nil || !was.Replaced || was.Revision == 1 || was.LabelField != now.LabelField || !b.hasKeysAndLabels(was.Shard, i) {
 		return false
@@ -119,7 +122,13 @@ func (b *builder) changedInPlace(now *file.Shard, i int) bool {
 	if was.Revision < 3 && (now.Warnings.Has(warning.DanglingLink) || was.MayHaveWrongLinks()) {
 		return false // its section differs in any case
 	}
-	return was.Size == now.Size && was.Probes == now.Probes && was.Digest == now.Digest && was.Section.ID != now.Section.ID
+	if was.Size != now.Size || was.Probes != now.Probes || was.Digest != now.Digest || was.Section.ID == now.Section.ID {
+		return false
+	}
+	_ = table.Guard(func() { // a damaged index shows nothing
+		changed = was.File.Section(was.Row).DataDigest(now.MaxContent()) != scanned.Section().DataDigest(now.MaxContent())
+	})
+	return changed
 }
 
 // reportPortables says where a portable index has not been used as it is.

@@ -21,6 +21,7 @@ import (
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/source"
 	"shardfs/index/internal/store"
+	"shardfs/index/internal/subset"
 	"shardfs/index/internal/table"
 )
 
@@ -32,6 +33,9 @@ type Config struct {
 	Checksums bool
 	CacheDir  string
 	Log       *slog.Logger
+
+	// Selection is set for the index of a subset.
+	Selection *subset.Selection
 }
 
 // Options holds the settings of a first build, which a repair does without. Each may be nil. See index.Config.
@@ -40,6 +44,8 @@ type Options struct {
 	Judge    func(i int, found file.Summary) error
 	Skip     func(i int, damage error)
 	Progress func(done, total int64)
+
+	ForExtraction bool
 }
 
 // A Result is a finished index.
@@ -55,11 +61,12 @@ type Result struct {
 
 type builder struct {
 	Config
-	opts     Options
-	store    store.Store
-	key      store.Key
-	plans    []shardPlan
-	progress source.Progress
+	opts        Options
+	checksLinks bool // a link to nothing may be damage
+	store       store.Store
+	key         store.Key
+	plans       []shardPlan
+	progress    source.Progress
 }
 
 // A shardPlan says where one shard's section comes from, and records how that went.
@@ -81,6 +88,8 @@ type shardPlan struct {
 type reusableSection struct {
 	file *file.File
 	row  int
+
+	isWhole bool // it has all members, though the index is to be of a subset
 }
 
 func (p *shardPlan) needsScan() bool { return p.reusable.file == nil && !p.hasPartial }
@@ -97,6 +106,9 @@ func newBuilder(cfg Config, opts Options) *builder {
 		plans:    make([]shardPlan, len(cfg.Shards)),
 		progress: source.Progress{Report: opts.Progress},
 	}
+	if cfg.Selection != nil {
+		b.key = b.key.Variant(cfg.Selection.Hash())
+	}
 	for i := range b.plans {
 		b.plans[i].version = cfg.Shards[i].VersionHash()
 	}
@@ -109,6 +121,7 @@ func Open(ctx context.Context, cfg Config, opts Options) (Result, error) {
 		return Result{}, fmt.Errorf("%d shards exceed the limit of %d; mount a part of them", len(cfg.Shards), file.MaxShards)
 	}
 	b := newBuilder(cfg, opts)
+	b.checksLinks = !opts.ForExtraction
 	err := b.ForEach(ctx, b.borrow)
 	if err != nil {
 		return Result{}, err
@@ -143,7 +156,7 @@ func Open(ctx context.Context, cfg Config, opts Options) (Result, error) {
 func Repair(ctx context.Context, cfg Config, damaged *file.File) (*file.File, error) {
 	b := newBuilder(cfg, Options{})
 	for i := range b.plans {
-		b.plans[i] = shardPlan{version: damaged.Shards[i].Version, reusable: reusableSection{damaged, i}}
+		b.plans[i] = shardPlan{version: damaged.Shards[i].Version, reusable: reusableSection{file: damaged, row: i}}
 	}
 	f, err := b.write(ctx)
 	if err != nil {
@@ -222,7 +235,7 @@ func (b *builder) writeSections(ctx context.Context, out *store.Output) (*file.C
 		info.Outer = shard.Outer
 		info.Offset = shard.Offset
 		info.FirstPart = shard.FirstPart
-		b.plans[i].changedInPlace = b.changedInPlace(info, i)
+		b.plans[i].changedInPlace = b.changedInPlace(result, i)
 		info.Section.Offset, err = out.Append(result.Data)
 		return err
 	})
@@ -244,14 +257,18 @@ func (b *builder) writeSections(ctx context.Context, out *store.Output) (*file.C
 // checkedSection copies or scans the section of shard i, and looks for signs of damage in it.
 func (b *builder) checkedSection(ctx context.Context, i int) (result *scan.Result, err error) {
 	result = b.copySection(i)
+	isWhole := result == nil || b.plans[i].reusable.isWhole
 	if result == nil {
 		result, err = b.scanSection(ctx, i)
+	}
+	if err == nil && isWhole && b.Selection != nil {
+		err = b.cutToSubset(result, i)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := b.judge(&result.Info, i); err != nil {
-		return nil, err
+	if err := b.judge(&result.Info, i); err != nil || !b.checksLinks {
+		return result, err
 	}
 	return result, result.CheckDanglingLinks(b.Labels.MainExtensions())
 }

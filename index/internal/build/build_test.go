@@ -37,11 +37,11 @@ func TestAFailedBuildOfRemoteShardsIsResumed(t *testing.T) {
 	cfg := server.Config()
 	cfg.Set = server.Set(true)
 	cfg.CacheDir = t.TempDir()
-	cfg.Labels = labels.Config{Source: "map:m", Map: func() (map[string]string, error) { return nil, io.ErrClosedPipe }}
+	cfg.Labels.Settings = labels.Settings{Source: "map:m", Map: func() (map[string]string, error) { return nil, io.ErrClosedPipe }}
 	if _, err := build.Open(t.Context(), cfg, build.Options{}); !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatalf("got %v", err)
 	}
-	cfg.Labels = labels.Config{}
+	cfg.Labels.Settings = labels.Settings{}
 	result, _ := open(t, cfg, build.Options{})
 	partials, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "*.part"))
 	if server.Opens != 2 || result.File.Total.Files != 2 || partials != nil {

@@ -9,6 +9,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"shardfs/index/internal/file"
+	"shardfs/index/internal/scan"
+	"shardfs/index/internal/section"
+	"shardfs/index/internal/warning"
 )
 
 // currentCached returns the cached index of these shards if it can be used as it is, or nil.
@@ -34,11 +37,17 @@ func (b *builder) isDescribedBy(f *file.File, isCurrent func(i int) bool) bool {
 	for i := range b.Shards {
 		info, shard := &f.Shards[i], &b.Shards[i]
 		sameNames := info.Name == shard.Name && info.Stem == shard.Stem && info.Outer == shard.Outer
-		if !sameNames || !isCurrent(i) || b.judge(info, i) != nil {
+		// A build looks at the dangling links again, since an earlier one may have allowed them.
+		mayBeDamaged := info.Warnings.Has(warning.DanglingLink) && b.checksLinks && b.lacksMainMember(f, i)
+		if !sameNames || !isCurrent(i) || b.judge(info, i) != nil || mayBeDamaged {
 			return false
 		}
 	}
 	return true
+}
+
+func (b *builder) lacksMainMember(f *file.File, i int) bool {
+	return scan.CheckDanglingLinks(func() *section.Section { return f.Section(i) }, b.Labels.MainExtensions()) != nil
 }
 
 // canReuse reports whether the section in a row of a cached index will do for shard i.
@@ -48,7 +57,9 @@ func (b *builder) canReuse(f *file.File, row, i int) bool {
 	if cached.Version != plan.version || b.Checksums && !cached.HasChecksums {
 		return false
 	}
-	return (cached.Revision > 1 || plan.borrowed) && b.hasKeysAndLabels(cached, i) && !f.MayHaveWrongLinks(row)
+	needsExtras := cached.Traits.Archive && (b.Checksums || b.opts.ForExtraction)
+	isRecent := cached.Revision >= 3 || cached.Revision == 2 && !needsExtras
+	return (isRecent || plan.borrowed) && b.hasKeysAndLabels(cached, i) && !f.MayHaveWrongLinks(row)
 }
 
 // hasKeysAndLabels reports whether a section has the keys and labels that are wanted for shard i.
@@ -102,7 +113,7 @@ func (b *builder) findCachedSections() (inUse []*file.File) {
 		for row := range f.Shards {
 			i, ok := wanted[f.Shards[row].Version]
 			if ok && b.canReuse(f, row, i) {
-				b.plans[i].reusable = reusableSection{f, row}
+				b.plans[i].reusable = reusableSection{file: f, row: row}
 				delete(wanted, f.Shards[row].Version)
 			}
 		}

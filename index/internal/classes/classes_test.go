@@ -26,7 +26,7 @@ func TestEachSourceOfLabels(t *testing.T) {
 		{"map:m", "c.jpg c.png", "two labels"},
 	} {
 		cfg := shardtest.Serve(shardtest.Tar(strings.Fields(test.members)...)).Config()
-		cfg.Labels = labels.Config{Source: test.source, Map: func() (map[string]string, error) { return rows, nil }}
+		cfg.Labels.Settings = labels.Settings{Source: test.source, Map: func() (map[string]string, error) { return rows, nil }}
 		result, err := build.Open(t.Context(), cfg, build.Options{})
 		if err != nil {
 			if !strings.Contains(err.Error(), test.want) {

@@ -3,7 +3,6 @@ package classes
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"regexp"
 	"strings"
 
@@ -78,7 +77,11 @@ func byPattern(expression string) (labeller, error) {
 
 // byDirectory takes the name of one directory in each sample's path.
 func (b *builder) byDirectory() labeller {
-	depth := b.classDepth()
+	depth := b.config.DirDepth - 1
+	if depth < 0 {
+		depth = b.classDepth()
+	}
+	b.catalog.Classes.DirDepth = uint64(depth) + 1
 	return func(s *sample) (label, error) {
 		dir, _ := names.Split(s.path)
 		parts := strings.Split(dir, "/")
@@ -125,19 +128,11 @@ func (b *builder) classDepth() int {
 // samples is an error, since keys that restart in every shard would otherwise get wrong labels.
 func (b *builder) byMap(rows map[string]string, mapName string) labeller {
 	takenBy := map[string]section.GlobalRef{}
-	var paths []string
+	var speller section.Speller
 	return func(s *sample) (label, error) {
-		paths = append(paths[:0], s.path, s.row.Dot().KeyPath(s.path))
-		for number, row := range s.section.SampleMembers(s.first) {
-			if number != s.main {
-				paths = append(paths, s.section.Path(row))
-			}
-		}
-		withStem := func(p string) string { return s.info.Stem + "/" + p }
-		for _, spell := range []func(string) string{withStem, path.Clean, path.Base} {
+		for spellings := range speller.Spellings(s.section, s.info.Stem, s.first, s.main) {
 			found := ""
-			for _, p := range paths {
-				name := spell(p)
+			for _, name := range spellings {
 				text, listed := rows[name]
 				switch {
 				case !listed:

@@ -42,6 +42,7 @@ type ClassInfo struct {
 	Blob            Blob   // empty if no sample has a label
 	LabelConfigHash uint64 // see labels.Config.Hash
 	Digest          uint64 // of which member is in which class
+	DirDepth        uint64 // see labels.Config; 0 before format version 3
 	Unlabelled      uint64
 	Examples        []string // of samples without a label
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"shardfs/index/internal/format/registry"
+	"shardfs/index/internal/names"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/warning"
 )
@@ -144,6 +145,9 @@ func (c *coder) catalog(all *Catalog) {
 		numbers(c, &all.Classes.LabelConfigHash, &all.Classes.Unlabelled, &all.Classes.Digest)
 		list(c, &all.Classes.Examples, c.text)
 	}
+	if c.version >= 3 {
+		numbers(c, &all.Classes.DirDepth)
+	}
 }
 
 func (c *Catalog) encode() []byte {
@@ -173,7 +177,7 @@ func decodeCatalog(data []byte, version uint32, limit uint64) (*Catalog, error) 
 		s.Traits = shardFormat.Traits()
 	}
 	c.computeTotals()
-	if c.Classes.Unlabelled > uint64(c.Total.Samples) {
+	if c.Classes.Unlabelled > uint64(c.Total.Samples) || c.Classes.DirDepth > 2*names.MaxDepth {
 		return nil, errMalformed
 	}
 	return c, nil

@@ -12,8 +12,17 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// Config is index.Labels, which documents the fields.
+// Config says how samples get their labels.
 type Config struct {
+	Settings
+
+	// DirDepth says which directory of a path the source "dir" takes, counted from 1. If it is 0,
+	// that is worked out from the samples. A subset takes it from the whole dataset.
+	DirDepth int
+}
+
+// Settings is index.Labels, which documents the fields.
+type Settings struct {
 	Source     string
 	Main       []string
 	Map        func() (map[string]string, error)
@@ -42,7 +51,7 @@ func CheckSource(text string) error {
 }
 
 // Kind splits the source at its colon.
-func (c Config) Kind() (kind, argument string) {
+func (c Settings) Kind() (kind, argument string) {
 	kind, argument, _ = strings.Cut(c.Source, ":")
 	if kind == "" {
 		kind = "cls"
@@ -51,7 +60,7 @@ func (c Config) Kind() (kind, argument string) {
 }
 
 // Field returns the JSON field that a scan must read, if any.
-func (c Config) Field() string {
+func (c Settings) Field() string {
 	kind, field := c.Kind()
 	if kind != "json" {
 		return ""
@@ -60,7 +69,7 @@ func (c Config) Field() string {
 }
 
 // MainExtensions returns Main, or its default.
-func (c Config) MainExtensions() []string {
+func (c Settings) MainExtensions() []string {
 	if len(c.Main) == 0 {
 		return DefaultMain()
 	}
@@ -68,7 +77,7 @@ func (c Config) MainExtensions() []string {
 }
 
 // Hash is the same for settings that give the same classes. It is 0 for the defaults.
-func (c Config) Hash() uint64 {
+func (c Settings) Hash() uint64 {
 	if c.Names != nil {
 		unnamed := c
 		unnamed.Names = nil

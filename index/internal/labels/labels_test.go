@@ -62,10 +62,10 @@ func TestSources(t *testing.T) {
 			t.Errorf("%q: %v", source, err)
 		}
 	}
-	if (Config{Source: "cls", Main: DefaultMain()}).Hash() != 0 {
+	if (Settings{Source: "cls", Main: DefaultMain()}).Hash() != 0 {
 		t.Error("the defaults have a hash")
 	}
-	if (Config{Source: "map:a", MapVersion: 1}).Hash() != (Config{Source: "map:b", MapVersion: 1}).Hash() {
+	if (Settings{Source: "map:a", MapVersion: 1}).Hash() != (Settings{Source: "map:b", MapVersion: 1}).Hash() {
 		t.Error("the hash depends on a map's name")
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"shardfs/index/internal/labels"
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/section"
 	"shardfs/index/internal/warning"
 )
 
@@ -18,8 +19,12 @@ const maxHops = 40
 
 // A Link is a hard link or a symlink.
 type Link struct {
-	target string
-	hard   bool
+	// Stays keeps a symlink from standing for the file that it leads to.
+	Stays bool
+
+	target  string
+	hard    bool
+	modTime int64
 
 	// bound is the entry that the link stands for whatever comes later in the
 	// shard, or noEntry.
@@ -31,8 +36,19 @@ type Link struct {
 }
 
 // NewLink returns a link to a target as the shard spells it.
-func NewLink(target string, hard bool) *Link {
-	return &Link{target: target, hard: hard, bound: noEntry}
+func NewLink(target string, hard bool, modTime int64) *Link {
+	return &Link{target: target, hard: hard, modTime: modTime, bound: noEntry}
+}
+
+func (k *Link) extra() section.Extra {
+	e := section.Extra{Kind: section.SymbolicLink, Text: k.target, ModTime: k.modTime}
+	switch {
+	case k.hard && k.bound == noEntry:
+		e.Kind = section.OutsideHardLink
+	case k.hard:
+		e.Kind = section.HardLink
+	}
+	return e
 }
 
 func (e *Entry) isSymlink() bool { return e.Link != nil && !e.Link.hard }
@@ -70,7 +86,7 @@ func (l *List) bind(e *Entry) {
 		}
 		// A hard link to a symlink is a second symlink with the same text. It leads
 		// wherever that text does from its own directory.
-		e.Link = &Link{target: original.target, bound: noEntry}
+		e.Link = &Link{Stays: original.Stays, target: original.target, modTime: original.modTime, bound: noEntry}
 	}
 	// A later member with the target's name starts another sample, so the link keeps this one.
 	target := l.targetOf(e)
@@ -150,16 +166,19 @@ func (l *List) resolveLinks() error {
 		if e.Link == nil {
 			continue
 		}
-		file, isDir := l.follow(e)
-		if file != nil {
-			e.Content = file.Content
-			continue
-		}
 		if len(e.Link.target) >= names.MaxPathSize {
 			return fmt.Errorf("the target of link %q exceeds the limit of %d bytes", e.Path, names.MaxPathSize)
 		}
+		file, isDir := l.follow(e)
+		if file != nil && !e.Link.Stays {
+			e.Content = file.Content
+			continue
+		}
+		if e.Link.Stays && e.InSample {
+			l.Warnings.AddPath(warning.KeptLink, e.Path)
+		}
 		e.Link.showsAsSymlink = true
-		e.Link.dangles = !isDir
+		e.Link.dangles = !isDir && !e.Link.Stays
 		e.InSample = false
 		e.Dot = names.FirstDot
 	}

@@ -18,13 +18,14 @@ type List struct {
 	Labels   *labels.Collector
 	Warnings warning.Tallies
 
-	entries []Entry
-	byPath  map[string]int32 // the newest entry with each path
-	dirs    map[string]bool  // every directory so far, and whether a member lies below it
-	special map[string]bool  // the paths of devices and FIFOs, which are left out
-	sums    []uint32
-	runs    []section.Run
-	budget  int64 // what is left of it
+	entries    []Entry
+	byPath     map[string]int32 // the newest entry with each path
+	dirs       map[string]bool  // every directory so far, and whether a member lies below it
+	special    map[string]bool  // the paths of devices and FIFOs, which are left out
+	listedDirs []section.Extra  // those that the tar has headers for; Member counts entries
+	sums       []uint32
+	runs       []section.Run
+	budget     int64 // what is left of it
 
 	hasSymlinks bool
 
@@ -96,7 +97,7 @@ func (l *List) isDir(p string) bool {
 // charge takes the cost of one path from the budget, and fails if that is used up.
 func (l *List) charge(pathSize int) error {
 	l.budget -= int64(1 + pathSize/pathBytesPerUnit)
-	if l.budget < 0 || len(l.entries) == section.MaxMembers || len(l.dirs) >= section.MaxMembers {
+	if l.budget < 0 || len(l.entries) == section.MaxMembers || max(len(l.dirs), len(l.listedDirs)) >= section.MaxMembers {
 		return errTooMany
 	}
 	return nil
@@ -133,8 +134,10 @@ func (l *List) Add(e Entry) error {
 	return nil
 }
 
-// AddDir records a directory. It shows only if it gets files, but a link may lead to it or through it.
-func (l *List) AddDir(p string) error {
+// AddDir records a directory, which may be the root. In most views it shows only if it gets files,
+// but a link may lead to it or through it.
+func (l *List) AddDir(p string, mode uint16, modTime int64) error {
+	l.listedDirs = append(l.listedDirs, section.Extra{Kind: section.Directory, Text: p, Mode: mode, ModTime: modTime, Member: uint32(len(l.entries))})
 	l.recordDir(p, false)
 	return l.charge(len(p))
 }
@@ -204,16 +207,17 @@ func (l *List) Finish(read ReadFunc, streamMap []byte) (data []byte, id uint64, 
 func (l *List) write() *section.Writer {
 	w := section.NewWriter(len(l.entries))
 	numbers := make([]uint32, len(l.entries))
+	dirs := l.listedDirs
 	for i := range l.entries {
-		e := &l.entries[i]
-		switch {
-		case e.replaced:
-		case e.Link != nil && e.Link.showsAsSymlink:
-			numbers[i] = w.AddSymlink(&e.Member, e.Link.shownTarget(e.Path), section.Dangling.If(e.Link.dangles), e.markSize)
-		default:
-			flags := section.InSample.If(e.InSample) | section.FirstInSample.If(e.InSample && int(e.first) == i)
-			numbers[i] = w.Add(&e.Member, flags|section.KeyedByLastDot.If(e.Dot == names.LastDot), e.markSize)
+		for ; len(dirs) > 0 && int(dirs[0].Member) == i; dirs = dirs[1:] {
+			w.AddExtra(dirs[0])
 		}
+		if !l.entries[i].replaced {
+			numbers[i] = l.writeEntry(w, i)
+		}
+	}
+	for _, dir := range dirs {
+		w.AddExtra(dir)
 	}
 	for i := range l.entries {
 		next := l.entries[i].next
@@ -222,6 +226,20 @@ func (l *List) write() *section.Writer {
 		}
 	}
 	return w
+}
+
+// writeEntry returns the number that entry i gets as a member.
+func (l *List) writeEntry(w *section.Writer, i int) uint32 {
+	e := &l.entries[i]
+	flags := section.FromLink.If(e.Link != nil)
+	if e.Link != nil {
+		w.AddExtra(e.Link.extra())
+	}
+	if e.Link != nil && e.Link.showsAsSymlink {
+		return w.AddSymlink(&e.Member, e.Link.shownTarget(e.Path), flags|section.Dangling.If(e.Link.dangles), e.markSize)
+	}
+	flags |= section.InSample.If(e.InSample) | section.FirstInSample.If(e.InSample && int(e.first) == i)
+	return w.Add(&e.Member, flags|section.KeyedByLastDot.If(e.Dot == names.LastDot), e.markSize)
 }
 
 // countTarSamples counts the samples whose first member is a tar file.

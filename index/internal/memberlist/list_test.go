@@ -20,7 +20,7 @@ func show(t *testing.T, members ...string) string {
 		p = l.ExtractedPath(p)
 		e := Entry{Member: section.Member{Path: p, Content: section.Content{Offset: int64(i)}}, InSample: names.InSample(p)}
 		if isLink {
-			e.Link = NewLink(target, strings.Contains(m, "=>"))
+			e.Link = NewLink(target, strings.Contains(m, "=>"), 0)
 		}
 		if err := l.Add(e); err != nil {
 			t.Fatal(err)

@@ -22,6 +22,9 @@ const (
 	maxMarkSize = 200
 )
 
+// StaysLink is the PAX comment of a symlink that is not to be replaced by the file that it leads to.
+const StaysLink = "shardfs: stays a link"
+
 // Clean returns a member's path below the root. It reports false if the path leaves the root.
 func Clean(name string) (string, bool) {
 	p := path.Clean(strings.TrimLeft(name, "/"))

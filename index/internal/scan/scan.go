@@ -162,12 +162,22 @@ func listMembers(content *window.Window, name string, list *memberlist.List, opt
 
 // CheckDanglingLinks returns damage if a link that leads nowhere is named as the main
 // member of a sample would be, since that sample is lost.
-func (r *Result) CheckDanglingLinks(mainExtensions []string) (err error) {
+func (r *Result) CheckDanglingLinks(mainExtensions []string) error {
 	if !r.Info.Warnings.Has(warning.DanglingLink) {
 		return nil
 	}
+	return CheckDanglingLinks(r.Section, mainExtensions)
+}
+
+// Section opens the result's section. It panics with table.Damage.
+func (r *Result) Section() *section.Section {
+	return r.Info.OpenSection(table.Open(r.Data, r.Info.Section.ID))
+}
+
+// CheckDanglingLinks is Result.CheckDanglingLinks for any section.
+func CheckDanglingLinks(open func() *section.Section, mainExtensions []string) (err error) {
 	malformed := table.Guard(func() { // the section may have been copied from a downloaded index
-		s := r.Info.OpenSection(table.Open(r.Data, r.Info.Section.ID))
+		s := open()
 		for _, row := range s.Members() {
 			if !row.Has(section.Dangling) {
 				continue
@@ -178,7 +188,7 @@ func (r *Result) CheckDanglingLinks(mainExtensions []string) (err error) {
 			}
 			if names.InSample(p) && slices.ContainsFunc(mainExtensions, hasExtension) {
 				err = damage{fmt.Errorf("member %q is a link to %q, which is no file of this shard; "+
-					"pack it again with tar --dereference", p, s.LinkTarget(row))}
+					"pack it again with tar --dereference, or mount with [MountConfig.View] tree", p, s.LinkTarget(row))}
 				return
 			}
 		}

@@ -72,6 +72,18 @@ func (s *Section) Chunks(row Row, limit int64) iter.Seq[Checksum] {
 	}
 }
 
+// DataDigest is a hash of all checksums, which does not depend on the section's revision. limit is as for Chunks.
+func (s *Section) DataDigest(limit int64) (digest uint64) {
+	const prime = 0x100000001b3
+	for _, row := range s.Members() {
+		digest = digest*prime + uint64(row.HeaderChecksum().CRC)
+		for chunk := range s.Chunks(row, limit) {
+			digest = digest*prime + uint64(chunk.CRC)
+		}
+	}
+	return digest
+}
+
 // HasHeaderChecksums reports whether any member has a header checksum. It reads no row.
 func (s *Section) HasHeaderChecksums() bool { return !s.members.IsZero(colHeaderChecksumSize) }
 

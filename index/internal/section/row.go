@@ -33,6 +33,7 @@ const (
 	colFirstRun
 	colRunCount
 	colMarkSize // of the ~N marks in its name
+	colMode     // the permission bits in its header
 	memberColumns
 )
 
@@ -57,6 +58,7 @@ const (
 	Sparse
 	Generated // its bytes are made from stored ones whenever it is read, as a record's JSON is
 	Dangling  // a symlink that leads to nothing in its shard
+	FromLink  // it is a link in the shard, and has an Extra
 )
 
 // If returns the flags if the condition holds, and otherwise none.
@@ -161,6 +163,9 @@ func position(v uint64) int64 {
 
 // ModTime returns the member's time in nanoseconds since 1970.
 func (r Row) ModTime() int64 { return UnpackTime(r.fields.Get(colModTime)) }
+
+// Mode returns the member's permission bits. It is 0 before revision 3.
+func (r Row) Mode() uint16 { return uint16(r.fields.Get(colMode)) }
 
 // NextInSample returns how many rows on the sample's next member is, or 0 for the last.
 func (r Row) NextInSample() uint64 { return r.fields.Get(colNextInSample) }

@@ -52,6 +52,8 @@ type Section struct {
 	streamMap   table.Table
 	checkpoints table.Table // see checkpointInterval
 
+	extras table.Table // empty before revision 3
+
 	samples             uint64
 	computedCheckpoints atomic.Pointer[[]uint32] // stand in for the table in revision 1
 }
@@ -59,12 +61,16 @@ type Section struct {
 // Open reads the headers of a section's tables. The revision is the format version that it was written in.
 func Open(blob *table.Blob, revision uint64, counts *Counts) *Section {
 	s := &Section{samples: counts.Samples}
-	tables := []*table.Table{&s.members, &s.dirs, &s.byName, &s.sums, &s.text, &s.runs, &s.labels, &s.streamMap, &s.checkpoints}
-	if revision == 1 {
+	tables := []*table.Table{&s.members, &s.dirs, &s.byName, &s.sums, &s.text, &s.runs, &s.labels, &s.streamMap, &s.checkpoints, &s.extras}
+	switch revision {
+	case 1:
 		tables = tables[:5]
+	case 2:
+		tables = tables[:9]
 	}
 	blob.Tables(tables...)
 	table.Require(s.members.Len() == counts.Members && s.dirs.Len() == counts.Dirs, errWrongCount)
+	table.Require(s.extras.Len() <= 2*MaxMembers, errWrongCount)
 	return s
 }
 

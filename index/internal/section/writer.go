@@ -30,9 +30,9 @@ type Content struct {
 	FirstSum     uint32 // of the headers and the first chunk
 	HeaderBlocks uint32 // that FirstSum covers
 
-	Label      labels.Ref
-	Executable bool
-	Generated  bool
+	Label     labels.Ref
+	Mode      uint16 // the permission bits
+	Generated bool
 }
 
 // A RunRange is a part of Lists.Runs.
@@ -51,6 +51,7 @@ type Writer struct {
 	members   []memberRow
 	dirs      []dirRow
 	dirByPath map[string]uint32
+	extras    []extraRow
 	text      []byte
 }
 
@@ -86,7 +87,7 @@ func (w *Writer) Add(m *Member, flags Flags, markSize uint8) uint32 {
 	number := uint32(len(w.members))
 	dirPath, name := names.Split(m.Path)
 	row := w.appendToDir(w.makeDir(dirPath), name, MemberRef(uint64(number)))
-	row.flags = flags | Executable.If(m.Executable) | Generated.If(m.Generated) | Sparse.If(m.Runs != nil && !m.Generated)
+	row.flags = flags | Executable.If(m.Mode&0o111 != 0) | Generated.If(m.Generated) | Sparse.If(m.Runs != nil && !m.Generated)
 	if flags&InSample != 0 {
 		for dir := &w.dirs[row.parent]; dir.flags&InSample == 0; dir = &w.dirs[dir.parent] {
 			dir.flags |= InSample
@@ -169,6 +170,7 @@ func (w *Writer) Finish(lists Lists) (data []byte, id uint64, counts Counts) {
 	})
 	b.Text(lists.StreamMap)
 	b.Column(listCheckpoints(len(w.members), func(i int) bool { return w.members[i].flags&FirstInSample != 0 }))
+	b.Table(len(w.extras), extraColumns, func(i int, row []uint64) { w.extras[i].fill(row) })
 	data, id = b.Finish()
 	return data, id, counts
 }
@@ -258,6 +260,7 @@ func (m *memberRow) fill(row []uint64) {
 	row[colMoreSums] = m.MoreSums
 	row[colLabel] = uint64(m.Label)
 	row[colMarkSize] = uint64(m.markSize)
+	row[colMode] = uint64(m.Mode)
 	if m.HeaderChecksum != nil {
 		row[colHeaderChecksumAt] = uint64(m.HeaderChecksum.Offset)
 		row[colHeaderChecksumSize] = uint64(m.HeaderChecksum.Size)

@@ -78,6 +78,11 @@ func KeyOf(shards []source.Shard, labelConfigHash uint64, lastDot bool) Key {
 	return Key{xxh3.HashString(directory), hash.Sum64()}
 }
 
+// Variant returns the key of another index of the same shards.
+func (k Key) Variant(hash uint64) Key {
+	return Key{k.directory, xxh3.HashString(fmt.Sprint(k.shards, hash))}
+}
+
 func (s Store) path(format string, args ...any) string {
 	return filepath.Join(s.dir, fmt.Sprintf(format, args...))
 }

@@ -88,7 +88,12 @@ func (t *Table) Row(i uint64) Row {
 
 // Text returns n rows of a table that was written by Builder.Text. The string
 // aliases the blob: clone it if it is to outlive the operation.
-func (t *Table) Text(first, n uint64) string { return alias(t.blob.bytes(t.byteRange(first, n, 0))) }
+func (t *Table) Text(first, n uint64) string {
+	if n == 0 {
+		return "" // the table may be one that its blob is too old to have
+	}
+	return alias(t.blob.bytes(t.byteRange(first, n, 0)))
+}
 
 func alias(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 

@@ -1,6 +1,11 @@
 package tree
 
-import "shardfs/index/internal/section"
+import (
+	"cmp"
+	"slices"
+
+	"shardfs/index/internal/section"
+)
 
 // Extent is index.Extent, which documents the fields.
 type Extent struct {
@@ -88,3 +93,37 @@ func (t *Tree) AppendRanges(out []Range, n Node, alsoRead func(name string) bool
 	}
 	return out
 }
+
+// UsedRanges implements index.Index.UsedRanges. Ranges that nearly touch are one.
+func (t *Tree) UsedRanges(shard int) (ranges []Range) {
+	add := func(ranges []Range, r Range) []Range {
+		last := len(ranges) - 1
+		if r.Start >= r.End {
+			return ranges
+		}
+		if last < 0 || r.Start < ranges[last].Start || r.Start > ranges[last].End+smallGap {
+			return append(ranges, r)
+		}
+		ranges[last].End = max(ranges[last].End, r.End)
+		return ranges
+	}
+	for number, row := range t.Section(shard).Members() {
+		if !row.Has(section.Symlink) {
+			e := t.Extent(MemberNode(shard, number), row, true)
+			ranges = add(ranges, Range{e.SampleStart, e.SampleEnd})
+			ranges = add(ranges, rangeOf(row.HeaderChecksum()))
+		}
+	}
+	if info := &t.Shards[shard]; len(ranges) > 0 && info.IsPlainArchive() {
+		ranges = add(ranges, rangeOf(info.Probes.EndMarker()))
+	}
+	// A link's data lies elsewhere.
+	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
+	merged := ranges[:0]
+	for _, r := range ranges {
+		merged = add(merged, r)
+	}
+	return merged
+}
+
+func rangeOf(c section.Checksum) Range { return Range{c.Offset, c.End()} }

@@ -18,14 +18,15 @@ const MinNode Node = file.MaxShards * section.MaxMembers
 type nodeKind uint64
 
 const (
-	memberNode     nodeKind = 1 + iota
-	shardDirNode            // a directory of one shard
-	samplesDirNode          // the same, showing the samples in it
-	sampleNode              // the directory of one sample; the row is its first member
-	filesDirNode            // a merged directory; the row is the first directory of its chain
-	classesNode             // the directory of classes
-	classNode               // the directory of one class
-	shardFileNode           // a shard itself, as a file
+	memberNode       nodeKind = 1 + iota
+	shardDirNode              // a directory of one shard
+	samplesDirNode            // the same, showing the samples in it
+	sampleNode                // the directory of one sample; the row is its first member
+	filesDirNode              // a merged directory; the row is the first directory of its chain
+	classesNode               // the directory of classes
+	classNode                 // the directory of one class
+	shardFileNode             // a shard itself, as a file
+	extractedDirNode          // a directory of package extract, which numbers it with all 48 bits
 )
 
 func makeNode(kind nodeKind, shard int, number uint64) Node {
@@ -42,6 +43,12 @@ func (n Node) Number() uint64 { return uint64(n % section.MaxMembers) }
 
 // IsShardFile reports whether n came from ShardFile.
 func (n Node) IsShardFile() bool { return n.kind() == shardFileNode }
+
+// ExtractedDir is the directory with a number in the tree of package extract.
+func ExtractedDir(number int) Node { return makeNode(extractedDirNode, 0, 0) + Node(number) }
+
+// ExtractedNumber is the inverse of ExtractedDir. It reports false for any other node.
+func (n Node) ExtractedNumber() (int, bool) { return int(n % MinNode), n.kind() == extractedDirNode }
 
 // MemberNode is the member of a shard with the given number.
 func MemberNode(shard int, number uint64) Node { return makeNode(memberNode, shard, number) }

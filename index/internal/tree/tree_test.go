@@ -18,7 +18,7 @@ func randomTree(t *testing.T, seed uint64) *tree.Tree {
 	}
 	cfg := server.Config()
 	cfg.KeyDot = seed%2 == 0
-	cfg.Labels = labels.Config{Source: []string{"cls", "dir", "json:y"}[seed%3], Main: []string{"none"}}
+	cfg.Labels.Settings = labels.Settings{Source: []string{"cls", "dir", "json:y"}[seed%3], Main: []string{"none"}}
 	return tree.New(shardtest.Build(t, cfg))
 }
 

@@ -35,6 +35,7 @@ const (
 	NotImage // only counted: it has no text
 	DanglingLink
 	Backslash
+	KeptLink
 	kindCount
 )
 
@@ -50,6 +51,11 @@ func (k Kind) IsAboutClasses() bool {
 // MayLoseMembers reports whether a kind means that members may be missing.
 func (k Kind) MayLoseMembers() bool {
 	return k == NoEndMarker || k == Concatenated || k == PathEscapes || k == DanglingLink || k == FileReplaced
+}
+
+// AffectsExtraction reports whether a kind means that an extracted tree may lack something.
+func (k Kind) AffectsExtraction() bool {
+	return k == NoEndMarker || k == Concatenated || k == PathEscapes || k == SpecialFile || k == FileReplaced
 }
 
 // A Tally says how often a kind came up, and describes the first case.
@@ -151,6 +157,8 @@ var texts = [kindCount]struct{ one, many, consequence string }{
 			"but a shard with a zeroed stretch looks the same, so check the sample counts" + notForWids},
 	DanglingLink: {"link leads to nothing in its shard", "links lead to nothing in their shard",
 		"such a link stays a link, and belongs to no sample"},
+	KeptLink: {"symbolic link is named as a sample's member", "symbolic links are named as samples' members",
+		"[PackConfig.Exact] has kept such a link, so it belongs to no sample; pack without that to store the file that it leads to"},
 	Backslash: {"member has a backslash in its name", "members have backslashes in their names",
 		"a backslash does not separate directories, so it is part of the key, a dot before it ends the key, " +
 			"and [Config.Label] dir finds no class; " +

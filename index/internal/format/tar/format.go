@@ -107,11 +107,10 @@ func (l *lister) add(m *Member) error {
 		p = l.list.ExtractedPath(p)
 	}
 	switch {
-	case m.Kind == Directory:
-		if insideRoot && names.CheckLimits(p) == nil {
-			return l.list.AddDir(p)
-		}
+	case m.Kind == VolumeLabel:
 		return nil
+	case m.Kind == Directory:
+		return l.addDir(m, p, insideRoot)
 	case m.Kind == Special || m.Kind == HardLink && l.list.IsSpecial(m.Target):
 		l.list.Warnings.AddPath(warning.SpecialFile, m.Name)
 		return l.list.AddSpecial(p)
@@ -125,10 +124,19 @@ func (l *lister) add(m *Member) error {
 	return l.addFileOrLink(m, p)
 }
 
+func (l *lister) addDir(m *Member, p string, insideRoot bool) error {
+	if p == "." {
+		p = ""
+	} else if !insideRoot || names.CheckLimits(p) != nil {
+		return nil
+	}
+	return l.list.AddDir(p, m.Mode, m.ModTime)
+}
+
 func (l *lister) addFileOrLink(m *Member, p string) (err error) {
 	e := memberlist.Entry{InSample: names.InSample(p)}
 	e.Path = p
-	e.Content = section.Content{Offset: m.Offset, Size: m.Size, StoredSize: m.Size, ModTime: m.ModTime, Executable: m.Executable}
+	e.Content = section.Content{Offset: m.Offset, Size: m.Size, StoredSize: m.Size, ModTime: m.ModTime, Mode: m.Mode}
 	if e.InSample {
 		e.Dot = l.opts.KeyDot
 		if names.FirstDot.KeyPath(p) != names.LastDot.KeyPath(p) {
@@ -151,7 +159,8 @@ func (l *lister) addFileOrLink(m *Member, p string) (err error) {
 		}
 	}
 	if m.Kind != File {
-		e.Link = memberlist.NewLink(m.Target, m.Kind == HardLink)
+		e.Link = memberlist.NewLink(m.Target, m.Kind == HardLink, m.ModTime)
+		e.Link.Stays = m.StaysLink && m.Kind == Symlink
 		if l.opts.KeepsChecksums() {
 			e.HeaderChecksum = &section.Checksum{Offset: m.Start, Size: m.Offset - m.Start, CRC: e.FirstSum}
 		}

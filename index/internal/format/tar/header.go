@@ -85,12 +85,12 @@ func (h *header) name() string {
 
 // member decodes the header, all but its position.
 func (h *header) member(o overrides) (Member, error) {
-	m := Member{Name: cmp.Or(o.sparse.name, o.name), ModTime: o.modTime, Size: o.size}
+	m := Member{Name: cmp.Or(o.sparse.name, o.name), ModTime: o.modTime, Size: o.size, StaysLink: o.staysLink}
 	if m.Name == "" {
 		m.Name = h.name()
 	}
 	mode, modeOK := number(h[100:108])
-	m.Executable = mode&0o111 != 0
+	m.Mode = uint16(mode & 0o7777)
 	sizeOK, timeOK := true, true
 	if !o.hasSize {
 		m.Size, sizeOK = h.size()
@@ -124,9 +124,10 @@ func (h *header) member(o overrides) (Member, error) {
 	case flag == '5':
 		m.Kind = Directory
 		m.Size = 0
-	case flag == 'D' || flag == 'V' || m.Size == 0 && strings.HasSuffix(m.Name, "/"):
-		// GNU's directory dumps and volume labels, and directories from before
-		// there was a type for them: none holds a file.
+	case flag == 'V':
+		m.Kind = VolumeLabel
+	case flag == 'D' || m.Size == 0 && strings.HasSuffix(m.Name, "/"):
+		// These are GNU's directory dumps, and directories from before there was a type for them.
 		m.Kind = Directory
 	}
 	// POSIX has every other type read as a regular file.

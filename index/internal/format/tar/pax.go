@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"shardfs/index/internal/names"
 )
 
 // overrides holds what extension headers say in place of a member's own fields.
@@ -13,6 +15,7 @@ type overrides struct {
 	name, target        string
 	size, modTime       int64
 	hasSize, hasModTime bool
+	staysLink           bool
 	sparse              paxSparse
 }
 
@@ -55,6 +58,8 @@ func (o *overrides) set(key, value []byte) (ok bool) {
 		o.size = size
 		o.hasSize = !empty
 		return empty || err == nil && size >= 0
+	case "comment":
+		o.staysLink = string(value) == names.StaysLink
 	case "mtime":
 		o.modTime, o.hasModTime = parseTime(value)
 		return empty || o.hasModTime

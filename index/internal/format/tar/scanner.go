@@ -44,19 +44,21 @@ const (
 	HardLink
 	Symlink
 	Special // a device or FIFO
+	VolumeLabel
 )
 
 // A Member is one entry of the archive, with its extension headers applied.
 type Member struct {
-	Name       string
-	Target     string // of a link
-	Kind       Kind
-	Executable bool
-	Start      int64 // of its first header
-	Offset     int64 // of its data
-	Size       int64 // of its data as it is stored
-	ModTime    int64 // in nanoseconds since 1970
-	Sparse     *Sparse
+	Name      string
+	Target    string // of a link
+	Kind      Kind
+	Mode      uint16 // the permission bits
+	StaysLink bool   // it has the comment names.StaysLink
+	Start     int64  // of its first header
+	Offset    int64  // of its data
+	Size      int64  // of its data as it is stored
+	ModTime   int64  // in nanoseconds since 1970
+	Sparse    *Sparse
 }
 
 // A scanner walks the members of one archive.

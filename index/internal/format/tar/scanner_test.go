@@ -59,7 +59,7 @@ func reference(data []byte) (members []Member) {
 			return members
 		}
 		m := Member{
-			Name: h.Name, Kind: kinds[h.Typeflag], Executable: h.Mode&0o111 != 0,
+			Name: h.Name, Kind: kinds[h.Typeflag], Mode: uint16(h.Mode & 0o7777),
 			Start: start, Offset: position(), ModTime: h.ModTime.UnixNano(),
 		}
 		if m.Kind == HardLink || m.Kind == Symlink {

@@ -1,0 +1,40 @@
+package labelmap
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestTheKeysOfAListAsPeopleSaveIt(t *testing.T) {
+	for text, want := range map[string]string{
+		"a\nb\n":                           "a b",
+		"# bad ones\n ./a.jpg \n\n\"/b\"":  "a.jpg b",
+		"key\n001\n002\nkey\n003":          "001 002 003",
+		"score,__key__\n0.5,001\n0.7,002":  "001 002",
+		"Kept samples\nscore;key\n0,5;001": "001",
+		",0\n0,17\n1,18":                   "17 18",
+		",key,score\n0,17,1\n1,18,0":       "17 18",
+		"n1/a.jpg 5\nn2/b.jpg 6":           "n1/a.jpg n2/b.jpg",
+		"cat\nname\ndog":                   "cat name dog",
+		`["a", "b"]`:                       "a b",
+		`[17, 18]`:                         "17 18",
+		`{"a": 1, "b": 0}`:                 "a b",
+		`{"keys": ["a", "b"], "count": 2}`: "a b",
+		"{\"n\": 1, \"key\": \"a\"}\n{\"n\": 2, \"key\": \"b\"}": "a b",
+	} {
+		columns, err := KeyColumns(text)
+		isWanted := func(c Column) bool { return strings.Join(slices.Collect(c), " ") == want }
+		if err != nil || !slices.ContainsFunc(columns, isWanted) {
+			t.Errorf("%q has no column %q: %v", text, want, err)
+		}
+	}
+}
+
+func TestKeysThatCouldBeInEitherColumnAreRefused(t *testing.T) {
+	for _, text := range []string{"path,filepath\na,b", "{\"x\": \"a\", \"y\": \"b\"}\n{\"x\": \"c\", \"y\": \"d\"}"} {
+		if _, err := KeyColumns(text); err == nil {
+			t.Errorf("%q is taken", text)
+		}
+	}
+}
