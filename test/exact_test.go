@@ -17,8 +17,8 @@ import (
 	"shardfs/test/internal/tools"
 )
 
-// exactly describes all that --view tree keeps of a tree. The attributes of directories are optional.
-func exactly(t *testing.T, root string, withDirs bool) (lines []string) {
+// describeTree lists all that --view tree keeps of a tree. The attributes of directories are optional.
+func describeTree(t *testing.T, root string, withDirs bool) (lines []string) {
 	check(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		check(t, err)
 		line := fmt.Sprintf("%q", path[len(root):])
@@ -87,12 +87,12 @@ func TestAnExactPackGivesTheTreeBack(t *testing.T) {
 		m := mount(t, "--view", "tree", shards)
 		equal(t, "warnings", m.warnings, "")
 		succeed(t, "diff", "-r", "--no-dereference", source, m.point)
-		want := exactly(t, source, true)
-		sameLines(t, "the mount", exactly(t, m.point, true), want)
+		want := describeTree(t, source, true)
+		sameLines(t, "the mount", describeTree(t, m.point, true), want)
 		m.crash()
-		sameLines(t, "the mount after a crash", exactly(t, m.point, true), want)
+		sameLines(t, "the mount after a crash", describeTree(t, m.point, true), want)
 		shell(t, `for shard in "$1"/*.tar; do tar xpf "$shard" -C "$2"; done`, shards, extracted)
-		sameLines(t, "what tar extracts", exactly(t, extracted, true), want)
+		sameLines(t, "what tar extracts", describeTree(t, extracted, true), want)
 		mount(t, shards)
 	})
 }
@@ -126,7 +126,7 @@ func TestTheTreeIsWhatTarExtractsFromRandomShards(t *testing.T) {
 			dir, extracted := directoryOf(t, files), t.TempDir()
 			shell(t, `for shard in "$1"/*.tar; do tar xpf "$shard" -C "$2" || true; done`, dir, extracted)
 			m := mount(t, "--view", "tree", dir)
-			sameLines(t, shell(t, `for shard in "$1"/*.tar; do tar tvf "$shard"; echo; done`, dir), exactly(t, m.point, false), exactly(t, extracted, false))
+			sameLines(t, shell(t, `for shard in "$1"/*.tar; do tar tvf "$shard"; echo; done`, dir), describeTree(t, m.point, false), describeTree(t, extracted, false))
 			m.unmount()
 		}
 	})

@@ -63,7 +63,7 @@ func TestRepeatsAndLinks(t *testing.T) {
 func TestASmallShardCannotListWithoutEnd(t *testing.T) {
 	l := New(0, "")
 	for range baseBudget + 1 {
-		if errors.Is(l.AddDir("d"), errTooMany) {
+		if errors.Is(l.AddDir("d", 0o755, 0), errTooMany) {
 			return
 		}
 	}
