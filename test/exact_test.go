@@ -92,39 +92,47 @@ func TestAnExactPackGivesTheTreeBack(t *testing.T) {
 		m.crash()
 		sameLines(t, "the mount after a crash", describeTree(t, m.point, true), want)
 		shell(t, `for shard in "$1"/*.tar; do tar xpf "$shard" -C "$2"; done`, shards, extracted)
-		sameLines(t, "what tar extracts", describeTree(t, extracted, true), want)
+		// GNU tar makes some symlinks last of all, which changes the times of their directories.
+		sameLines(t, "what tar extracts", describeTree(t, extracted, false), describeTree(t, source, false))
 		mount(t, shards)
 	})
+}
+
+// tarExtracts reports whether tar extracts a member into dir without an error. If not, dir stays as it was.
+func tarExtracts(t *testing.T, dir string, m member) bool {
+	archive := writeFile(t, dir+"/one.tar", pack(tar.FormatPAX, m))
+	const script = `cd "$1"; mkdir -p now; rm -rf next; cp -a now next; if tar xf "$2" -C next; then rm -r now; mv next now; echo yes; fi`
+	return shell(t, script, dir, archive) == "yes"
 }
 
 func TestTheTreeIsWhatTarExtractsFromRandomShards(t *testing.T) {
 	needProgram(t, "tar")
 	eachSeed(t, func(t *testing.T, rng *rand.Rand) {
-		for range 8 {
-			randomPath := func() string {
-				return pick(rng, "", "", "d/", "e/", "d/e/", "./") + pick(rng, "a.jpg", "a.txt", "b.jpg", "d", "e", ".f")
-			}
-			files := map[string][]byte{}
+		for range 4 {
+			pathOf := func(names ...string) string { return pick(rng, "", "", "d/", "e/", "d/e/", "./") + pick(rng, names...) }
+			files, trial := map[string][]byte{}, t.TempDir()
 			for shard := range 3 {
 				var members []member
-				for i := range 12 {
-					m := member{name: randomPath(), modTime: 1 + rng.Int64N(1e9), executable: true}
+				for i := range 16 {
+					m := member{name: pathOf("a.jpg", "a.txt", "b.jpg", "d", "e", ".f"), modTime: 1 + rng.Int64N(1e9), executable: true}
 					switch rng.IntN(8) {
 					case 0, 1:
-						m.kind = tar.TypeDir
+						m.kind, m.name = tar.TypeDir, pathOf("d", "e", ".f")
 					case 2:
 						m.kind, m.target = tar.TypeSymlink, pick(rng, "a.jpg", "d", "e", "d/e", "gone")
 					case 3:
-						m.kind, m.target = tar.TypeLink, randomPath()
+						m.kind, m.target = tar.TypeLink, pathOf("a.jpg", "a.txt", "b.jpg") // no tar holds a hard link to a directory
 					default:
 						m.data, m.executable = fmt.Sprint(shard, "-", i), rng.IntN(2) == 0
 					}
-					members = append(members, m)
+					if tarExtracts(t, trial, m) {
+						members = append(members, m)
+					}
 				}
 				files[fmt.Sprint(shard, ".tar")] = pack(tar.FormatPAX, members...)
 			}
 			dir, extracted := directoryOf(t, files), t.TempDir()
-			shell(t, `for shard in "$1"/*.tar; do tar xpf "$shard" -C "$2" || true; done`, dir, extracted)
+			shell(t, `for shard in "$1"/*.tar; do tar xpf "$shard" -C "$2"; done`, dir, extracted)
 			m := mount(t, "--view", "tree", dir)
 			sameLines(t, shell(t, `for shard in "$1"/*.tar; do tar tvf "$shard"; echo; done`, dir), describeTree(t, m.point, false), describeTree(t, extracted, false))
 			m.unmount()
@@ -142,7 +150,7 @@ func TestTheTreeKeepsNamesAndLinksAcrossShards(t *testing.T) {
 	eachModeAndKernel(t, func(t *testing.T, mode mode) {
 		m := mode.mount(t, "--view", "tree", dir)
 		mentions(t, m.warnings, `1 members repeat an earlier path (first: "notes.txt" in text.tar)`)
-		equal(t, "the files", shell(t, `cd "$1"; cat 001.jpg 001.txt notes.txt soft.jpg hard.jpg; readlink soft.jpg`, m.point), "imagecaptionnewimageimage001.jpg\n")
+		equal(t, "the files", shell(t, `cd "$1"; cat 001.jpg 001.txt notes.txt soft.jpg hard.jpg; readlink soft.jpg`, m.point), "imagecaptionnewimageimage001.jpg")
 		original, link := must(os.Stat(m.path("001.jpg"))), must(os.Stat(m.path("hard.jpg")))
 		equal(t, "one file with two names", os.SameFile(original, link) && link.Sys().(*syscall.Stat_t).Nlink == 2, true)
 	})

@@ -62,13 +62,16 @@ func (d stockDataset) mount(t *testing.T, flags ...string) *farMount {
 func (m *mounted) evict() {
 	for i := range predictSpec.Files {
 		name := predictSpec.Name(i)
-		for _, name := range []string{name, strings.TrimSuffix(name, "bin") + "cls"} {
-			fd, err := unix.Open(m.path("files", name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-			check(m.t, err)
-			check(m.t, unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED))
-			unix.Close(fd)
-		}
+		m.evictFile(name)
+		m.evictFile(strings.TrimSuffix(name, "bin") + "cls")
 	}
+}
+
+func (m *mounted) evictFile(name string) {
+	fd, err := unix.Open(m.path("files", name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	check(m.t, err)
+	check(m.t, unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED))
+	unix.Close(fd)
 }
 
 // A stockLoader is a running stock_loader.py.

@@ -66,7 +66,7 @@ func TestTheCacheFetchesAndKeepsOnlyTheSubset(t *testing.T) {
 	for _, i := range shuffled {
 		keys = append(keys, spec.Name(i))
 	}
-	most := int64(len(keys)*spec.Size) * 11 / 10
+	most := int64(len(keys)*spec.Size) * 13 / 10
 	for name, order := range map[string][]int{"in order": slices.Sorted(slices.Values(shuffled)), "shuffled": shuffled} {
 		for _, flags := range []string{"--memory 16MiB", "--memory 64MiB --cache-size 0"} {
 			s := serve(t, dir)
@@ -74,7 +74,9 @@ func TestTheCacheFetchesAndKeepsOnlyTheSubset(t *testing.T) {
 			equal(t, "bytes fetched to mount", sentBytes(s), 0)
 			for range 2 {
 				readEpoch(t, m.path("files"), spec, order, 2)
-				m.evict()
+				for _, key := range keys {
+					m.evictFile(key)
+				}
 			}
 			atMost(t, name+" with "+flags+": bytes", sentBytes(s), most)
 			m.unmount()

@@ -40,7 +40,14 @@ func NewLink(target string, hard bool, modTime int64) *Link {
 	return &Link{target: target, hard: hard, modTime: modTime, bound: noEntry}
 }
 
-func (k *Link) extra() section.Extra {
+// extraOf describes a link for those who extract the shard.
+func (l *List) extraOf(k *Link) section.Extra {
+	if k.hard && k.bound != noEntry {
+		target := &l.entries[k.bound]
+		if target.replaced && target.Link != nil && target.Link.hard {
+			return l.extraOf(target.Link) // the section will not have the link in between
+		}
+	}
 	e := section.Extra{Kind: section.SymbolicLink, Text: k.target, ModTime: k.modTime}
 	switch {
 	case k.hard && k.bound == noEntry:

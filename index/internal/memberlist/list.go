@@ -233,7 +233,7 @@ func (l *List) writeEntry(w *section.Writer, i int) uint32 {
 	e := &l.entries[i]
 	flags := section.FromLink.If(e.Link != nil)
 	if e.Link != nil {
-		w.AddExtra(e.Link.extra())
+		w.AddExtra(l.extraOf(e.Link))
 	}
 	if e.Link != nil && e.Link.showsAsSymlink {
 		return w.AddSymlink(&e.Member, e.Link.shownTarget(e.Path), flags|section.Dangling.If(e.Link.dangles), e.markSize)

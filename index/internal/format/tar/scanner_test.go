@@ -226,6 +226,7 @@ func TestHeadersThatArchiveTarDoesNotWrite(t *testing.T) {
 		"a global time taken back": {slices.Concat(pax('g', "mtime=1"), pax('g', "mtime="), file), Member{Name: "a", Start: 2048, Offset: 2560}},
 		"PAX records taken back":   {slices.Concat(pax('x', "path=b", "size=9", "path=", "size="), file), Member{Name: "a", Offset: 1536}},
 	} {
+		c.want.Mode = 0o644
 		t.Run(name, func(t *testing.T) { wantWhole(t, slices.Concat(c.data, endMarker), []Member{c.want}) })
 	}
 }
@@ -310,7 +311,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 
 func TestANameMayTakeTheWholeLimit(t *testing.T) {
 	name := strings.Repeat("n", 1<<20)
-	wantWhole(t, slices.Concat(entry('L', "././@LongLink", name), entry('0', "a", ""), endMarker), []Member{{Name: name, Offset: 1<<20 + 1024}})
+	wantWhole(t, slices.Concat(entry('L', "././@LongLink", name), entry('0', "a", ""), endMarker), []Member{{Name: name, Mode: 0o644, Offset: 1<<20 + 1024}})
 }
 
 func TestAPreallocatedDownloadIsNotHasEndMarker(t *testing.T) {
