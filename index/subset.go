@@ -15,9 +15,11 @@ import (
 type KeyList struct {
 	Name string // for messages
 
-	// Readings are the ways to take the list, such as by its lines and by its first column, the
-	// likeliest first. The one that fits the most samples counts.
+	// Readings are the ways to take the list, the likeliest first. The one that fits the most samples counts.
 	Readings []iter.Seq[string]
+
+	// Fallbacks take only the first cell of each line. They count, with a notice, if no reading fits any sample.
+	Fallbacks []iter.Seq[string]
 }
 
 // Subset returns the index of the samples that include names and exclude does not. Either may be
@@ -55,17 +57,17 @@ func (x *Index) Subset(ctx context.Context, include, exclude *KeyList) (*Index, 
 // IsSubset reports whether the index came from Subset.
 func (x *Index) IsSubset() bool { return x.cfg.Selection != nil }
 
-// match returns the samples that a list fits, and warns of the keys that fit none.
-func (x *Index) match(ctx context.Context, list *KeyList, mustFit bool) (*subset.Selection, error) {
+// bestMatch returns the match of the reading that fits the most samples.
+func (x *Index) bestMatch(ctx context.Context, readings []iter.Seq[string]) (subset.Match, error) {
 	best := subset.Match{Selection: subset.None(x.trees.File())}
-	for _, keys := range list.Readings {
+	for _, keys := range readings {
 		var found subset.Match
 		var err error
 		damage := x.trees.Do(func(t *tree.Tree) {
 			found, err = subset.Find(ctx, t.File, keys, x.cfg.Labels.MainExtensions(), x.cfg.CacheDir)
 		})
 		if err := errors.Join(damage, err); err != nil {
-			return nil, err
+			return best, err
 		}
 		if best.Keys == 0 || found.Len() > best.Len() {
 			best = found
@@ -73,6 +75,21 @@ func (x *Index) match(ctx context.Context, list *KeyList, mustFit bool) (*subset
 		if best.Keys > 0 && best.Unmatched == 0 {
 			break
 		}
+	}
+	return best, nil
+}
+
+// match returns the samples that a list fits, and warns of the keys that fit none.
+func (x *Index) match(ctx context.Context, list *KeyList, mustFit bool) (*subset.Selection, error) {
+	best, err := x.bestMatch(ctx, list.Readings)
+	if err == nil && best.Len() == 0 && len(list.Fallbacks) > 0 {
+		best, err = x.bestMatch(ctx, list.Fallbacks)
+		if best.Len() > 0 {
+			x.cfg.Log.Info(list.Name + ` has several columns and no header, so only its first column counts; to choose one, name it "key"`)
+		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	switch {
 	case best.Ambiguity != nil:

@@ -41,6 +41,7 @@ func Verify(ctx context.Context, cfg Config) (verdicts []Verdict, warnings []str
 	settings := cfg.buildConfig()
 	reports, warnings, err := verify.Shards(ctx, verify.Config{
 		Set: settings.Set, KeyDot: settings.KeyDot, Labels: settings.Labels, Listings: cfg.listings(), Progress: cfg.Progress,
+		ScratchDir: cfg.CacheDir,
 	})
 	verdicts = make([]Verdict, len(reports))
 	for i, report := range reports {

@@ -4,6 +4,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 	"shardfs/index/internal/names"
 	"shardfs/index/internal/portable"
 	"shardfs/index/internal/scan"
-	"shardfs/index/internal/section"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/source"
 	"shardfs/index/internal/store"
 	"shardfs/index/internal/subset"
@@ -219,7 +220,9 @@ func (b *builder) writeSections(ctx context.Context, out *store.Output) (*file.C
 	infos := make([]file.Shard, len(b.Shards))
 	err := b.ForEach(ctx, func(ctx context.Context, i int) error {
 		shard := &b.Shards[i]
-		result, err := b.checkedSection(ctx, i)
+		arena := scratch.New(b.CacheDir)
+		defer arena.Close()
+		result, err := b.checkedSection(ctx, arena, i)
 		if err != nil {
 			err = fmt.Errorf("shard %s: %w", shard.Location, err)
 			if !scan.IsDamage(err) || b.opts.Skip == nil {
@@ -255,14 +258,14 @@ func (b *builder) writeSections(ctx context.Context, out *store.Output) (*file.C
 }
 
 // checkedSection copies or scans the section of shard i, and looks for signs of damage in it.
-func (b *builder) checkedSection(ctx context.Context, i int) (result *scan.Result, err error) {
-	result = b.copySection(i)
+func (b *builder) checkedSection(ctx context.Context, arena *scratch.Arena, i int) (result *scan.Result, err error) {
+	result = b.copySection(arena, i)
 	isWhole := result == nil || b.plans[i].reusable.isWhole
 	if result == nil {
-		result, err = b.scanSection(ctx, i)
+		result, err = b.scanSection(ctx, arena, i)
 	}
 	if err == nil && isWhole && b.Selection != nil {
-		err = b.cutToSubset(result, i)
+		err = b.cutToSubset(arena, result, i)
 	}
 	if err != nil {
 		return nil, err
@@ -274,7 +277,7 @@ func (b *builder) checkedSection(ctx context.Context, i int) (result *scan.Resul
 }
 
 // copySection returns nil if shard i has no reusable section, or if that proves damaged.
-func (b *builder) copySection(i int) *scan.Result {
+func (b *builder) copySection(arena *scratch.Arena, i int) *scan.Result {
 	plan := &b.plans[i]
 	if plan.needsScan() {
 		return nil
@@ -288,7 +291,7 @@ func (b *builder) copySection(i int) *scan.Result {
 	}
 	if from.file != nil {
 		info := from.file.Shards[from.row]
-		data, damage := from.file.CopyBlob(info.Section)
+		data, damage := from.file.CopyBlob(arena, info.Section)
 		if damage == nil {
 			info.Version = plan.version
 			return &scan.Result{Data: data, Info: info}
@@ -303,16 +306,17 @@ func (b *builder) copySection(i int) *scan.Result {
 	return nil
 }
 
-func (b *builder) scanSection(ctx context.Context, i int) (*scan.Result, error) {
+func (b *builder) scanSection(ctx context.Context, arena *scratch.Arena, i int) (*scan.Result, error) {
 	plan := &b.plans[i]
 	opts := scan.Options{
 		Options:    format.Options{Stem: b.Shards[i].Stem, KeyDot: b.KeyDot, Checksums: b.Checksums},
+		Arena:      arena,
 		LabelField: b.Labels.Field(),
 		Progress:   &b.progress,
 	}
 	if plan.keepsChecksums && !plan.entry.Traits.Records {
 		e := plan.entry
-		damage := table.Guard(func() { opts.Earlier = memberlist.ChecksumsOf(e.File.Section(e.Row), e.MaxContent()) })
+		damage := table.Guard(func() { opts.Earlier = memberlist.ChecksumsOf(arena, e.File.Section(e.Row), e.MaxContent()) })
 		if damage != nil {
 			plan.rescanReason = damagedIndex
 		}
@@ -354,23 +358,25 @@ func (b *builder) writeMergedAndClasses(ctx context.Context, out *store.Output, 
 		return fmt.Errorf("index %s: %w", out.Name(), err)
 	}
 	defer file.Unmap(written)
+	arena := scratch.New(b.CacheDir)
+	defer arena.Close()
 	var mergedBlob, classesBlob []byte
 	damage := table.Guard(func() {
-		sections := make([]*section.Section, len(c.Shards))
 		for i := range c.Shards {
-			sections[i] = c.Shards[i].OpenSection(c.Shards[i].Section.In(written).Verified())
+			c.Shards[i].Section.In(written).Verified()
 		}
+		sections := file.NewSections(c.Shards, func(b file.Blob) *table.Blob { return b.In(written).Trusted() })
 		var merged *merge.Result
-		merged, err = merge.Build(ctx, c, sections)
+		merged, err = merge.Build(ctx, arena, c, sections)
 		if err == nil {
-			mergedBlob, c.Merged.ID = merged.Encode()
-			classesBlob, err = classes.Build(ctx, c, sections, merged, b.Labels)
+			mergedBlob, c.Merged.ID = merged.Encode(ctx)
+			classesBlob, err = classes.Build(ctx, arena, c, sections, merged, b.Labels)
 		}
 	})
 	if damage != nil {
 		return fmt.Errorf("index %s was damaged while it was written: %w", out.Name(), damage)
 	}
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 	c.Merged.Size = uint64(len(mergedBlob))

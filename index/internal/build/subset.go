@@ -8,6 +8,7 @@ import (
 
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/scan"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/table"
 )
 
@@ -30,9 +31,11 @@ func Subset(ctx context.Context, cfg Config, whole *file.File) (*file.File, erro
 }
 
 // cutToSubset replaces the whole section of shard i by that of its selected samples.
-func (b *builder) cutToSubset(result *scan.Result, i int) error {
+func (b *builder) cutToSubset(arena *scratch.Arena, result *scan.Result, i int) error {
 	info := &result.Info
-	damage := table.Guard(func() { result.Data, info.Section.ID, info.Counts = result.Section().Subset(b.Selection.Choice(i)) })
+	damage := table.Guard(func() {
+		result.Data, info.Section.ID, info.Counts = result.Section().Subset(arena, b.Selection.Choice(i))
+	})
 	if damage != nil {
 		return fmt.Errorf("its index is damaged: %w", damage)
 	}

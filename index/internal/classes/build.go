@@ -14,11 +14,10 @@ import (
 
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/labels"
-	"shardfs/index/internal/loaders"
 	"shardfs/index/internal/merge"
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
-	"shardfs/index/internal/table"
 	"shardfs/index/internal/warning"
 )
 
@@ -26,8 +25,9 @@ import (
 const maxExamples = 3
 
 type builder struct {
+	arena          *scratch.Arena
 	catalog        *file.Catalog
-	sections       []*section.Section
+	sections       *file.Sections
 	merged         *merge.Result
 	config         labels.Config
 	mainExtensions []string
@@ -38,8 +38,8 @@ type builder struct {
 
 	classNames     []string // in the order that the classes first come up
 	classByName    map[string]uint32
-	allNumbers     bool          // all labels are whole numbers
-	files          []pendingFile // in member order
+	allNumbers     bool                       // all labels are whole numbers
+	files          *scratch.List[pendingFile] // in member order
 	labelDistances []uint32
 	splits         map[string]bool // that samples' paths have named so far
 }
@@ -47,19 +47,18 @@ type builder struct {
 // A pendingFile is the member that a class shows for one sample.
 type pendingFile struct {
 	member        section.GlobalRef
-	position      uint64
 	class, repeat uint32
 }
 
-// Build sorts the samples of merged sections into classes. It returns the blob, which is empty if
-// no sample has a label. It fills in the catalog's Classes, all but the blob's offset, and adds
+// Build sorts the samples of merged sections into classes. It returns the blob, which lies in the arena
+// and is empty if no sample has a label. It fills in the catalog's Classes, all but the blob's offset, and adds
 // to the catalog's warnings. It panics with table.Damage.
 func Build(
-	ctx context.Context, c *file.Catalog, sections []*section.Section, merged *merge.Result, cfg labels.Config,
+	ctx context.Context, arena *scratch.Arena, c *file.Catalog, sections *file.Sections, merged *merge.Result, cfg labels.Config,
 ) ([]byte, error) {
 	b := &builder{
-		catalog: c, sections: sections, merged: merged, config: cfg, mainExtensions: cfg.MainExtensions(),
-		classByName: map[string]uint32{}, splits: map[string]bool{},
+		arena: arena, catalog: c, sections: sections, merged: merged, config: cfg, mainExtensions: cfg.MainExtensions(),
+		classByName: map[string]uint32{}, splits: map[string]bool{}, files: scratch.NewList[pendingFile](arena),
 	}
 	if err := b.labelSamples(ctx); err != nil {
 		return nil, err
@@ -68,8 +67,8 @@ func Build(
 		return nil, fmt.Errorf("%d classes exceed the limit of %d; check [Config.Label]", len(b.classNames), section.MaxMembers)
 	}
 	c.Classes.LabelConfigHash = cfg.Hash()
-	c.Classes.Unlabelled = uint64(c.Total.Samples) - uint64(len(b.files))
-	if len(b.files) == 0 {
+	c.Classes.Unlabelled = uint64(c.Total.Samples) - uint64(b.files.Len())
+	if b.files.Len() == 0 {
 		return nil, nil
 	}
 	b.nameClasses()
@@ -85,7 +84,7 @@ func (b *builder) labelSamples(ctx context.Context) error {
 		return err
 	}
 	kind, _ := b.config.Kind()
-	noneHasLabel := kind == "cls" && !slices.ContainsFunc(b.sections, (*section.Section).HasLabels)
+	noneHasLabel := kind == "cls" && !b.someSectionHasLabels()
 	examples := &b.catalog.Classes.Examples
 	for s := range b.samples() {
 		found, err := labelOf(s)
@@ -117,6 +116,15 @@ func (b *builder) labelSamples(ctx context.Context) error {
 	return nil
 }
 
+func (b *builder) someSectionHasLabels() bool {
+	for shard := range b.catalog.Shards {
+		if b.sections.At(shard).HasLabels() {
+			return true
+		}
+	}
+	return false
+}
+
 // A sample is what a labeller is asked about.
 type sample struct {
 	section     *section.Section
@@ -135,7 +143,8 @@ func (s *sample) mainRef() section.GlobalRef { return section.MemberRef(s.main).
 // samples yields all samples in order. Each is valid until the next.
 func (b *builder) samples() iter.Seq[*sample] {
 	return func(yield func(*sample) bool) {
-		for shard, in := range b.sections {
+		for shard := range b.catalog.Shards {
+			in := b.sections.At(shard)
 			s := &sample{section: in, shard: shard, info: &b.catalog.Shards[shard]}
 			for number, row := range in.Members() {
 				if !row.Has(section.FirstInSample) {
@@ -166,10 +175,10 @@ func (b *builder) classOf(name string) uint32 {
 
 func (b *builder) addFile(s *sample, found label) {
 	if b.labelDistances == nil {
-		b.labelDistances = make([]uint32, b.catalog.Total.Files)
+		b.labelDistances = scratch.Make[uint32](b.arena, int(b.catalog.Total.Files))
 	}
 	b.labelDistances[b.catalog.Starts[s.shard].Member+s.main] = encodeDistance(found.distance)
-	b.files = append(b.files, pendingFile{member: s.mainRef(), class: b.classOf(found.text)})
+	b.files.Append(pendingFile{member: s.mainRef(), class: b.classOf(found.text)})
 }
 
 // warnOfSplits counts each split after the first among the directories that samples lie in.
@@ -209,114 +218,11 @@ func (b *builder) warnOfHiddenImage(s *sample) {
 func (b *builder) digest() uint64 {
 	digest := xxh3.New()
 	var record []byte
-	for _, f := range b.files {
+	for _, f := range b.files.All() {
 		record = binary.LittleEndian.AppendUint64(record[:0], b.catalog.Starts[f.member.Shard()].Member+f.member.Number())
 		record = append(record, b.classNames[f.class]...)
 		record = append(record, 0)
 		_, _ = digest.Write(record) // a hash cannot fail
 	}
 	return digest.Sum64()
-}
-
-// sortByClass returns the indexes of b.files by class, and within a class in member order.
-// Class c has the part from starts[c] to starts[c+1].
-func (b *builder) sortByClass() (byClass []int, starts []uint64) {
-	starts = make([]uint64, len(b.classNames)+1)
-	for _, f := range b.files {
-		starts[f.class+1]++
-	}
-	for class := range b.classNames {
-		starts[class+1] += starts[class]
-	}
-	byClass = make([]int, len(b.files))
-	next := slices.Clone(starts)
-	for i, f := range b.files {
-		byClass[next[f.class]] = i
-		next[f.class]++
-	}
-	return byClass, starts
-}
-
-func (b *builder) encode() (blob []byte, id uint64) {
-	byClass, starts := b.sortByClass()
-	fileByName := table.NewHash(uint64(len(b.files)))
-	classByName := table.NewHash(uint64(len(b.classNames)))
-	ranks := make([]uint64, len(b.classNames))
-	nameAt := make([]uint64, len(b.classNames))
-	var text []byte
-	var position uint64
-	for rank, class := range loaders.SortedAsPython(b.classNames) {
-		if !b.allNumbers {
-			ranks[class] = uint64(rank) + 1
-		}
-		nameAt[class] = uint64(len(text))
-		text = append(text, b.classNames[class]...)
-		classByName.Add(classHash(b.classNames[class]), slotValue(uint64(class)))
-		files := byClass[starts[class]:starts[class+1]]
-		for _, i := range loaders.SortedAsPython(b.nameFiles(files, starts[class], fileByName)) {
-			b.files[files[i]].position = position
-			position++
-		}
-	}
-
-	var out table.Builder
-	out.Table(len(b.classNames), classColumns, func(i int, row []uint64) {
-		row[colNameAt] = nameAt[i]
-		row[colNameSize] = uint64(len(b.classNames[i]))
-		row[colFirstFile] = starts[i]
-		row[colEndFile] = starts[i+1]
-		row[colRank] = ranks[i]
-	})
-	out.Hash(classByName)
-	out.Table(len(byClass), fileColumns, func(i int, row []uint64) {
-		f := &b.files[byClass[i]]
-		row[colShard] = uint64(f.member.Shard())
-		row[colMember] = f.member.Number()
-		row[colRepeat] = uint64(f.repeat)
-	})
-	out.Hash(fileByName)
-	out.Table(len(b.files), sampleColumns, func(i int, row []uint64) {
-		f := &b.files[i]
-		row[colShard] = uint64(f.member.Shard())
-		row[colMember] = f.member.Number()
-		row[colClass] = uint64(f.class)
-		row[colPosition] = f.position
-	})
-	out.Column(b.labelDistances)
-	out.Text(text)
-	return out.Finish()
-}
-
-// nameFiles gives each file of one class a name of its own, and adds the names to byName.
-// The files' rows start at firstRow.
-func (b *builder) nameFiles(files []int, firstRow uint64, byName *table.Hash) []string {
-	fileNames := make([]string, 0, len(files))
-	isTaken := func(hash uint64, name string) bool {
-		return byName.Find(hash, func(value uint64) bool {
-			i := slotRow(value) - firstRow // out of range for a row of another class
-			return i < uint64(len(fileNames)) && fileNames[i] == name
-		}) != 0
-	}
-	for i, number := range files {
-		f := &b.files[number]
-		s := b.sections[f.member.Shard()]
-		row := s.Member(f.member.Number())
-		mark := b.merged.Mark(f.member.Shard(), f.member.Number())
-		name := FileName(s, row, mark, 0)
-		hash := fileHash(uint64(f.class), name)
-		for isTaken(hash, name) {
-			if f.repeat == 0 {
-				b.catalog.Warnings.AddPath(warning.ClassFileNameTaken, name)
-			}
-			f.repeat++
-			name = FileName(s, row, mark, uint64(f.repeat))
-			hash = fileHash(uint64(f.class), name)
-		}
-		fileNames = append(fileNames, name)
-		byName.Add(hash, slotValue(firstRow+uint64(i)))
-		if !loaders.IsImage(name) {
-			b.catalog.Warnings.Add(warning.NotImage, func() string { return strconv.Quote(b.classNames[f.class] + "/" + name) })
-		}
-	}
-	return fileNames
 }

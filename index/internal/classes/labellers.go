@@ -3,6 +3,7 @@ package classes
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"regexp"
 	"strings"
 
@@ -97,16 +98,11 @@ func (b *builder) byDirectory() labeller {
 // there are splits, the classes are one level further down, as with data/train/cat/ and data/val/cat/.
 func (b *builder) classDepth() int {
 	var shared []string
-	dirs := map[string]bool{}
-	for s := range b.samples() {
-		dir, _ := names.Split(s.path)
-		if dirs[dir] {
-			continue
-		}
-		dirs[dir] = true
-		parts := strings.Split(dir, "/")
-		if len(dirs) == 1 {
+	isFirst := true
+	for parts := range b.sampleDirs() {
+		if isFirst {
 			shared = parts
+			isFirst = false
 		}
 		n := 0
 		for n < min(len(parts), len(shared)) && parts[n] == shared[n] {
@@ -114,13 +110,33 @@ func (b *builder) classDepth() int {
 		}
 		shared = shared[:n]
 	}
-	for dir := range dirs {
-		parts := strings.Split(dir, "/")
+	for parts := range b.sampleDirs() {
 		if len(parts) > len(shared) && labels.SplitOf(parts[len(shared)]) == "" {
 			return len(shared)
 		}
 	}
 	return len(shared) + 1
+}
+
+// sampleDirs yields the parts of each directory that samples lie in, once for each shard that has it.
+func (b *builder) sampleDirs() iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		for shard := range b.catalog.Shards {
+			s := b.sections.At(shard)
+			seen := make([]bool, b.catalog.Shards[shard].Dirs)
+			for _, row := range s.Members() {
+				parent := row.Parent()
+				if !row.Has(section.FirstInSample) || parent < uint64(len(seen)) && seen[parent] {
+					continue
+				}
+				dir, _ := names.Split(s.Path(row)) // this finds a parent that does not exist
+				seen[parent] = true
+				if !yield(strings.Split(dir, "/")) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // byMap looks a sample's key and paths up in the rows of a label map. It tries the most exact
@@ -155,7 +171,7 @@ func (b *builder) byMap(rows map[string]string, mapName string) labeller {
 }
 
 func (b *builder) ambiguousRow(name, mapName string, earlier section.GlobalRef, s *sample) error {
-	in := b.sections[earlier.Shard()]
+	in := b.sections.At(earlier.Shard())
 	return fmt.Errorf("the row for %q in %s is ambiguous: it fits %q in %s and %s; "+
 		"write each as its path below by-shard/, such as %q",
 		name, mapName, in.Path(in.Member(earlier.Number())), b.catalog.Shards[earlier.Shard()].Name, s, s.info.Stem+"/"+s.path)

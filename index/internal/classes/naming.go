@@ -116,8 +116,8 @@ func (b *builder) nameByNumber(numbers []string) {
 	for i, number := range numbers {
 		renumbered[i] = b.classOf(pad(number))
 	}
-	for i := range b.files {
-		b.files[i].class = renumbered[b.files[i].class]
+	for _, f := range b.files.All() {
+		f.class = renumbered[f.class]
 	}
 	for n := range b.classNames {
 		_, used := b.classByName[pad(strconv.Itoa(n))]

@@ -62,7 +62,7 @@ type Shard struct {
 	Section  Blob
 	Revision uint64 // the format version that the section was written in
 	section.Counts
-	Warnings warning.Tallies
+	Warnings *warning.Tallies // nil if there are none
 
 	HasChecksums bool
 	Probes       format.Probes // all zero without checksums
@@ -176,7 +176,7 @@ func (c *Catalog) computeTotals() {
 func (c *Catalog) AllWarnings() *warning.Tallies {
 	all := c.Warnings
 	for i := range c.Shards {
-		all.AddShard(c.Shards[i].Name, &c.Shards[i].Warnings)
+		all.AddShard(c.Shards[i].Name, c.Shards[i].Warnings)
 	}
 	return &all
 }

@@ -3,6 +3,7 @@ package file
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"shardfs/index/internal/format/registry"
 	"shardfs/index/internal/names"
@@ -114,8 +115,13 @@ func (c *coder) shard(s *Shard) {
 		numbers(c, &s.Probes[i].Offset, &s.Probes[i].Size)
 		numbers(c, &s.Probes[i].CRC)
 	}
-	c.warnings(&s.Warnings)
+	var warnings warning.Tallies
+	if s.Warnings != nil {
+		warnings = *s.Warnings
+	}
+	c.warnings(&warnings)
 	if c.reading {
+		s.Warnings = warnings.OrNil()
 		s.WidsSamples = -1
 	}
 	if c.version == 1 {
@@ -166,7 +172,8 @@ func decodeCatalog(data []byte, version uint32, limit uint64) (*Catalog, error) 
 	if in.failed || len(c.Shards) > MaxShards || !c.Merged.within(limit) || !c.Classes.Blob.within(limit) {
 		return nil, errMalformed
 	}
-	var sectionBytes uint64 // sections do not overlap, so the file limits their sum too
+	c.Shards = slices.Clone(c.Shards) // without the room that appending has left
+	var sectionBytes uint64           // sections do not overlap, so the file limits their sum too
 	for i := range c.Shards {
 		s := &c.Shards[i]
 		sectionBytes += s.Section.Size

@@ -19,11 +19,11 @@ import (
 	"io"
 	"os"
 	"slices"
-	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/table"
 )
@@ -53,8 +53,8 @@ type File struct {
 	FormatVersion uint32
 
 	data     []byte
-	fd       *os.File                          // for a Handle; nil if the file came from one
-	sections []atomic.Pointer[section.Section] // each is opened at its first use
+	fd       *os.File // for a Handle; nil if the file came from one
+	sections *Sections
 }
 
 // Open maps the index file at a path.
@@ -95,7 +95,7 @@ func Load(fd *os.File, origin Origin) (*File, error) {
 }
 
 func newFile(c *Catalog, origin Origin, version uint32, data []byte, fd *os.File) *File {
-	return &File{*c, origin, version, data, fd, make([]atomic.Pointer[section.Section], len(c.Shards))}
+	return &File{*c, origin, version, data, fd, NewSections(c.Shards, func(b Blob) *table.Blob { return b.In(data) })}
 }
 
 // Map maps all that a file holds so far.
@@ -170,25 +170,17 @@ func (f *File) DiscardCopy() {
 func (f *File) Blob(b Blob) *table.Blob { return b.In(f.data) }
 
 // CopyBlob returns a checked copy of a blob, for writing into another file.
-func (f *File) CopyBlob(b Blob) (data []byte, damage error) {
+func (f *File) CopyBlob(arena *scratch.Arena, b Blob) (data []byte, damage error) {
 	damage = table.Guard(func() {
-		data = slices.Clone(b.bytes(f.data))
+		data = scratch.Make[byte](arena, int(b.Size))
+		copy(data, b.bytes(f.data))
 		table.Open(data, b.ID).Verified()
 	})
 	return data, damage
 }
 
-// Section returns a shard's section. The shard's number may come from the file itself, so it is checked.
-func (f *File) Section(shard int) *section.Section {
-	table.Require(uint(shard) < uint(len(f.sections)), "it refers to a shard that it does not have")
-	s := f.sections[shard].Load()
-	if s == nil {
-		info := &f.Shards[shard]
-		s = info.OpenSection(f.Blob(info.Section))
-		f.sections[shard].Store(s)
-	}
-	return s
-}
+// Section is Sections.At.
+func (f *File) Section(shard int) *section.Section { return f.sections.At(shard) }
 
 // blobs lists all blobs in the order of a portable index.
 func (c *Catalog) blobs() (all []*Blob) {

@@ -2,6 +2,7 @@ package file_test
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ func TestACatalogSurvivesExportAndAHandle(t *testing.T) {
 	for i, want := range built.Shards {
 		want.Version = 0
 		want.Section.Offset = f.Shards[i].Section.Offset
-		if f.Shards[i] != want || reopened.Shards[i] != want {
+		if !reflect.DeepEqual(f.Shards[i], want) || !reflect.DeepEqual(reopened.Shards[i], want) {
 			t.Errorf("shard %d: got %+v, want %+v", i, f.Shards[i], want)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"shardfs/index/internal/loaders"
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/table"
 	"shardfs/index/internal/warning"
@@ -58,7 +59,9 @@ func (f *File) WidsSamples(shard int) int64 {
 		return info.WidsSamples
 	}
 	const headerNameSize = 100
-	var counter loaders.WidsCounter
+	arena := scratch.New("")
+	defer arena.Close()
+	counter := loaders.NewWidsCounter(arena)
 	var lastOffset int64
 	s := f.Section(shard)
 	for _, row := range s.Members() {

@@ -74,7 +74,7 @@ type Options struct {
 	Checksums bool
 
 	// Earlier, if it is not nil, has checksums to keep. Members that it lacks get new ones.
-	Earlier memberlist.EarlierChecksums
+	Earlier *memberlist.EarlierChecksums
 }
 
 // KeepsChecksums reports whether the section is to have checksums.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 )
 
 const (
@@ -48,7 +49,7 @@ var problems = map[Ref]string{
 // IsField reports whether the label comes from a JSON field, and not from a .cls member.
 func (r Ref) IsField() bool { return r&1 != 0 }
 
-// Number returns the label's place in Collector.Texts. It reports false if there is no label.
+// Number returns the label's place among its shard's labels. It reports false if there is no label.
 func (r Ref) Number() (uint64, bool) { return uint64(r-firstLabel) >> 1, r >= firstLabel }
 
 // Problem says why the label cannot be used.
@@ -65,15 +66,15 @@ func (r Ref) asField() Ref {
 // reads .json members if it has a field to look for.
 type Collector struct {
 	field string
-	refs  map[string]Ref
-	texts []string
+	arena *scratch.Arena
+	refs  *scratch.Map[Ref]
+	texts *scratch.List[string]
 }
 
-// NewCollector returns a collector that also reads the given JSON field, unless that is "".
-func NewCollector(field string) *Collector { return &Collector{field: field, refs: map[string]Ref{}} }
-
-// Texts returns the labels in the order that they first came up.
-func (c *Collector) Texts() []string { return c.texts }
+// NewCollector returns a collector that appends each new label to texts. It also reads the given JSON field, unless that is "".
+func NewCollector(arena *scratch.Arena, texts *scratch.List[string], field string) *Collector {
+	return &Collector{field: field, arena: arena, refs: scratch.NewMap[Ref](arena), texts: texts}
+}
 
 func (c *Collector) add(text string) Ref {
 	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
@@ -83,11 +84,12 @@ func (c *Collector) add(text string) Ref {
 	if len(text) > MaxSize {
 		return TooLong
 	}
-	if c.refs[text] == 0 {
-		c.refs[text] = firstLabel + 2*Ref(len(c.texts))
-		c.texts = append(c.texts, text)
+	ref, isNew := c.refs.Add(scratch.Key{Name: text})
+	if isNew {
+		*ref = firstLabel + 2*Ref(c.texts.Len())
+		c.texts.Append(c.arena.String(text))
 	}
-	return c.refs[text]
+	return *ref
 }
 
 // FromMember returns a member's label. It calls read only if the extension says that the

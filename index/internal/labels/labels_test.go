@@ -3,6 +3,7 @@ package labels
 import (
 	"errors"
 	"io"
+	"shardfs/index/internal/scratch"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +32,9 @@ func FuzzJSONField(f *testing.F) {
 }
 
 func TestWhichMembersGiveALabel(t *testing.T) {
-	c := NewCollector("y")
+	arena := scratch.New("")
+	texts := scratch.NewList[string](arena)
+	c := NewCollector(arena, texts, "y")
 	for _, test := range []struct{ extension, data, want string }{
 		{"cls", " 7\n", "7"}, {"CLS", "7", "7"}, {"cls", "", ""}, {"jpg", "7", ""}, {"meta.json", `{"y": "cat"}`, "cat"},
 		{"json", "junk", notJSON.Problem()}, {"cls", strings.Repeat("x", MaxSize+1), TooLong.Problem()},
@@ -40,13 +43,13 @@ func TestWhichMembersGiveALabel(t *testing.T) {
 		ref, err := c.FromMember(test.extension, int64(len(test.data)), func() ([]byte, error) { return []byte(test.data), nil })
 		got := ref.Problem()
 		if number, ok := ref.Number(); ok {
-			got = c.Texts()[number]
+			got = *texts.At(int(number))
 		}
 		if got != test.want || err != nil {
 			t.Errorf("%s %.20q: got %q, %v", test.extension, test.data, got, err)
 		}
 	}
-	if got := c.Texts(); !slices.Equal(got, []string{"7", "cat"}) {
+	if got := slices.Concat(texts.Parts()...); !slices.Equal(got, []string{"7", "cat"}) {
 		t.Errorf("collected %q", got)
 	}
 	if _, err := c.FromMember("cls", 1, func() ([]byte, error) { return nil, io.ErrClosedPipe }); !errors.Is(err, io.ErrClosedPipe) {

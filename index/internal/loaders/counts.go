@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 )
 
 // A StreamCounter counts the samples that the webdataset library yields from a tar. That
@@ -43,17 +44,19 @@ type WidsCounter struct {
 	misreads bool
 
 	// shortened holds the header names that differ from their members' names.
-	shortened map[string]bool
+	shortened *scratch.Map[struct{}]
+}
+
+// NewWidsCounter returns a counter at the start of a tar.
+func NewWidsCounter(arena *scratch.Arena) *WidsCounter {
+	return &WidsCounter{shortened: scratch.NewMap[struct{}](arena)}
 }
 
 // Add takes the next regular file: its full name, and the name in its header.
 func (c *WidsCounter) Add(fullName, name string, sparse bool) {
-	if name != fullName {
-		if c.shortened == nil {
-			c.shortened = map[string]bool{}
-		}
-		c.misreads = c.misreads || c.shortened[name] || path.Base(name) != path.Base(fullName)
-		c.shortened[name] = true
+	if name != fullName && !c.misreads {
+		_, isNew := c.shortened.Add(scratch.Key{Name: name})
+		c.misreads = !isNew || path.Base(name) != path.Base(fullName)
 	}
 	c.misreads = c.misreads || sparse || !utf8.ValidString(name)
 

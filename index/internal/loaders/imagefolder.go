@@ -17,19 +17,22 @@ func IsImage(name string) bool {
 
 // SortedAsPython returns the indexes of file names in the order that Python sorts them.
 func SortedAsPython(names []string) []int {
-	compare := strings.Compare
-	if slices.ContainsFunc(names, func(name string) bool { return !utf8.ValidString(name) }) {
-		compare = compareAsPython
-	}
 	order := make([]int, len(names))
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(a, b int) int { return compare(names[a], names[b]) })
+	slices.SortFunc(order, func(a, b int) int { return CompareAsPython(names[a], names[b]) })
 	return order
 }
 
-func compareAsPython(a, b string) int {
+// CompareAsPython compares file names as Python does.
+func CompareAsPython(a, b string) int {
+	common := 0
+	for common < min(len(a), len(b)) && a[common] == b[common] && a[common] < utf8.RuneSelf {
+		common++
+	}
+	a = a[common:]
+	b = b[common:]
 	for a != "" && b != "" {
 		runeA, sizeA := pythonRune(a)
 		runeB, sizeB := pythonRune(b)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 )
 
 // FuzzStreamCount holds the count to the expression that webdataset finds keys with.
@@ -28,7 +29,7 @@ func FuzzStreamCount(f *testing.F) {
 }
 
 func TestWidsCountsHiddenFilesAndMisreadsCutNames(t *testing.T) {
-	var c WidsCounter
+	c := NewWidsCounter(scratch.New(""))
 	for _, name := range []string{"._a.jpg", "a.jpg", "a.cls", "README", "b.jpg"} {
 		c.Add(name, name, false)
 	}

@@ -3,6 +3,7 @@ package memberlist
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"path"
 	"strings"
 
@@ -43,7 +44,7 @@ func NewLink(target string, hard bool, modTime int64) *Link {
 // extraOf describes a link for those who extract the shard.
 func (l *List) extraOf(k *Link) section.Extra {
 	if k.hard && k.bound != noEntry {
-		target := &l.entries[k.bound]
+		target := l.entry(k.bound)
 		if target.replaced && target.Link != nil && target.Link.hard {
 			return l.extraOf(target.Link) // the section will not have the link in between
 		}
@@ -85,8 +86,8 @@ func (l *List) bind(e *Entry) {
 		if target == noEntry {
 			return
 		}
-		e.inode = l.entries[target].inode
-		original := l.entries[e.inode].Link
+		e.inode = l.entry(target).inode
+		original := l.entry(e.inode).Link
 		if original == nil || original.hard {
 			e.Link.bound = target
 			return
@@ -97,7 +98,7 @@ func (l *List) bind(e *Entry) {
 	}
 	// A later member with the target's name starts another sample, so the link keeps this one.
 	target := l.targetOf(e)
-	if target != noEntry && l.entries[target].InSample {
+	if target != noEntry && l.entry(target).InSample {
 		e.Link.bound = target
 	}
 }
@@ -137,11 +138,11 @@ func (l *List) resolve(p string, hops *int) (string, bool) {
 			continue
 		}
 		i := l.entryAt(at)
-		if i == noEntry || !l.entries[i].isSymlink() || *hops >= maxHops {
+		if i == noEntry || !l.entry(i).isSymlink() || *hops >= maxHops {
 			return "", false
 		}
 		*hops++
-		target, ok := l.entries[i].Link.targetPath(at)
+		target, ok := l.entry(i).Link.targetPath(at)
 		if !ok {
 			return "", false
 		}
@@ -165,14 +166,24 @@ func (l *List) ExtractedPath(p string) string {
 	return path.Join(dir, name)
 }
 
+// links yields the entries that are links.
+func (l *List) links() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		if !l.hasLinks {
+			return
+		}
+		for _, e := range l.entries.All() {
+			if e.Link != nil && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
 // resolveLinks gives each link the content of the file that it leads to. A link that
 // leads to no file stays a symlink, and belongs to no sample.
 func (l *List) resolveLinks() error {
-	for i := range l.entries {
-		e := &l.entries[i]
-		if e.Link == nil {
-			continue
-		}
+	for e := range l.links() {
 		if len(e.Link.target) >= names.MaxPathSize {
 			return fmt.Errorf("the target of link %q exceeds the limit of %d bytes", e.Path, names.MaxPathSize)
 		}
@@ -209,16 +220,15 @@ func (l *List) follow(e *Entry) (file *Entry, isDir bool) {
 				return nil, l.isDir(target)
 			}
 		}
-		e = &l.entries[next]
+		e = l.entry(next)
 	}
 	return e, false
 }
 
 // warnOfDanglingLinks counts the links that show in the mount and lead nowhere.
 func (l *List) warnOfDanglingLinks() {
-	for i := range l.entries {
-		e := &l.entries[i]
-		if e.Link != nil && e.Link.dangles && !e.replaced {
+	for e := range l.links() {
+		if e.Link.dangles && !e.replaced {
 			l.Warnings.Add(warning.DanglingLink, func() string { return fmt.Sprintf("%q -> %q", e.Path, e.Link.target) })
 		}
 	}
@@ -228,9 +238,8 @@ var errUnreachable = errors.New("the link's target cannot be read")
 
 // labelLinks gives each link the label that its own extension calls for, and not its target's.
 func (l *List) labelLinks(read ReadFunc) error {
-	for i := range l.entries {
-		e := &l.entries[i]
-		if e.Link == nil || !e.InSample {
+	for e := range l.links() {
+		if !e.InSample {
 			continue
 		}
 		extension := e.Dot.Extension(e.Path)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/table"
 )
@@ -14,7 +15,7 @@ import (
 // show lists members, given as "path", "path->symlink" or "path=>hardlink". A file is shown with the
 // position of the member that holds its content.
 func show(t *testing.T, members ...string) string {
-	l := New(0, "")
+	l := New(scratch.New(""), 0, "")
 	for i, m := range members {
 		p, target, isLink := strings.Cut(strings.Replace(m, "=>", "->", 1), "->")
 		p = l.ExtractedPath(p)
@@ -61,7 +62,7 @@ func TestRepeatsAndLinks(t *testing.T) {
 }
 
 func TestASmallShardCannotListWithoutEnd(t *testing.T) {
-	l := New(0, "")
+	l := New(scratch.New(""), 0, "")
 	for range baseBudget + 1 {
 		if errors.Is(l.AddDir("d", 0o755, 0), errTooMany) {
 			return

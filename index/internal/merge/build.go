@@ -2,61 +2,58 @@ package merge
 
 import (
 	"context"
-	"strconv"
+	"iter"
 
 	"shardfs/index/internal/file"
-	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/table"
-	"shardfs/index/internal/warning"
 )
 
-// A Result holds the merged tables in memory.
+// A Result holds the merged tables, before they are encoded.
 type Result struct {
-	catalog *file.Catalog
-	chains  []DirChain
-	renames []uint32
-	byName  *table.Hash
+	arena    *scratch.Arena
+	catalog  *file.Catalog
+	sections *file.Sections
+	chains   []DirChain
+	renames  []uint32
 }
 
-// A merger fills a Result. It treats a file outside samples as a sample of one member.
-type merger struct {
-	*Result
-	sections []*section.Section
-
-	// These find samples by identity: the first sample that had each in its own shard, and
-	// the renamed samples, by the identity that they show with.
-	firstUses, renamed *table.Hash
-}
-
-// Build merges the sections of a catalog's shards, and adds to the catalog's warnings.
-// It panics with table.Damage.
-func Build(ctx context.Context, c *file.Catalog, sections []*section.Section) (*Result, error) {
+// Build merges the sections of a catalog's shards, and adds to the catalog's warnings. It treats
+// a file outside samples as a sample of one member. It panics with table.Damage.
+func Build(ctx context.Context, arena *scratch.Arena, c *file.Catalog, sections *file.Sections) (*Result, error) {
 	total := c.Starts[len(c.Shards)]
-	result := &Result{
-		catalog: c,
-		chains:  make([]DirChain, total.Dir),
-		renames: make([]uint32, total.Member),
-		byName:  table.NewHash(total.Member + total.Dir),
+	r := &Result{
+		arena:    arena,
+		catalog:  c,
+		sections: sections,
+		chains:   scratch.Make[DirChain](arena, int(total.Dir)),
+		renames:  scratch.Make[uint32](arena, int(total.Member)),
 	}
-	m := &merger{Result: result, sections: sections, firstUses: table.NewHash(total.Member)}
-	// Directories go first, because they keep their names over files.
-	m.chainDirs()
-	for shard, s := range sections {
+	for _, step := range []func(context.Context, *scratch.Arena){r.chainDirs, r.markRepeats, r.numberTakenNames} {
+		ofStep := arena.Sibling()
+		func() {
+			defer ofStep.Close()
+			step(ctx, ofStep)
+		}()
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		for number, row := range s.Members() {
-			if !row.Has(section.InSample) || row.Has(section.FirstInSample) {
-				m.nameSample(section.SampleRef(number).In(shard))
-			}
-		}
 	}
-	return result, nil
+	return r, nil
 }
 
-// Encode returns the blob of the tables, and its ID.
-func (r *Result) Encode() (blob []byte, id uint64) {
+// Encode returns the blob of the tables, and its ID. They are of no use if ctx has ended.
+func (r *Result) Encode(ctx context.Context) (blob []byte, id uint64) {
+	byName := table.NewHash(r.arena, uint64(len(r.renames)+len(r.chains)))
+	for dir, name := range r.dirNames(ctx) {
+		byName.Add(NameHash(name.dir, name.text), uint64(dir))
+	}
+	for sample := range r.samples(ctx) {
+		for member, name := range r.namesOf(sample, r.Mark(sample.Shard(), sample.Number())) {
+			byName.Add(NameHash(name.dir, name.text), uint64(member))
+		}
+	}
 	var b table.Builder
 	b.Table(len(r.chains), dirColumns, func(i int, row []uint64) {
 		chain := r.chains[i]
@@ -66,8 +63,8 @@ func (r *Result) Encode() (blob []byte, id uint64) {
 		row[colNextRef] = uint64(chain.Next.Ref())
 	})
 	b.Column(r.renames)
-	b.Hash(r.byName)
-	return b.Finish()
+	b.Hash(byName)
+	return b.Finish(r.arena)
 }
 
 // Mark is like Tables.Mark.
@@ -75,147 +72,67 @@ func (r *Result) Mark(shard int, member uint64) string {
 	return rename(r.renames[r.catalog.Starts[shard].Member+member]).mark(r.catalog.Shards[shard].Stem)
 }
 
-func (m *merger) markOf(entry section.GlobalRef) string {
-	if entry.Ref().IsDir() {
-		return ""
-	}
-	return m.Mark(entry.Shard(), entry.Number())
-}
-
-func (m *merger) chain(shard int, dir uint64) *DirChain {
-	table.Require(dir < m.catalog.Shards[shard].Dirs, "an entry lies in a directory that its shard does not have")
-	return &m.chains[m.catalog.Starts[shard].Dir+dir]
-}
-
-func (m *merger) chainDirs() {
-	lastOfChain := make([]section.GlobalRef, len(m.chains)) // at the index of each chain's first directory
-	for shard, s := range m.sections {
-		for dir := range m.catalog.Shards[shard].Dirs {
-			self := section.DirRef(dir).In(shard)
-			first := section.DirRef(0).In(0)
-			if dir > 0 {
-				row := s.Dir(dir)
-				parent := m.chain(shard, row.Parent()).First
-				name := s.Name(row)
-				first = m.lookup(parent, name)
-				if first == 0 {
-					first = self
-					m.byName.Add(NameHash(parent, name), uint64(self))
+// dirs yields the directories of all shards, until ctx ends.
+func (r *Result) dirs(ctx context.Context) iter.Seq[section.GlobalRef] {
+	return func(yield func(section.GlobalRef) bool) {
+		for shard := 0; shard < len(r.catalog.Shards) && ctx.Err() == nil; shard++ {
+			for dir := range r.catalog.Shards[shard].Dirs {
+				if !yield(section.DirRef(dir).In(shard)) {
+					return
 				}
 			}
-			m.chain(shard, dir).First = first
-			last := &lastOfChain[m.catalog.Starts[first.Shard()].Dir+first.Number()]
-			if *last != 0 {
-				m.chain(last.Shard(), last.Number()).Next = self
+		}
+	}
+}
+
+// samples yields the samples of all shards, until ctx ends.
+func (r *Result) samples(ctx context.Context) iter.Seq[section.GlobalRef] {
+	return func(yield func(section.GlobalRef) bool) {
+		for shard := 0; shard < len(r.catalog.Shards) && ctx.Err() == nil; shard++ {
+			for number, row := range r.sections.At(shard).Members() {
+				startsSample := !row.Has(section.InSample) || row.Has(section.FirstInSample)
+				if startsSample && !yield(section.SampleRef(number).In(shard)) {
+					return
+				}
 			}
-			*last = self
 		}
 	}
 }
 
-// describe returns an entry's merged directory, its row and its name in its shard.
-func (m *merger) describe(entry section.GlobalRef) (dir section.GlobalRef, row section.Row, name string) {
-	s := m.sections[entry.Shard()]
-	row = s.Row(entry.Ref())
-	return m.chain(entry.Shard(), row.Parent()).First, row, s.Name(row)
+// dirNumber returns a directory's dataset-wide number.
+func (r *Result) dirNumber(shard int, dir uint64) uint64 {
+	table.Require(dir < r.catalog.Shards[shard].Dirs, "an entry lies in a directory that its shard does not have")
+	return r.catalog.Starts[shard].Dir + dir
 }
 
-// lookup returns the entry that shows under a name in a merged directory so far, or 0.
-func (m *merger) lookup(dir section.GlobalRef, name string) section.GlobalRef {
-	return section.GlobalRef(m.byName.Find(NameHash(dir, name), func(value uint64) bool {
-		entry := section.GlobalRef(value)
-		entryDir, row, ownName := m.describe(entry)
-		return entryDir == dir && row.Dot().WithMark(ownName, m.markOf(entry)) == name
-	}))
+func (r *Result) chain(dir section.GlobalRef) *DirChain {
+	return &r.chains[r.dirNumber(dir.Shard(), dir.Number())]
 }
 
-// An identity is what must not repeat in a directory: the key of a sample, or
-// the whole name of a file outside samples.
-type identity struct {
-	dir   section.GlobalRef
-	text  string
-	isKey bool
-}
-
-func (id identity) hash() uint64 { return section.NameHash(uint64(id.dir), id.text, id.isKey) }
-
-// identify returns the identity that a sample has with the given mark.
-func (m *merger) identify(sample section.GlobalRef, mark string) identity {
-	dir, row, name := m.describe(sample)
-	if row.Has(section.InSample) {
-		return identity{dir, row.Dot().Key(name) + mark, true}
-	}
-	return identity{dir, names.FirstDot.WithMark(name, mark), false}
-}
-
-// firstUse returns the first sample that had an identity in its own shard, or 0.
-func (m *merger) firstUse(id identity) section.GlobalRef {
-	return section.GlobalRef(m.firstUses.Find(id.hash(), func(value uint64) bool {
-		return m.identify(section.GlobalRef(value), "") == id
-	}))
-}
-
-// nameSample finds the mark with which all names of a sample are free, and takes those names.
-func (m *merger) nameSample(sample section.GlobalRef) {
-	shard := sample.Shard()
-	s := m.sections[shard]
-	info := &m.catalog.Shards[shard]
-	example := func() string { return strconv.Quote(s.Path(s.Row(sample.Ref()))) + " in " + info.Name }
-
-	var r rename
-	id := m.identify(sample, "")
-	switch {
-	case m.firstUse(id) == 0:
-		m.firstUses.Add(id.hash(), uint64(sample))
-	case id.isKey:
-		r = withStem
-		m.catalog.Warnings.Add(warning.KeyRepeats, example)
-	default:
-		r = withStem
-		m.catalog.Warnings.Add(warning.FileRepeats, example)
-	}
-	mark := r.mark(info.Stem)
-	for !m.isFree(sample, id, mark) {
-		r += nextNumber
-		mark = r.mark(info.Stem)
-	}
-	if r >= nextNumber {
-		m.catalog.Warnings.Add(warning.NameTaken, example)
-	}
-
-	for number, row := range s.SampleMembers(sample.Number()) {
-		m.renames[m.catalog.Starts[shard].Member+number] = uint32(r)
-		m.byName.Add(NameHash(id.dir, s.MarkedName(row, mark)), uint64(section.MemberRef(number).In(shard)))
-	}
-	if r != 0 {
-		if m.renamed == nil {
-			m.renamed = table.NewHash(uint64(len(m.renames)))
+// chainDirs links the directories that have the same path.
+func (r *Result) chainDirs(ctx context.Context, arena *scratch.Arena) {
+	refs := scratch.Make[section.GlobalRef](arena, len(r.chains))
+	pathHashes := scratch.Make[uint64](arena, len(r.chains))
+	repeats := scratch.NewRepeats(arena, uint64(len(r.chains)))
+	for dir := range r.dirs(ctx) {
+		number := r.dirNumber(dir.Shard(), dir.Number())
+		refs[number] = dir
+		if dir.Number() > 0 {
+			s := r.sections.At(dir.Shard())
+			row := s.Dir(dir.Number())
+			pathHashes[number] = scratch.Key{Scope: pathHashes[r.dirNumber(dir.Shard(), row.Parent())], Name: s.Name(row)}.Hash()
 		}
-		m.renamed.Add(m.identify(sample, mark).hash(), uint64(sample))
+		repeats.Add(pathHashes[number])
 	}
-}
-
-// isFree reports whether a sample, whose own identity is id, can show with the given mark.
-func (m *merger) isFree(sample section.GlobalRef, id identity, mark string) bool {
-	if mark != "" {
-		id = m.identify(sample, mark)
-		first := m.firstUse(id)
-		if first != 0 && m.markOf(first) == "" {
-			return false
+	earlier := repeats.Find()
+	for dir := range r.dirs(ctx) {
+		r.chain(dir).First = dir
+		for number := range earlier.Than(r.dirNumber(dir.Shard(), dir.Number())) {
+			if r.nameOfDir(refs[number]) == r.nameOfDir(dir) {
+				r.chain(dir).First = r.chains[number].First
+				r.chains[number].Next = dir
+				break
+			}
 		}
 	}
-	showsWithID := func(value uint64) bool {
-		other := section.GlobalRef(value)
-		return m.identify(other, m.markOf(other)) == id
-	}
-	if m.renamed != nil && m.renamed.Find(id.hash(), showsWithID) != 0 {
-		return false
-	}
-	s := m.sections[sample.Shard()]
-	for _, row := range s.SampleMembers(sample.Number()) {
-		if m.lookup(id.dir, s.MarkedName(row, mark)) != 0 {
-			return false
-		}
-	}
-	return true
 }

@@ -15,6 +15,7 @@ import (
 	"shardfs/index/internal/format/registry"
 	"shardfs/index/internal/memberlist"
 	"shardfs/index/internal/names"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/source"
 	"shardfs/index/internal/table"
@@ -28,7 +29,8 @@ const probeSize = 4 << 10
 // Options are the settings of one scan.
 type Options struct {
 	format.Options
-	LabelField string // the JSON field to read labels from, if any
+	Arena      *scratch.Arena // is to hold the result
+	LabelField string         // the JSON field to read labels from, if any
 	Progress   *source.Progress
 }
 
@@ -102,7 +104,7 @@ func scanInput(in *input, set source.Set, shard *source.Shard, opts Options) (*R
 		Stem: opts.Stem, Size: in.size, Version: shard.VersionHash(), Revision: file.Version, LabelField: opts.LabelField,
 	}}
 	info := &result.Info
-	list := memberlist.New(in.size, opts.LabelField)
+	list := memberlist.New(opts.Arena, in.size, opts.LabelField)
 
 	var streamMap []byte
 	var readAgain memberlist.ReadFunc
@@ -133,7 +135,7 @@ func scanInput(in *input, set source.Set, shard *source.Shard, opts Options) (*R
 		return nil, err
 	}
 	info.Section.Size = uint64(len(result.Data))
-	info.Warnings = list.Warnings
+	info.Warnings = list.Warnings.OrNil()
 	return result, nil
 }
 

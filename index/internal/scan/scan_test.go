@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"shardfs/index/internal/scan"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/shardtest"
 	"shardfs/index/internal/source"
 )
 
 func scanFirst(t *testing.T, set source.Set) (*scan.Result, error) {
-	return scan.Shard(t.Context(), set, 0, scan.Options{Progress: new(source.Progress)})
+	return scan.Shard(t.Context(), set, 0, scan.Options{Arena: scratch.New(""), Progress: new(source.Progress)})
 }
 
 func TestEveryFormatIsScannedPlainAndCompressed(t *testing.T) {

@@ -2,6 +2,9 @@
 // mappings of unlinked files, so the kernel can write them out and reclaim their pages, and they
 // are no part of the Go heap. Small ones are ordinary slices.
 //
+// Writing all over an array that does not fit in memory costs a disk write for each value. Buckets,
+// Scatter, Repeats and Sorter do such work in passes that read and write in order.
+//
 // The garbage collector does not look into a mapping. So a value in an arena may point only to
 // what an arena holds, and that arena must stay open for as long as the value is used.
 package scratch
@@ -14,10 +17,10 @@ import (
 
 const (
 	// heapShare is how many bytes an arena takes from the heap before it turns to files.
-	heapShare = 2 << 20
+	heapShare = 4 << 20
 
-	// minMapping keeps the number of mappings far below the kernel's limit.
-	minMapping = 32 << 20
+	// Each mapping is this much larger than the one before, which keeps their number far below the kernel's limit.
+	mappingStep = 8 << 20
 
 	maxTextBlock = 1 << 20
 	alignment    = 8
@@ -64,13 +67,24 @@ func Make[T any](a *Arena, n int) []T {
 	return array
 }
 
+// Copy returns a copy of a value, or nil for nil.
+func Copy[T any](a *Arena, value *T) *T {
+	if value == nil {
+		return nil
+	}
+	copied := &Make[T](a, 1)[0]
+	*copied = *value
+	return copied
+}
+
 // takeMapped returns nil if the process can map no more.
 func (a *Arena) takeMapped(size int) []byte {
 	size = (size + alignment - 1) &^ (alignment - 1)
 	if size > len(a.spare) {
-		mapping, err := mapFile(a.dir, max(size, minMapping))
+		mappingSize := max(size, (len(a.mappings)+1)*mappingStep)
+		mapping, err := mapFile(a.dir, mappingSize)
 		if err != nil {
-			mapping, err = unix.Mmap(-1, 0, max(size, minMapping), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+			mapping, err = unix.Mmap(-1, 0, mappingSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 		}
 		if err != nil {
 			return nil

@@ -44,16 +44,42 @@ func (l *List[T]) At(i int) *T {
 	return &l.blocks[block][place]
 }
 
-// Append adds an item, and returns it.
-func (l *List[T]) Append(item T) *T {
+// room returns the unused part of the last block. It adds a block if that is full.
+func (l *List[T]) room() []T {
 	block, place := locate(l.length)
 	if block == len(l.blocks) {
 		size := min(max(l.length, 1<<firstBlockBits), 1<<lastBlockBits)
 		l.blocks = append(l.blocks, Make[T](l.arena, size))
 	}
-	l.blocks[block][place] = item
+	return l.blocks[block][place:]
+}
+
+// Append adds an item, and returns it.
+func (l *List[T]) Append(item T) *T {
+	added := &l.room()[0]
+	*added = item
 	l.length++
-	return &l.blocks[block][place]
+	return added
+}
+
+// AppendText adds the bytes of a string to a list.
+func AppendText(l *List[byte], text string) {
+	for text != "" {
+		n := copy(l.room(), text)
+		l.length += n
+		text = text[n:]
+	}
+}
+
+// Parts returns slices that hold all the items, in order.
+func (l *List[T]) Parts() [][]T {
+	parts := make([][]T, len(l.blocks))
+	left := l.length
+	for i, block := range l.blocks {
+		parts[i] = block[:min(left, len(block))]
+		left -= len(parts[i])
+	}
+	return parts
 }
 
 // All yields the items with their numbers.

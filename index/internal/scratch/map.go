@@ -8,7 +8,8 @@ type Key struct {
 	Name  string
 }
 
-func (k Key) hash() uint64 { return xxh3.HashStringSeed(k.Name, k.Scope) }
+// Hash is for Repeats.
+func (k Key) Hash() uint64 { return xxh3.HashStringSeed(k.Name, k.Scope) }
 
 // A Map is a hash table that numbers its keys in the order that they were added. Its slots are
 // used in random order, so it slows down once they no longer fit in memory.
@@ -42,7 +43,10 @@ func (m *Map[V]) At(number int) (Key, *V) {
 }
 
 // Number returns the number of a key, or -1.
-func (m *Map[V]) Number(key Key) int { return int(*m.slotOf(key, key.hash())&numberMask) - 1 }
+func (m *Map[V]) Number(key Key) int { return int(*m.slotOf(key, key.Hash())&numberMask) - 1 }
+
+// Has reports whether a key has been added.
+func (m *Map[V]) Has(key Key) bool { return m.Number(key) >= 0 }
 
 // Get returns the value of a key, or nil.
 func (m *Map[V]) Get(key Key) *V {
@@ -55,7 +59,7 @@ func (m *Map[V]) Get(key Key) *V {
 
 // Add returns the value of a key. If the key is new, it copies it and gives it the zero value.
 func (m *Map[V]) Add(key Key) (value *V, isNew bool) {
-	hash := key.hash()
+	hash := key.Hash()
 	slot := m.slotOf(key, hash)
 	if *slot != 0 {
 		return &m.entries.At(int(*slot&numberMask) - 1).value, false
@@ -82,7 +86,7 @@ func (m *Map[V]) slotOf(key Key, hash uint64) *uint64 {
 func (m *Map[V]) grow() {
 	m.slots = Make[uint64](m.arena, 2*len(m.slots))
 	for number, e := range m.entries.All() {
-		hash := e.key.hash()
+		hash := e.key.Hash()
 		*m.slotOf(e.key, hash) = hash&^numberMask | uint64(number+1)
 	}
 }

@@ -80,8 +80,9 @@ type extraRow struct {
 
 // AddExtra appends a directory, or describes the link that is going to be added next.
 func (w *Writer) AddExtra(e Extra) {
-	e.Member = uint32(len(w.members))
-	w.extras = append(w.extras, extraRow{e, w.addText(e.Text)})
+	e.Member = uint32(w.members.Len())
+	e.Text = w.arena.String(e.Text)
+	w.extras.Append(extraRow{e, w.addText(e.Text)})
 }
 
 func (e *extraRow) fill(row []uint64) {

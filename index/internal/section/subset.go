@@ -3,6 +3,7 @@ package section
 import (
 	"iter"
 	"math"
+	"shardfs/index/internal/scratch"
 )
 
 // A Choice says which members of a section a subset has.
@@ -16,10 +17,11 @@ type Choice struct {
 
 // Subset writes a section that has only some of the members, as Writer.Finish does. They keep
 // their names, their checksums and their places in the shard.
-func (s *Section) Subset(choice Choice) (data []byte, id uint64, counts Counts) {
+func (s *Section) Subset(arena *scratch.Arena, choice Choice) (data []byte, id uint64, counts Counts) {
 	const dropped = math.MaxUint32
-	numbers := make([]uint32, s.Len()) // in the subset
-	usedDirs := map[string]bool{"": true}
+	numbers := scratch.Make[uint32](arena, int(s.Len())) // in the subset
+	usedDirs := scratch.NewMap[struct{}](arena)
+	usedDirs.Add(scratch.Key{})
 	kept := uint32(0)
 	sample := uint64(0)
 	for number, row := range s.Members() {
@@ -37,22 +39,25 @@ func (s *Section) Subset(choice Choice) (data []byte, id uint64, counts Counts) 
 		}
 		numbers[number] = kept
 		kept++
-		for dir := row.Parent(); dir != 0 && !usedDirs[s.Path(s.Dir(dir))]; dir = s.Dir(dir).Parent() {
-			usedDirs[s.Path(s.Dir(dir))] = true
+		for dir := row.Parent(); dir != 0; dir = s.Dir(dir).Parent() {
+			if _, isNew := usedDirs.Add(scratch.Key{Name: s.Path(s.Dir(dir))}); !isNew {
+				break
+			}
 		}
 	}
 
-	w := NewWriter(int(kept))
-	lists := Lists{StreamMap: []byte(s.streamMap.Text(0, s.streamMap.Len()))}
+	w := NewWriter(arena)
+	lists := NewLists(arena)
+	lists.StreamMap = []byte(s.streamMap.Text(0, s.streamMap.Len()))
 	for label := range s.labels.Len() {
-		lists.Labels = append(lists.Labels, s.LabelText(label))
+		lists.Labels.Append(arena.String(s.LabelText(label)))
 	}
 	for entry := range s.Entries() {
 		switch {
-		case entry.IsDir && (choice.HasOthers || usedDirs[entry.Dir.Text]):
+		case entry.IsDir && (choice.HasOthers || usedDirs.Has(scratch.Key{Name: entry.Dir.Text})):
 			w.AddExtra(entry.Dir)
 		case !entry.IsDir && numbers[entry.Number] != dropped:
-			s.copyMember(w, entry.Number, &lists)
+			s.copyMember(w, entry.Number, lists)
 			if step := entry.Row.NextInSample(); step != 0 {
 				w.SetNextInSample(numbers[entry.Number], numbers[entry.Number+step])
 			}
@@ -90,14 +95,14 @@ func (s *Section) Entries() iter.Seq[Entry] {
 	}
 }
 
-func (s *Section) copyMember(w *Writer, number uint64, lists *Lists) {
+func (s *Section) copyMember(w *Writer, number uint64, lists Lists) {
 	row := s.Member(number)
 	flags := row.Flags() &^ SharesDir // the writer works that out again
 	markSize := uint8(row.fields.Get(colMarkSize))
-	m := &Member{Path: s.Path(row)}
+	m := scratch.Copy(w.arena, &Member{Path: w.arena.String(s.Path(row))})
 	m.ModTime = row.ModTime()
 	if header := row.HeaderChecksum(); header.Size > 0 {
-		m.HeaderChecksum = &header
+		m.HeaderChecksum = scratch.Copy(w.arena, &header)
 	}
 	if row.Has(FromLink) {
 		w.AddExtra(s.Link(number))
@@ -112,15 +117,15 @@ func (s *Section) copyMember(w *Writer, number uint64, lists *Lists) {
 		Label: row.Label(), Mode: row.Mode(), Generated: row.Has(Generated),
 	}
 	if s.sums.Len() > 0 && m.StoredSize > ChecksumSpan {
-		m.MoreSums = uint64(len(lists.Sums))
+		m.MoreSums = uint64(lists.Sums.Len())
 		for i := range (m.StoredSize - 1) / ChecksumSpan {
-			lists.Sums = append(lists.Sums, s.Chunk(row, i+1).CRC)
+			lists.Sums.Append(s.Chunk(row, i+1).CRC)
 		}
 	}
 	if row.Has(Sparse | Generated) {
-		m.Runs = &RunRange{First: uint64(len(lists.Runs)), Count: row.fields.Get(colRunCount)}
+		m.Runs = scratch.Copy(w.arena, &RunRange{First: uint64(lists.Runs.Len()), Count: row.fields.Get(colRunCount)})
 		for i := range m.Runs.Count {
-			lists.Runs = append(lists.Runs, s.run(row, i))
+			lists.Runs.Append(s.run(row, i))
 		}
 	}
 	w.Add(m, flags, markSize)

@@ -14,6 +14,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -192,7 +193,12 @@ func (s Store) SavePartial(section []byte, info file.Shard) {
 	trailer := file.NewCatalog([]file.Shard{info}).Trailer()
 	path := s.partialPath(info.Version)
 	_ = os.Remove(path) // someone may have the old one mapped
-	_ = os.WriteFile(path, slices.Concat([]byte(file.Magic), section, trailer), 0o600)
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return
+	}
+	defer out.Close()
+	_, _ = io.Copy(out, io.MultiReader(strings.NewReader(file.Magic), bytes.NewReader(section), bytes.NewReader(trailer)))
 }
 
 // LoadPartial returns what SavePartial kept for a version of a shard, or nil.

@@ -44,8 +44,11 @@ func Open(data []byte, id uint64) *Blob {
 // more, for bulk work that follows at once.
 func (b *Blob) Verified() *Blob {
 	b.bytes(0, uint64(len(b.payload)))
-	return &Blob{payload: b.payload, trusted: true}
+	return b.Trusted()
 }
+
+// Trusted is Verified for a blob that has just been verified.
+func (b *Blob) Trusted() *Blob { return &Blob{payload: b.payload, trusted: true} }
 
 // bytes returns payload[off:off+n] after checking the pages that it touches.
 func (b *Blob) bytes(off, n uint64) []byte {
@@ -65,13 +68,11 @@ func pageSum(payload []byte, id, page uint64) uint32 {
 	return crc32.Update(uint32(id+page), castagnoli, payload[page*pageSize:][:pageSize])
 }
 
-// seal pads the payload to whole pages and appends their checksums.
-func seal(payload []byte) (data []byte, id uint64) {
-	payload = append(payload, make([]byte, -len(payload)&(pageSize-1))...)
+// seal fills in the checksums of a payload of whole pages, and returns its ID.
+func seal(payload, sums []byte) (id uint64) {
 	id = xxh3.Hash(payload)
-	data = payload
 	for page := range uint64(len(payload) / pageSize) {
-		data = binary.LittleEndian.AppendUint32(data, pageSum(payload, id, page))
+		binary.LittleEndian.PutUint32(sums[page*sumSize:], pageSum(payload, id, page))
 	}
-	return data, id
+	return id
 }

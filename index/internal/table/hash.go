@@ -1,6 +1,9 @@
 package table
 
-import "iter"
+import (
+	"iter"
+	"shardfs/index/internal/scratch"
+)
 
 // A hash table uses linear probing, and stores no keys. A slot holds a value that tells the
 // caller where to find the key, and a tag: the top byte of the key's hash, which rules out
@@ -34,49 +37,44 @@ func (t *Table) Candidates(hash uint64) iter.Seq[uint64] {
 	}
 }
 
-// A Hash is a hash table in memory.
+// A Hash collects the values of a hash table.
 type Hash struct {
-	slots []uint64 // the tag in the top byte, and the value below it
-	used  int
+	arena       *scratch.Arena
+	slots, used uint64
+	values      scratch.Buckets[hashedValue]
 }
 
-// NewHash returns a table that is three quarters full once it has n values.
-func NewHash(n uint64) *Hash { return &Hash{slots: make([]uint64, n+n/3+1)} }
+type hashedValue struct{ hash, value uint64 }
 
-// Find returns the first value with the given hash that match accepts, or 0.
-func (h *Hash) Find(hash uint64, match func(value uint64) bool) uint64 {
-	for i := hash % uint64(len(h.slots)); h.slots[i] != 0; i = h.after(i) {
-		slot := h.slots[i]
-		if slot>>tagShift == hash>>tagShift && match(slot&valueMask) {
-			return slot & valueMask
-		}
-	}
-	return 0
+// NewHash returns a table that is three quarters full once it has n values.
+func NewHash(arena *scratch.Arena, n uint64) *Hash {
+	slots := n + n/3 + 1
+	return &Hash{arena: arena, slots: slots, values: scratch.NewBuckets[hashedValue](arena, slots)}
 }
 
 // Add stores a value. It panics with Damage rather than fill the last slot, which ends searches.
 func (h *Hash) Add(hash, value uint64) {
 	h.used++
-	Require(h.used < len(h.slots), "it has more names than it says")
-	i := hash % uint64(len(h.slots))
-	for h.slots[i] != 0 {
-		i = h.after(i)
-	}
-	h.slots[i] = hash&^valueMask | value
-}
-
-func (h *Hash) after(i uint64) uint64 {
-	if i+1 == uint64(len(h.slots)) {
-		return 0
-	}
-	return i + 1
+	Require(h.used < h.slots, "it has more names than it says")
+	h.values.Add(hash%h.slots, hashedValue{hash, value})
 }
 
 // Hash appends a hash table.
 func (b *Builder) Hash(h *Hash) {
-	b.Table(len(h.slots), slotColumns, func(i int, row []uint64) {
-		row[colTag] = h.slots[i] >> tagShift
-		row[colValueHigh] = h.slots[i] & valueMask >> 32
-		row[colValueLow] = uint64(uint32(h.slots[i]))
+	slots := scratch.Make[uint64](h.arena, int(h.slots)) // the tag in the top byte, and the value below it
+	for v := range h.values.All() {
+		i := v.hash % h.slots
+		for slots[i] != 0 {
+			i++
+			if i == h.slots {
+				i = 0
+			}
+		}
+		slots[i] = v.hash&^valueMask | v.value
+	}
+	b.Table(len(slots), slotColumns, func(i int, row []uint64) {
+		row[colTag] = slots[i] >> tagShift
+		row[colValueHigh] = slots[i] & valueMask >> 32
+		row[colValueLow] = uint64(uint32(slots[i]))
 	})
 }

@@ -2,6 +2,7 @@ package table
 
 import (
 	"math/rand/v2"
+	"shardfs/index/internal/scratch"
 	"slices"
 	"testing"
 )
@@ -9,7 +10,7 @@ import (
 func TestAStoredHashTableYieldsEveryValue(t *testing.T) {
 	r := rand.New(rand.NewPCG(6, 6))
 	for n := range uint64(50) {
-		h := NewHash(n)
+		h := NewHash(scratch.New(""), n)
 		hashOf := map[uint64]uint64{}
 		for range n {
 			value := r.Uint64()&valueMask | 1
@@ -19,10 +20,9 @@ func TestAStoredHashTableYieldsEveryValue(t *testing.T) {
 		var b Builder
 		b.Hash(h)
 		var stored Table
-		Open(b.Finish()).Tables(&stored)
+		Open(b.Finish(scratch.New(""))).Tables(&stored)
 		for value, hash := range hashOf {
-			found := h.Find(hash, func(v uint64) bool { return v == value })
-			if found != value || !slices.Contains(slices.Collect(stored.Candidates(hash)), value) {
+			if !slices.Contains(slices.Collect(stored.Candidates(hash)), value) {
 				t.Fatalf("%#x is lost among %d values", value, n)
 			}
 		}
@@ -30,7 +30,7 @@ func TestAStoredHashTableYieldsEveryValue(t *testing.T) {
 }
 
 func TestAnOverfullHashTableIsDamageAndNoEndlessLoop(t *testing.T) {
-	h := NewHash(3)
+	h := NewHash(scratch.New(""), 3)
 	damage := Guard(func() {
 		for i := range uint64(10) {
 			h.Add(i, 1)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"math/rand/v2"
+	"shardfs/index/internal/scratch"
 	"slices"
 	"testing"
 )
@@ -38,7 +39,7 @@ func (c content) build() (data []byte, id uint64) {
 	b.Table(len(c.rows), c.cols, fill)
 	b.Text(c.text)
 	b.Table(len(c.rows), c.cols, fill)
-	return b.Finish()
+	return b.Finish(scratch.New(""))
 }
 
 // check reads everything, and fails at the first value that is wrong.
@@ -96,7 +97,7 @@ func TestRandomTablesReadBack(t *testing.T) {
 func TestConstantColumnsTakeNoRoom(t *testing.T) {
 	var b Builder
 	b.Table(10_000, 2, func(_ int, row []uint64) { row[0], row[1] = 7, math.MaxUint64 })
-	if data, _ := b.Finish(); len(data) > pageSize+sumSize {
+	if data, _ := b.Finish(scratch.New("")); len(data) > pageSize+sumSize {
 		t.Errorf("the blob takes %d bytes, want one page", len(data))
 	}
 }

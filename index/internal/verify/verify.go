@@ -17,6 +17,7 @@ import (
 	"shardfs/index/internal/names"
 	"shardfs/index/internal/portable"
 	"shardfs/index/internal/scan"
+	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/source"
 	"shardfs/index/internal/table"
@@ -58,6 +59,8 @@ type Config struct {
 	Labels   labels.Config
 	Listings func(i int) []portable.Listing
 	Progress func(done, total int64)
+
+	ScratchDir string
 }
 
 // Shards returns a report for each shard. It also returns the warnings that a mount would
@@ -81,7 +84,7 @@ func Shards(ctx context.Context, cfg Config) (reports []Report, warnings []strin
 	var all warning.Tallies
 	for i, report := range reports {
 		if report.Found != nil {
-			all.AddShard(cfg.Shards[i].Name, &report.Found.Warnings)
+			all.AddShard(cfg.Shards[i].Name, report.Found.Warnings)
 		}
 	}
 	return reports, all.Messages(func(kind warning.Kind) bool { return kind != warning.NoEndMarker }), err
@@ -129,7 +132,10 @@ func (v *verifier) scanOptions(overall *source.Progress) scan.Options {
 
 func (v *verifier) run(ctx context.Context, progress *source.Progress) {
 	v.Indexed = v.entry != nil
-	result, err := scan.Shard(ctx, v.cfg.Set, v.shard, v.scanOptions(progress))
+	opts := v.scanOptions(progress)
+	opts.Arena = scratch.New(v.cfg.ScratchDir)
+	defer opts.Arena.Close()
+	result, err := scan.Shard(ctx, v.cfg.Set, v.shard, opts)
 	if err == nil {
 		err = result.CheckDanglingLinks(v.cfg.Labels.MainExtensions())
 	}

@@ -80,11 +80,22 @@ func (t *Tallies) AddPath(kind Kind, path string) {
 	t.Add(kind, func() string { return strconv.Quote(path) })
 }
 
-// Has reports whether a kind came up.
-func (t *Tallies) Has(kind Kind) bool { return t[kind].Count > 0 }
+// Has reports whether a kind came up. It takes nil for no tallies.
+func (t *Tallies) Has(kind Kind) bool { return t != nil && t[kind].Count > 0 }
 
-// AddShard adds the tallies of one shard to those of a dataset. Its examples name the shard.
+// OrNil returns a copy, or nil if nothing came up.
+func (t *Tallies) OrNil() *Tallies {
+	if *t == (Tallies{}) {
+		return nil
+	}
+	return new(*t)
+}
+
+// AddShard adds the tallies of one shard, which may be nil, to those of a dataset. Its examples name the shard.
 func (t *Tallies) AddShard(name string, shard *Tallies) {
+	if shard == nil {
+		return
+	}
 	for kind, tally := range shard {
 		sum := &t[kind]
 		if sum.Count == 0 && tally.Count > 0 {

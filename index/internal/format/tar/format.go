@@ -57,7 +57,7 @@ func (Format) Scan(content *window.Window, list *memberlist.List, opts format.Op
 	l := lister{scanner: s, list: list, opts: opts}
 	var first, last Member
 	var streamed loaders.StreamCounter
-	var wids loaders.WidsCounter
+	wids := loaders.NewWidsCounter(list.Arena)
 	for {
 		m, err := s.Next()
 		if errors.Is(err, io.EOF) {

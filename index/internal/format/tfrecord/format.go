@@ -87,13 +87,15 @@ func addRecord(list *memberlist.List, prefix string, r Record) error {
 	if !ok {
 		return add(prefix+"bin", wholeRecord, section.Content{})
 	}
+	taken := map[string]bool{}
 	for _, f := range example.Files {
 		name := featureEscaper.Replace(f.Feature)
 		extension := f.Extension()
 		path := prefix + name + "." + extension
-		for n := uint64(2); list.Has(path); n++ { // the features a/b and a_b get one name
+		for n := uint64(2); taken[path]; n++ { // the features a/b and a_b get one name
 			path = prefix + name + names.NumberMark(n) + "." + extension
 		}
+		taken[path] = true
 		label := list.Labels.FromField(f.Feature, f.Data)
 		if err := add(path, Range{f.At, len(f.Data)}, section.Content{Label: label}); err != nil {
 			return err
