@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,9 +36,9 @@ func TestClassesTakeTheNamesThatAreGiven(t *testing.T) {
 	equal(t, "classes and warnings", trueClasses(named)+named.warnings, "cat:cat dog:dog emu:emu")
 
 	for list, want := range map[string][2]string{
-		"\ufeffz/z\r\nb\r\nc\r\n": {"b:dog c:emu z%2Fz:cat", `"b" has the label 1, and gets 0`},
-		`["10", "2", "3", "4"]`:   {"10:cat 2:dog 3:emu", ""},
-		"a\nb\nb\n":               {"a:cat b:dog b~2:emu", `several labels are named "b"`},
+		"\ufeffz/z\r\nb\r\nc\r\n":    {"b:dog c:emu z%2Fz:cat", `"b" has the label 1, and gets 0`},
+		`["10", "2", "3", "4", "5"]`: {"10:cat 2:dog 3:emu", ""},
+		"a\nb\nb\n":                  {"a:cat b:dog b~2:emu", `several labels are named "b"`},
 	} {
 		m := mount(t, "--class-names", writeFile(t, t.TempDir()+"/names", []byte(list)), dir)
 		equal(t, "classes", trueClasses(m), want[0])
@@ -60,7 +61,7 @@ func TestMixedDatasetsGoByName(t *testing.T) {
 		m := mount(t, shards)
 		m.crash()
 		equal(t, "classes", trueClasses(m), "car:car cat:cat dog:dogdog truck:truck")
-		mentions(t, m.warnings, "classes go by name", `label 0 is "cat"`)
+		mentions(t, m.warnings, "classes go by name", `label 0 is "dog"`)
 		var rows []string
 		for _, row := range m.plan("0/0/0-of-1.tsv") {
 			path, number, _ := strings.Cut(row, "\t")
@@ -87,4 +88,33 @@ func TestOneListNumbersSeveralPacksAlike(t *testing.T) {
 	r := run(t, shardfs, "pack", "--class-names", first+"/classes.json", treeOf(t, "ant/1.jpg"), dir+"/fourth")
 	equal(t, "exit status", r.code, 1)
 	mentions(t, r.stderr, `lacks 1 of the directories (first: "ant")`)
+}
+
+func TestAShardsListIsFoundAboveItAndBesideItsTarget(t *testing.T) {
+	t.Parallel()
+	dir, links := t.TempDir(), t.TempDir()
+	packClasses(t, dir+"/pets", "cat dog")
+	packClasses(t, dir+"/vehicles", "car truck")
+	shell(t, `for d in pets vehicles; do ln -s "$1"/$d/*.tar "$2"/$d.tar; done`, dir, links)
+	const want = "car:car cat:cat dog:dog truck:truck"
+	equal(t, "classes of symlinks", trueClasses(mount(t, links)), want)
+	shell(t, `for d in "$1"/*; do mkdir $d/data; mv $d/*.tar $d/shardfs.index $d/sizes.json $d/data; done`, dir)
+	equal(t, "classes of subdirectories", trueClasses(mount(t, dir)), want)
+	check(t, os.Remove(dir+"/vehicles/classes.json"))
+	mentions(t, mount(t, dir).warnings, "vehicles/data/", "has no classes.json")
+}
+
+func TestAListThatCouldShiftTheNamesIsRefusedOrWarnedOf(t *testing.T) {
+	t.Parallel()
+	shards := packClasses(t, t.TempDir()+"/val", "ant cat")
+	names := func(text string) string { return writeFile(t, t.TempDir()+"/names", []byte(text)) }
+	for text, want := range map[string]string{
+		"ant\nbee\ncat":         `"cat" is label 2 there, but 1 in`,
+		"id,name\n0,ant\n1,cat": "may be a label or part of the name",
+		"1 cat\n0 ant":          "may be a label or part of the name",
+		"names:\n  - ant":       "may be a heading",
+	} {
+		mentions(t, run(t, shardfs, "mount", "--class-names", names(text), shards, mountPoint(t)).stderr, want)
+	}
+	mentions(t, mount(t, "--class-names", names("animals\nemmet\nkitten"), shards).warnings, `if "animals" is a heading`)
 }

@@ -100,3 +100,17 @@ func TestALoaderSeesInASubsetThePairsThatItSeesOnLooseFiles(t *testing.T) {
 	equal(t, "pairs", strings.Count(want, "\n"), 10)
 	equal(t, "what the loader saw", read(point+"/files"), want)
 }
+
+func TestAKeyWithASpaceOrACommaIsNotCutShort(t *testing.T) {
+	t.Parallel()
+	shards := directoryOf(t, map[string][]byte{"0.tar": tarOf("001.jpg", "001 (2).jpg", "a.jpg", "a,b.jpg")})
+	for text, want := range map[string]string{
+		"001 (2)":           "[001 (2).jpg]",
+		"001 (2).jpg\na 17": "[001 (2).jpg]",
+		"a,b":               "[a,b.jpg]",
+		"001 5\na 6":        "[001.jpg a.jpg]",
+	} {
+		m := mount(t, "--keys", writeFile(t, t.TempDir()+"/keys", []byte(text)), shards)
+		equal(t, text, fmt.Sprint(list(t, m.path("files"))), want)
+	}
+}

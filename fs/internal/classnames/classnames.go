@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -59,7 +60,10 @@ func trim(s string) string {
 }
 
 var (
-	heading = regexp.MustCompile(`^(?i:(class|label|category)[ _-]?(name)?(e?s)?|categories|names?|sep=.)$`)
+	heading = regexp.MustCompile(`^(?i:(class|label|category)[ _-]?(name)?(e?s)?|categories|names?|sep=.):?$`)
+
+	// numbered matches a row of a table of numbers and names, in either order.
+	numbered = regexp.MustCompile(`^\d+[\s,;:.]\s*\D|\D[\t,;:]\s*\d+$`)
 
 	// cell matches a name with what a spreadsheet leaves around it.
 	cell = regexp.MustCompile(`^(?:"(.+)"|“(.+)”|(.+?))[\s,;]*$`)
@@ -89,6 +93,10 @@ func parseLines(text string) (list List, err error) {
 			return nil, fmt.Errorf("line %d: %q may be a heading or the name of label 0; remove it, or write the list as JSON", number, name)
 		}
 		list = append(list, name)
+	}
+	isPlain := func(name string) bool { return !numbered.MatchString(name) }
+	if len(list) > 1 && !slices.ContainsFunc(list[1:], isPlain) && (len(list) > 2 || !isPlain(list[0])) { // the first may be a header
+		return nil, fmt.Errorf(`the number in %.80q may be a label or part of the name; write only the names, or JSON such as {"0": "cat"}`, list[1])
 	}
 	return list, nil
 }
@@ -161,6 +169,20 @@ func Distinct(list List) (distinct List, repeated string) {
 		distinct = append(distinct, name)
 	}
 	return distinct, repeated
+}
+
+// Renumbered returns a name that two lists give different numbers, and those numbers. The name is "" if there is none.
+func Renumbered(a, b List) (name string, inA, inB int) {
+	numbers := make(map[string]int, len(b))
+	for number, name := range b {
+		numbers[name] = number
+	}
+	for number, name := range a {
+		if other, shared := numbers[name]; shared && name != "" && other != number {
+			return name, number, other
+		}
+	}
+	return "", 0, 0
 }
 
 // A Numbering is what several lists say together. Its zero value is empty.

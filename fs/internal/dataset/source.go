@@ -77,12 +77,11 @@ func Resolve(ctx context.Context, cfg Config) (*Source, error) {
 		return nil, err
 	}
 	s := &Source{Config: cfg, Set: set, sidecars: sidecars}
-	s.ClassNames, err = s.compareClassLists()
+	s.ClassNames, err = s.chooseClassNames(givenNames)
 	if err != nil {
 		sidecars.close()
 		return nil, err
 	}
-	s.ClassNames.Given = givenNames
 	s.labels = s.ClassNames.applyTo(labels)
 	return s, nil
 }

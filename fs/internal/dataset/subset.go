@@ -33,7 +33,7 @@ func ReadKeyList(path string) (*index.KeyList, error) {
 		text, err = textfile.Read(path)
 	}
 	if err == nil {
-		list.Readings, err = labelmap.KeyColumns(text)
+		list.Readings, list.Fallbacks, err = labelmap.KeyColumns(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", list.Name, err)

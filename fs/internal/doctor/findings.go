@@ -54,7 +54,8 @@ func (r *Report) find(s *survey) {
 		r.add("several-splits", "use splits/ and epochs/SPLIT/, or mount one: "+s.Splits, "the shards are of several splits, so a mount has no classes/")
 	}
 	if s.Disagreement != "" {
-		r.add("classes-disagree", "classes/ and epoch plans go by name; for a loader that reads .cls members, pack all with one --class-names",
+		r.add("classes-disagree", "classes/ and epoch plans go by name; for a loader that reads .cls members, pack the loose files again "+
+			"with one --class-names; do not pack MOUNT/files, whose .cls members disagree",
 			"the directories number their classes differently: %s", s.Disagreement)
 	}
 	r.findSorting(s)

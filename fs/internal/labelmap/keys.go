@@ -11,12 +11,19 @@ import (
 // KeyColumns returns the ways to read the keys in some decoded text, the likeliest first. Unlike
 // PathColumns it offers no column that a label map would not take for the keys, since a column
 // of numbers could fit samples by chance. Headers are left out.
-func KeyColumns(text string) (columns []Column, err error) {
+//
+// A table without a header may also be a list of keys that hold the separator, such as "001 (2)".
+// Its whole lines are then the columns, and its first cells the fallbacks.
+func KeyColumns(text string) (columns, fallbacks []Column, err error) {
 	if isJSON(text) {
 		columns, err = jsonKeyColumns(text)
 	} else {
-		columns, err = tableKeyColumns(text)
+		columns, fallbacks, err = tableKeyColumns(text)
 	}
+	return asKeys(columns, text), asKeys(fallbacks, text), err
+}
+
+func asKeys(columns []Column, text string) []Column {
 	columns = withWindowsSpellings(columns, text)
 	for i, column := range columns {
 		columns[i] = func(yield func(string) bool) {
@@ -27,26 +34,28 @@ func KeyColumns(text string) (columns []Column, err error) {
 			}
 		}
 	}
-	return columns, err
+	return columns
 }
 
-func tableKeyColumns(text string) ([]Column, error) {
+func tableKeyColumns(text string) (columns, fallbacks []Column, err error) {
 	sep, start, err := separator(text)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	header, column, err := findKeyHeader(text, start, sep)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if header != nil {
-		return []Column{columnBelow(header, text, sep, column)}, nil
+		return []Column{columnBelow(header, text, sep, column)}, nil, nil
 	}
-	cells := tableColumn(text, start, sep, 0)
-	if !strings.ContainsAny(text, "\t,; ") {
-		return []Column{cells}, nil
+	firstCells := []Column{tableColumn(text, start, sep, 0)}
+	for r := range rows(text, start, sep) {
+		if len(r.filled) > 1 {
+			return []Column{tableColumn(text, start, '\n', 0)}, firstCells, nil
+		}
 	}
-	return []Column{cells, tableColumn(text, start, '\n', 0)}, nil // a key may hold the separator
+	return firstCells, nil, nil
 }
 
 // findKeyHeader returns the header near the top of a table, or nil, and the column that has the keys.

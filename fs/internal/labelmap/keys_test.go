@@ -23,7 +23,8 @@ func TestTheKeysOfAListAsPeopleSaveIt(t *testing.T) {
 		`{"keys": ["a", "b"], "count": 2}`: "a b",
 		"{\"n\": 1, \"key\": \"a\"}\n{\"n\": 2, \"key\": \"b\"}": "a b",
 	} {
-		columns, err := KeyColumns(text)
+		columns, fallbacks, err := KeyColumns(text)
+		columns = append(columns, fallbacks...)
 		isWanted := func(c Column) bool { return strings.Join(slices.Collect(c), " ") == want }
 		if err != nil || !slices.ContainsFunc(columns, isWanted) {
 			t.Errorf("%q has no column %q: %v", text, want, err)
@@ -33,7 +34,7 @@ func TestTheKeysOfAListAsPeopleSaveIt(t *testing.T) {
 
 func TestKeysThatCouldBeInEitherColumnAreRefused(t *testing.T) {
 	for _, text := range []string{"path,filepath\na,b", "{\"x\": \"a\", \"y\": \"b\"}\n{\"x\": \"c\", \"y\": \"d\"}"} {
-		if _, err := KeyColumns(text); err == nil {
+		if _, _, err := KeyColumns(text); err == nil {
 			t.Errorf("%q is taken", text)
 		}
 	}
