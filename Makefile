@@ -5,7 +5,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 # The linters and the tests compile as the command does, and so share its packages in Go's cache.
 STATIC   = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: help build install uninstall dist demo test race lint fuzz soak bench clean
+.PHONY: help build install uninstall dist demo test race lint fuzz slurm soak bench clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -49,6 +49,10 @@ fuzz: ## run each fuzzer for FUZZTIME (30s)
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzzminimizetime 5x -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit; \
 	done
+
+slurm: ## run the recipes for Slurm under a real one, as root
+	@test/tools.sh slurm
+	go test ./test -count 1 -v -run '^TestSlurm$$' -slurm
 
 soak: ## have 32 readers use a faulty store, as root (SOAKTIME=10m)
 	go test ./test -count 1 -v -timeout 0 -run '^TestSoak$$' -soak $(or $(SOAKTIME),10m)

@@ -73,6 +73,11 @@ type Config struct {
 
 	// Pins, if set, are the versions to take the files at, from Files.Pins of another process.
 	Pins []Pin
+
+	// Group, if set, holds the file's blocks, under a Place from 0 to below 1<<22. Files that take
+	// a place after one another must be of the same version, and find each other's blocks.
+	Group *Group
+	Place int
 }
 
 // A Pin is the version of one file.

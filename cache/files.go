@@ -38,6 +38,9 @@ func OpenFiles(ctx context.Context, storage *Storage, locations []Location, cfg 
 		return nil, err
 	}
 	counters := new(source.Counters)
+	if cfg.Group != nil {
+		counters = &cfg.Group.counters
+	}
 	files, pins, err := openAll(ctx, storage, locations, cfg, counters)
 	if err != nil {
 		return nil, err
@@ -58,6 +61,9 @@ func OpenFiles(ctx context.Context, storage *Storage, locations []Location, cfg 
 func (cfg Config) check(locations []Location) error {
 	if cfg.Memory < MinMemory {
 		return fmt.Errorf("the memory bound must be at least %d bytes", MinMemory)
+	}
+	if cfg.Group != nil && len(locations) != 1 {
+		return errors.New("a group takes one file at a time")
 	}
 	if cfg.Path != Auto && cfg.Path != Direct && cfg.Path != Blocks {
 		return fmt.Errorf("unknown read path %q", cfg.Path)

@@ -83,6 +83,9 @@ func (r *Reader) Read(ctx context.Context, request Request, p []byte) error {
 		blockstore.Restore(&read) // the prefetcher has seen this read already
 	} else {
 		r.observe(&read, request.Stored)
+		if read.Advice.Browsing {
+			defer r.prefetch.EndBrowsingRead()
+		}
 	}
 	return r.path.Read(ctx, read, p)
 }

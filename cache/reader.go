@@ -62,7 +62,7 @@ func NewReader(files *Files, layouts []Layout) (*Reader, error) {
 		}
 	} else {
 		r.pathName = Direct
-		r.path = newDirect(table.files, table.content, &files.tiers.meter)
+		r.path = newDirect(table.files, table.content, files.tiers.meter)
 	}
 	if isCompressed {
 		debug.FreeOSMemory() // a scan's zstd window may be far larger than a read's
@@ -80,6 +80,7 @@ func (r *Reader) startPrefetcher(availableMemory int64) *prefetch.Prefetcher {
 	cfg := prefetch.Config{
 		Store: r.path, Content: r.table.content, Stored: r.table.stored, LongRun: math.MaxInt64,
 		Fetched: r.files.counters.Bytes.Load, Retries: r.files.counters.Retries.Load, OnShuffle: r.warnOfShuffle,
+		Remote: r.isRemote(),
 	}
 	cfg.Window, cfg.MaxAhead, cfg.MaxFill = r.path.Limits()
 	if r.table.content.Bytes() > availableMemory {

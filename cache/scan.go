@@ -14,7 +14,8 @@ type Scanner interface {
 }
 
 // Scan opens a span of file i for one pass from front to back. Offsets count from the span's
-// start. A remote file is streamed once, and the tiers keep what they have room for.
+// start. A remote file is streamed once, and the tiers keep what they have room for. A gap of
+// 2 MiB or more between reads is not fetched.
 //
 // The scanner also has a method Forget(), which drops what the tiers hold of the span.
 func (f *Files) Scan(ctx context.Context, i int, span Span) (Scanner, error) {

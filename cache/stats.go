@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"shardfs/cache/internal/meter"
+	"shardfs/cache/internal/source"
 )
 
 // Stats is a snapshot of a reader's counters.
@@ -38,19 +39,24 @@ func (r *Reader) Waits() (w Waits) {
 	return w
 }
 
-// Stats returns the counters.
-func (r *Reader) Stats() Stats {
-	counters := r.files.counters
-	m := &r.files.tiers.meter
-	usage := r.path.Usage()
+func countedStats(counters *source.Counters, m *meter.Meter) Stats {
 	s := Stats{
-		Path: r.pathName, Pattern: r.prefetch.Pattern().String(),
 		SourceBytes: counters.Bytes.Load(), SourceRequests: counters.Requests.Load(), SourceRetries: counters.Retries.Load(),
-		MemoryBytes: usage.Memory, DiskBytes: usage.Disk,
 		MemoryReads: m.Reads(meter.Memory), PageCacheReads: m.Reads(meter.PageCache),
 		DiskReads: m.Reads(meter.Disk), SourceReads: m.Reads(meter.Source),
 	}
-	s.Waits = r.Waits()
+	s.Waits.Any, s.Waits.Sum = m.Waited()
+	return s
+}
+
+// Stats returns the counters.
+func (r *Reader) Stats() Stats {
+	usage := r.path.Usage()
+	s := countedStats(r.files.counters, r.files.tiers.meter)
+	s.Path = r.pathName
+	s.Pattern = r.prefetch.Pattern().String()
+	s.MemoryBytes = usage.Memory
+	s.DiskBytes = usage.Disk
 
 	var passed int64
 	s.Filling, passed = r.prefetch.FillProgress()

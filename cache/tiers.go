@@ -20,7 +20,7 @@ import (
 type tiers struct {
 	cfg     Config
 	storage *Storage
-	meter   meter.Meter
+	meter   *meter.Meter
 
 	memory *memory.Tier
 	disk   *disk.Tier
@@ -30,18 +30,23 @@ type tiers struct {
 	diskUnusable bool // the user has been warned
 }
 
-func newTiers(cfg Config, storage *Storage) *tiers { return &tiers{cfg: cfg, storage: storage} }
+func newTiers(cfg Config, storage *Storage) *tiers {
+	if cfg.Group != nil {
+		return &tiers{cfg: cfg, storage: storage, meter: &cfg.Group.meter, memory: cfg.Group.memory.View(cfg.Place * sourcesInPlace)}
+	}
+	return &tiers{cfg: cfg, storage: storage, meter: new(meter.Meter)}
+}
 
 // openStore replaces the store, which must not be in use.
 func (t *tiers) openStore(files []blockstore.File, compressed []blockstore.Compressed, space *extent.AddressSpace) (*blockstore.Store, error) {
-	isFirst := t.store == nil
-	if isFirst {
+	if t.memory == nil {
 		var err error
 		t.memory, err = memory.New(t.cfg.Memory)
 		if err != nil {
 			return nil, err
 		}
-	} else {
+	}
+	if t.store != nil {
 		t.store.Close()
 	}
 	if space.Sources() != t.sources {
@@ -51,7 +56,7 @@ func (t *tiers) openStore(files []blockstore.File, compressed []blockstore.Compr
 	t.store = blockstore.New(blockstore.Config{
 		Files: files, Compressed: compressed, Space: space,
 		Memory: t.memory, Disk: t.disk, DecoderMemory: decoderMemory(t.cfg.Memory),
-		Timeout: t.storage.client.Timeout(), Available: AvailableMemory, Meter: &t.meter, Log: t.storage.log,
+		Timeout: t.storage.client.Timeout(), Available: AvailableMemory, Meter: t.meter, Log: t.storage.log,
 	})
 	return t.store, nil
 }

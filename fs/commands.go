@@ -26,6 +26,19 @@ func WriteIndex(ctx context.Context, cfg Config, output string) (IndexReport, er
 	return IndexReport(report), err
 }
 
+// WriteIndexPart does one of several parts of the reading that WriteIndex does, and writes the result
+// into a directory. Parts count from 0, and may run on any machines that share the storage.
+func WriteIndexPart(ctx context.Context, cfg Config, part, parts int, dir string) (IndexReport, error) {
+	report, err := reindex.WritePart(ctx, dataset.Config(cfg), part, parts, dir)
+	return IndexReport(report), err
+}
+
+// MergeIndex writes the same bytes as WriteIndex, from all the parts in a directory.
+func MergeIndex(ctx context.Context, cfg Config, dir, output string) (IndexReport, error) {
+	report, err := reindex.Merge(ctx, dataset.Config(cfg), dir, output)
+	return IndexReport(report), err
+}
+
 // A Problem is one thing that is wrong with a dataset.
 type Problem struct {
 	Kind    string `json:"kind"`

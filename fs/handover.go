@@ -53,6 +53,7 @@ type checkpoint struct {
 	SentHeaders []string
 
 	Dataset dataset.Checkpoint
+	Roster  *dataset.RosterCheckpoint // in its place, if the shards are scanned on demand
 	Shown   shown
 }
 
@@ -99,13 +100,18 @@ func (m *Mount) saveCheckpoint() error {
 	if err != nil {
 		return err
 	}
-	opened, indexed := m.dataset.Checkpoint()
-	fd, err := unix.FcntlInt(indexed.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return err
+	c := checkpoint{Config: config, SentHeaders: headers.Values(m.cfg.Headers), Shown: m.shown}
+	if m.roster != nil {
+		c.Roster = &m.roster.RosterCheckpoint
+	} else {
+		var indexed *os.File
+		c.Dataset, indexed = m.dataset.Checkpoint()
+		fd, err := unix.FcntlInt(indexed.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		m.handover[indexFile] = os.NewFile(uintptr(fd), indexed.Name())
 	}
-	m.handover[indexFile] = os.NewFile(uintptr(fd), indexed.Name())
-	c := checkpoint{Config: config, SentHeaders: headers.Values(m.cfg.Headers), Dataset: opened, Shown: m.shown}
 	m.handover[checkpointFile], err = save("shardfs-checkpoint", c)
 	return err
 }
@@ -207,11 +213,20 @@ func Resume(ctx context.Context, cfg MountConfig, h Handover, restarts int) (*Mo
 		return nil, err
 	}
 	cfg.MountPoint = a.Mount.Point
-	d, err := dataset.Restore(ctx, dataset.Config(cfg.Config), c.Dataset, h[indexFile])
+	m := &Mount{cfg: cfg, shown: c.Shown, restarts: restarts, attachment: a, handover: h}
+	if c.Roster != nil {
+		m.roster, err = dataset.RestoreRoster(ctx, dataset.Config(cfg.Config), *c.Roster)
+		if err != nil {
+			return nil, err
+		}
+		m.source = m.roster.Source
+		return m.start(ctx)
+	}
+	m.dataset, err = dataset.Restore(ctx, dataset.Config(cfg.Config), c.Dataset, h[indexFile])
 	if err != nil {
 		return nil, err
 	}
-	m := &Mount{cfg: cfg, dataset: d, shown: c.Shown, restarts: restarts, attachment: a, handover: h}
+	m.source = m.dataset.Source
 	return m.start(ctx)
 }
 

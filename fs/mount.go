@@ -37,14 +37,18 @@ import (
 // A Mount is a dataset that is being served.
 type Mount struct {
 	cfg        MountConfig
-	dataset    *dataset.Dataset
+	source     *dataset.Source
+	dataset    *dataset.Dataset // one of these two is set
+	roster     *dataset.Roster
 	shown      shown
 	restarts   int
 	attachment attachment
 	handover   Handover
 	fileLists  []fileList // until the mount is served
 
-	reader      *cache.Reader
+	reader      *cache.Reader // nil if the shards are scanned on demand
+	cache       mountCache
+	about       status.Config
 	monitor     *status.Monitor
 	predictor   *predict.Predictor // nil if no order is to be predicted
 	kernelViews atomic.Pointer[kernelpath.Views]
@@ -55,6 +59,14 @@ type Mount struct {
 	closers []func() // in the order that their parts were made
 	closed  bool
 	done    chan struct{}
+}
+
+// A mountCache is the part of cache.Reader that every mount has.
+type mountCache interface {
+	kernelcache.Pattern
+	Interrupt()
+	Memory() int64
+	Overhead() int64
 }
 
 // shown is what the first server of a mount decided to show. Later servers show the same.
@@ -76,6 +88,9 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	if cfg.ScanOnDemand {
+		return startOnDemand(ctx, cfg, point)
+	}
 	fileLists, err := readFileLists(cfg.FileLists)
 	if err != nil {
 		return nil, err
@@ -95,7 +110,7 @@ func Start(ctx context.Context, cfg MountConfig) (*Mount, error) {
 	}
 	cfg.Config = Config(src.Config)
 	cfg.Label = dataset.AbsoluteLabel(cfg.Label)
-	m := &Mount{cfg: cfg, dataset: d, shown: shown, handover: make(Handover, handoverFiles), fileLists: fileLists}
+	m := &Mount{cfg: cfg, source: src, dataset: d, shown: shown, handover: make(Handover, handoverFiles), fileLists: fileLists}
 	return m.start(ctx)
 }
 
@@ -124,10 +139,7 @@ func openForMount(ctx context.Context, src *dataset.Source, scope dataset.Scope,
 	if cfg.View == "" && !d.Index.IsSubset() || cfg.View == view.Shards {
 		d.WarnOfWids()
 	}
-	entries, _ := os.ReadDir(point) // they serve only this warning
-	if len(entries) > 0 {
-		cfg.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", cfg.MountPoint))
-	}
+	cfg.warnIfNotEmpty(point)
 	return d, shown{
 		ClassViews:  views,
 		WholePlans:  src.SweptSplits() == nil,
@@ -139,8 +151,12 @@ func openForMount(ctx context.Context, src *dataset.Source, scope dataset.Scope,
 // start serves the mount's dataset. If it cannot, it closes that and the handover.
 func (m *Mount) start(ctx context.Context) (*Mount, error) {
 	m.done = make(chan struct{})
-	m.closers = []func(){m.handover.Close, m.dataset.Source.Close, m.dataset.Close}
-	tree, err := m.newTree(ctx)
+	m.closers = []func(){m.handover.Close, m.source.Close}
+	newTree := m.newTree
+	if m.roster != nil {
+		newTree = m.newTreeOnDemand
+	}
+	tree, err := newTree(ctx)
 	if err == nil {
 		err = m.prepareKernelViews(ctx, tree)
 	}
@@ -170,6 +186,7 @@ func (m *Mount) start(ctx context.Context) (*Mount, error) {
 // newTree makes the reader, and all that stands between it and the front end.
 func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 	d := m.dataset
+	m.closers = append(m.closers, d.Close)
 	kept, err := m.handover.openKept()
 	if err != nil {
 		return nil, err
@@ -179,6 +196,7 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 		return nil, err
 	}
 	m.closers = append(m.closers, m.reader.Close)
+	m.cache = m.reader
 	if m.cfg.Preload {
 		m.reader.Preload()
 	}
@@ -187,18 +205,17 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 		OnShortage: func(need, room int64) { m.cfg.Log.Warn(epochs.DescribeShortage(need, room)) },
 	})
 	m.closers = append(m.closers, tracker.Close)
-	m.monitor = status.NewMonitor(status.Config{
-		Cache: m.reader, Counters: &m.counters, Restarts: m.restarts, Prediction: m.describePrediction, KernelServes: m.kernelIsServing,
-		Shards: len(d.Shards), Skipped: d.Skipped, Total: d.Index.Total(), Fingerprint: m.shown.Fingerprint,
+	m.startMonitor(status.Config{
+		Cache: m.reader, Prediction: m.describePrediction, KernelServes: m.kernelIsServing,
+		Shards: len(d.Shards), Skipped: d.Skipped, Total: d.Index.Total, Fingerprint: m.shown.Fingerprint,
 	})
-	m.closers = append(m.closers, m.monitor.Close)
 	splits, err := d.DivideIntoSplits()
 	if err != nil {
 		return nil, err
 	}
 	cfg := view.Config{
 		Index: d.Index, Shards: d.Shards, Splits: d.Splits(), Cache: m.reader, OnRead: tracker.Reading,
-		Kept: kept, Classes: m.shown.Classes, ClassSplits: m.shown.classSplits(splits), Only: m.cfg.View, Stats: m.monitor.StatsJSON,
+		Kept: kept, Classes: m.shown.Classes, ClassSplits: m.shown.SplitDirs(splits), Only: m.cfg.View, Stats: m.monitor.StatsJSON,
 	}
 	if m.cfg.View == "" {
 		cfg.Epochs = epochs.New(epochs.Config{
@@ -220,6 +237,14 @@ func (m *Mount) newTree(ctx context.Context) (*view.Tree, error) {
 		warnOfEmptyClasses(m.cfg.Log, tree, cfg.ClassSplits)
 	}
 	return tree, m.startPredictor(ctx, tree, tracker, kept, cfg.Epochs)
+}
+
+func (m *Mount) startMonitor(about status.Config) {
+	about.Counters = &m.counters
+	about.Restarts = m.restarts
+	m.about = about
+	m.monitor = status.NewMonitor(about)
+	m.closers = append(m.closers, m.monitor.Close)
 }
 
 func (m *Mount) extract(ctx context.Context) (*index.Extracted, error) {
@@ -262,7 +287,7 @@ func (m *Mount) attach() error {
 
 func (m *Mount) mountOptions() mountpoint.Options {
 	return mountpoint.Options{
-		Source:     cmp.Or(m.cfg.Source, m.dataset.Source.Set.Dir.String()),
+		Source:     cmp.Or(m.cfg.Source, m.source.Set.Dir.String()),
 		MaxRead:    fuse.MaxRead,
 		AllowOther: m.cfg.AllowOther,
 		NoExec:     m.cfg.NoExec,
@@ -288,14 +313,14 @@ func (m *Mount) serve(tree *view.Tree) (<-chan struct{}, error) {
 	cfg := m.cfg
 	init, ended, err := fuse.Start(m.handover[connectionFile], fuse.Config{
 		Tree:        tree,
-		Pattern:     m.reader,
+		Pattern:     m.cache,
 		Counters:    &m.counters,
 		TopWalk:     frontend.NewTopWalk(tree.RepeatingViews(), cfg.Log),
 		Log:         cfg.Log,
 		Point:       m.Point(),
-		Prime:       kernelcache.HasRoomForEntries(tree.Total().Files, cache.AvailableMemory()),
-		Remote:      m.isRemote(),
-		Interrupt:   m.reader.Interrupt,
+		Prime:       m.roster == nil && kernelcache.HasRoomForEntries(tree.Total().Files, cache.AvailableMemory()),
+		Remote:      m.roster != nil || m.isRemote(),
+		Interrupt:   m.cache.Interrupt,
 		UID:         *cfg.UID,
 		GID:         *cfg.GID,
 		Umask:       cfg.Umask.Perm(),
@@ -347,11 +372,11 @@ func (m *Mount) LogPath() string {
 }
 
 // Memory returns the bytes of shard data that the process holds.
-func (m *Mount) Memory() int64 { return m.reader.Memory() }
+func (m *Mount) Memory() int64 { return m.cache.Memory() }
 
 // Overhead returns how far the window of one zstd frame can take the process past
 // its memory bound.
-func (m *Mount) Overhead() int64 { return m.reader.Overhead() }
+func (m *Mount) Overhead() int64 { return m.cache.Overhead() }
 
 // Done is closed once the mount is gone and its resources are released.
 func (m *Mount) Done() <-chan struct{} { return m.done }

@@ -37,6 +37,10 @@ type MountConfig struct {
 	// View is the one view to show at the root. If it is empty, all are shown.
 	View string
 
+	// ScanOnDemand scans each shard when it is first entered, and none before the mount is ready. The mount
+	// then has only samples/, by-shard/, shards/ without sidecars, and stats.json.
+	ScanOnDemand bool
+
 	// Keys and ExcludeKeys are paths of lists of samples. The mount has only those of the first,
 	// and none of the second.
 	Keys, ExcludeKeys string
@@ -194,4 +198,11 @@ func checkNothingHidden(point string, set *shardset.Set, cacheDir string) error 
 		return fmt.Errorf("mount point %s would hide the cache directory %s; choose an empty directory", point, cacheDir)
 	}
 	return nil
+}
+
+func (c MountConfig) warnIfNotEmpty(point string) {
+	entries, _ := os.ReadDir(point) // they serve only this warning
+	if len(entries) > 0 {
+		c.Log.Warn(fmt.Sprintf("mount point %s is not empty; what is in it is hidden until it is unmounted", c.MountPoint))
+	}
 }

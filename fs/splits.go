@@ -10,16 +10,6 @@ import (
 	"shardfs/fs/internal/view"
 )
 
-// classSplits returns the directories of splits/.
-func (s shown) classSplits(splits []dataset.Split) (dirs []*split.Split) {
-	for _, each := range splits {
-		if s.Splits && each.HasLabels() {
-			dirs = append(dirs, each.Labelled)
-		}
-	}
-	return dirs
-}
-
 // planSets returns the sets of samples that epochs/ has plans of.
 func (s shown) planSets(splits []dataset.Split) (sets []epochs.Set) {
 	if s.WholePlans {

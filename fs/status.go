@@ -94,9 +94,9 @@ func (m *Mount) Activity() *Activity {
 	}
 	now := m.monitor.Report()
 	a := &Activity{
-		Shards:         len(m.dataset.Shards),
-		SkippedShards:  len(m.dataset.Skipped),
-		Samples:        m.dataset.Index.Total().Samples,
+		Shards:         m.about.Shards,
+		SkippedShards:  len(m.about.Skipped),
+		Samples:        m.about.Total().Samples,
 		Since:          m.shown.Since.Truncate(time.Second),
 		PID:            os.Getpid(),
 		Restarts:       m.restarts,

@@ -102,6 +102,10 @@ type Config struct {
 	// Portable then replaces no scan, and serves only to find cut shards.
 	Checksums bool
 
+	// Parts, if set, are all the parts of the shards, in order. Open then scans nothing, and fails if
+	// one was written with another Job or other Stamps.
+	Parts []Part
+
 	// ForExtraction says that only Index.Extract is going to be shown. A link to nothing is then never
 	// damage, and a cached index that is too old for Extract is not reused.
 	ForExtraction bool
@@ -170,6 +174,9 @@ func (cfg Config) buildConfig() build.Config {
 // buildOptions returns the settings that matter only until the index is open.
 func (cfg Config) buildOptions() build.Options {
 	opts := build.Options{Listings: cfg.listings(), Skip: cfg.Skip, Progress: cfg.Progress, ForExtraction: cfg.ForExtraction}
+	for _, part := range cfg.Parts {
+		opts.Parts = append(opts.Parts, build.Part(part))
+	}
 	if cfg.Judge != nil {
 		opts.Judge = func(i int, found file.Summary) error { return cfg.Judge(i, Summary(found)) }
 	}

@@ -9,6 +9,7 @@ package index
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"shardfs/index/internal/build"
@@ -40,6 +41,25 @@ func Open(ctx context.Context, cfg Config) (*Index, error) {
 		settings.Set = settings.Subset(built.Kept)
 	}
 	return newIndex(settings, built), nil
+}
+
+// OpenShard is Open for a single shard. The result has only the trees of ShardRoot and SamplesRoot, and no
+// classes. A scan is kept in the cache directory, where Open finds it too.
+func OpenShard(ctx context.Context, cfg Config) (*Index, error) {
+	if len(cfg.Shards) != 1 {
+		return nil, errors.New("OpenShard takes one shard")
+	}
+	settings := cfg.buildConfig()
+	singles, err := build.NewSingles(ctx, settings, cfg.buildOptions())
+	if err != nil {
+		return nil, err
+	}
+	defer singles.Close()
+	f, err := singles.Open(ctx, 0, nil)
+	if err != nil {
+		return nil, err
+	}
+	return newIndex(settings, build.Result{File: f}), nil
 }
 
 func newIndex(cfg build.Config, built build.Result) *Index {

@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -35,6 +36,19 @@ func OpenPortable(path string) (*Portable, error) { return newPortable(file.Open
 // content only if cacheDir has no copy of that version.
 func FetchPortable(location, version string, content io.Reader, cacheDir string, log *slog.Logger) (*Portable, error) {
 	return newPortable(store.New(cacheDir, log).Fetch(location, version, content))
+}
+
+// A RangeFunc reads the bytes of a remote file from off up to end.
+type RangeFunc = func(ctx context.Context, off, end int64) io.ReadCloser
+
+// FetchPortableOnDemand is like FetchPortable, but fetches each shard's part of the index only when OpenShard or
+// List needs it, and keeps none. isTransfer says that the error is one of read.
+func FetchPortableOnDemand(
+	ctx context.Context, location, version string, size int64, read RangeFunc, cacheDir string, log *slog.Logger,
+) (p *Portable, isTransfer bool, err error) {
+	p, err = newPortable(store.New(cacheDir, log).FetchCatalog(ctx, location, version, size, read))
+	_, isTransfer = errors.AsType[file.FetchError](err)
+	return p, isTransfer, err
 }
 
 func newPortable(f *file.File, err error) (*Portable, error) {

@@ -19,6 +19,9 @@ func (n Node) IsShardFile() bool { return tree.Node(n).IsShardFile() }
 // Shard returns the number of a member's shard.
 func (n Node) Shard() int { return tree.Node(n).Shard() }
 
+// InShard returns the node that is in shard i what n is in its own shard.
+func (n Node) InShard(i int) Node { return Node(tree.Node(n).InShard(i)) }
+
 // Ordinal returns a member's number in its shard. It is the inverse of Index.Member.
 func (n Node) Ordinal() int64 { return int64(tree.Node(n).Number()) }
 

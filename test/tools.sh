@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the demo, the tests or the benchmarks need, and nothing that is there already.
 #
-#   test/tools.sh demo|test|bench
+#   test/tools.sh demo|test|slurm|bench
 #
 # What cannot be had is reported and left out: the tests that need it skip, or fail under CI=true.
 set -euo pipefail
@@ -89,8 +89,11 @@ test)
 	pytorch
 	minio
 	;;
+slurm)
+	debian fuse3 slurmctld slurmd slurm-client munge iproute2
+	;;
 bench)
-	debian fuse3 squashfuse squashfs-tools curl pigz zstd dataset-fashion-mnist
+	debian file fuse3 squashfuse squashfs-tools curl pigz zstd dataset-fashion-mnist
 	pytorch
 	if command -v micromamba >/dev/null; then
 		conda ratarmount ratarmount fsspec aiohttp requests
@@ -100,7 +103,7 @@ bench)
 	fi
 	;;
 *)
-	echo "usage: $0 demo|test|bench" >&2
+	echo "usage: $0 demo|test|slurm|bench" >&2
 	exit 2
 	;;
 esac

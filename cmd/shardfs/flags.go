@@ -22,7 +22,7 @@ import (
 
 // noEnvironment lists the flags that say what one call is to do, and so make no
 // sense as a standing setting.
-var noEnvironment = []string{"help", "version", "json", "output", "watch", "lazy", "source"}
+var noEnvironment = []string{"help", "version", "json", "output", "watch", "lazy", "source", "part", "merge", "match"}
 
 // applyEnvironment sets each flag that was not given from SHARDFS_<FLAG>.
 func applyEnvironment(flags *pflag.FlagSet) (err error) {

@@ -103,8 +103,8 @@ func (a *app) root() *cobra.Command {
 		SilenceUsage:               true,
 	}
 	root.SetVersionTemplate("shardfs {{.Version}}\n")
-	root.AddCommand(a.mountCommand(), a.unmountCommand(), newStatusCommand(), a.indexCommand(), a.packCommand(), a.verifyCommand(),
-		a.doctorCommand(), a.benchCommand(), cacheCommand(), manCommand())
+	root.AddCommand(a.mountCommand(), a.unmountCommand(), newStatusCommand(), a.lsCommand(), a.catCommand(), a.indexCommand(),
+		a.packCommand(), a.verifyCommand(), a.doctorCommand(), a.benchCommand(), cacheCommand(), manCommand())
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"}) // it has just been added
 	help.Args = func(_ *cobra.Command, args []string) error {

@@ -36,6 +36,7 @@ func (a *app) mountCommand() *cobra.Command {
 	addDatasetFlags(cmd, &c.cfg.Config)
 	flags.BoolVar(&c.foreground, "foreground", false, "stay attached; SIGINT, SIGTERM and SIGHUP unmount")
 	flags.Var(choiceFlag[string]{&c.cfg.View, fs.Views()}, "view", "mount only this view, at the root")
+	flags.Var(switchFlag{&c.cfg.ScanOnDemand, "all", "on-demand"}, "scan", "scan before the mount is ready, or each shard when it is first entered")
 	flags.StringVar(&c.cfg.Keys, "keys", "", "mount only the samples that a `FILE` lists")
 	flags.StringVar(&c.cfg.ExcludeKeys, "exclude-keys", "", "mount all samples but those that a `FILE` lists")
 	flags.BoolVar(&c.cfg.AllowOther, "allow-other", false, "open the mount to every user, as far as --uid, --gid and --umask allow")

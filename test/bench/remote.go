@@ -147,9 +147,7 @@ func (r *remote) epoch(name, root, order string, before func() error, flags ...s
 	if err != nil || name != "shardfs" {
 		return err
 	}
-	_, bytes := r.store.Sent()
-	r.fetched.add("bytes", float64(bytes))
-	return r.noteResident(root)
+	return r.noteFetched(root)
 }
 
 var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
@@ -265,11 +263,7 @@ func (r *remote) mountTime() error {
 		defer func() { r.rates.addTime("shardfs", time.Since(start).Seconds()) }()
 		return mount(source, point)
 	}
-	err := r.alternate([]contender{c}, func(_, root string) error {
-		_, bytes := r.store.Sent()
-		r.fetched.add("bytes", float64(bytes))
-		return r.noteResident(root)
-	})
+	err := r.alternate([]contender{c}, func(_, root string) error { return r.noteFetched(root) })
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,9 @@ import (
 // maxExtra is how much of the rest of its sample is fetched with a member.
 const maxExtra = 256 << 10
 
+// headerRoom is how far into a member's extent its first byte may lie.
+const headerRoom = 4 << 10
+
 // fetchOnDemand starts fetching the rest of a read, and what its reader is going to ask for
 // next. It returns the entry that the rest starts in. It returns nil if nothing more than the
 // rest is wanted, or if there is no room: the caller then reads the rest for itself.
@@ -22,6 +25,9 @@ func (s *Store) fetchOnDemand(r *Request, rest extent.Extent, timeout time.Durat
 		return nil
 	}
 	if r.Member.Size > policy.Small && src.file.Remote {
+		if r.Advice.Browsing && src.Seeks() && rest.Off > r.Member.Off+headerRoom {
+			return nil // a few rows of a large array, say
+		}
 		want := rest
 		want.Size = max(rest.Size, min(r.Member.End()-rest.Off, policy.Small))
 		return s.fetchBlocks(want, rest.Off, timeout)
@@ -47,6 +53,9 @@ func (s *Store) fetchOnDemand(r *Request, rest extent.Extent, timeout time.Durat
 func (s *Store) blockIsWorthFetching(advice policy.Advice, x extent.Extent) bool {
 	if advice.Sequential || !s.sources[x.Source].Seeks() {
 		return true
+	}
+	if advice.Browsing {
+		return false
 	}
 	return advice.Pattern == policy.Shuffled && s.inFixedRegion(x) || s.reserveOnDisk(x)
 }

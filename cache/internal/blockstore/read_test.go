@@ -170,6 +170,25 @@ func TestAScanIsOneRequestAndLeavesItsBytesCached(t *testing.T) {
 	})
 }
 
+func TestAScanThatHopsReadsTheRightBytes(t *testing.T) {
+	for seed := range uint64(20) {
+		setup{disk: int64(seed%2) << 26}.run(t, func(t *testing.T, f *fixture) {
+			rng := rand.New(rand.NewPCG(seed, 0))
+			scanner := f.Scan(t.Context(), extent.Extent{Size: contentSize})
+			defer scanner.Close()
+			steps := []int{-512, 512, 3000, 3000, 100_000, minHop + 200_000}
+			for off := 0; off < contentSize; off = max(off+steps[rng.IntN(len(steps))], 0) {
+				p := make([]byte, 1+rng.IntN(150_000))
+				want := content[off:min(off+len(p), contentSize)]
+				n, err := scanner.ReadAt(p, int64(off))
+				if !bytes.Equal(p[:n], want) || (err != nil) != (n < len(p)) {
+					t.Fatalf("seed %d: %d of %d bytes at %d: %v", seed, n, len(p), off, err)
+				}
+			}
+		})
+	}
+}
+
 // Reads, read-ahead, fills and schedules run at once, against a store that fails often.
 func TestEveryReadIsRightUnderFaults(t *testing.T) {
 	for seed, c := range []setup{

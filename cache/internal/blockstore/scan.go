@@ -10,7 +10,8 @@ import (
 )
 
 // A Scanner reads part of a remote file from front to back, with one request if it can. The
-// tiers keep what they have room for. It is for one goroutine.
+// tiers keep what they have room for. Where its reads skip far ahead, as those of a tar of
+// videos do, it fetches only a little at each place instead. It is for one goroutine.
 type Scanner struct {
 	stream
 	part    extent.Extent
@@ -21,7 +22,23 @@ type Scanner struct {
 		block extent.Extent
 		buf   []byte
 	}
+
+	furthest int64 // the end of any read so far
+
+	// hop has the bytes from hopOff on, and is nil while the scanner streams.
+	hop    []byte
+	hopOff int64
 }
+
+const (
+	// minHop is the gap between reads from which a request of its own costs less than reading on.
+	minHop = 2 << 20
+
+	// A hop fetches firstHop bytes, which are to cover the small members between two large ones. While
+	// reads go on from there, it fetches twice as many each time, and past lastHop it streams again.
+	firstHop = 32 << 10
+	lastHop  = 1 << 20
+)
 
 // Scan returns a scanner, which must be closed. Its offsets are those of the whole file.
 func (s *Store) Scan(ctx context.Context, part extent.Extent) *Scanner {
@@ -29,8 +46,9 @@ func (s *Store) Scan(ctx context.Context, part extent.Extent) *Scanner {
 	stopWatching := context.AfterFunc(s.ctx, cancel)
 	lastBlock := s.space.Block(part.Source, max(part.End()-1, 0))
 	return &Scanner{
-		stream: stream{store: s, ctx: ctx, source: part.Source, expectedEnd: lastBlock.End(), onBlock: s.keepScanned},
-		part:   part,
+		stream:   stream{store: s, ctx: ctx, source: part.Source, expectedEnd: lastBlock.End(), onBlock: s.keepScanned},
+		part:     part,
+		furthest: part.Off,
 		release: func() {
 			stopWatching()
 			cancel()
@@ -49,7 +67,44 @@ func (s *Store) keepScanned(block extent.Extent, data []byte) {
 }
 
 // ReadAt implements io.ReaderAt.
-func (sc *Scanner) ReadAt(p []byte, off int64) (n int, err error) {
+func (sc *Scanner) ReadAt(p []byte, off int64) (int, error) {
+	gap := off - sc.furthest
+	sc.furthest = max(sc.furthest, off+int64(len(p)))
+	switch {
+	case sc.hopOff <= off && off+int64(len(p)) <= sc.hopOff+int64(len(sc.hop)):
+		return copy(p, sc.hop[off-sc.hopOff:]), nil
+	case !sc.store.sources[sc.source].Seeks() || sc.isCached(off):
+	case gap >= minHop:
+		return sc.hopTo(p, off, firstHop)
+	case sc.hop != nil && len(sc.hop) < lastHop:
+		return sc.hopTo(p, off, 2*len(sc.hop))
+	}
+	sc.hop = nil
+	return sc.readBlocks(p, off)
+}
+
+func (sc *Scanner) isCached(off int64) bool {
+	block := sc.store.space.Block(sc.source, off)
+	return block.Size <= 0 || sc.store.isOnDisk(block) || sc.store.memory.Peek(block) != nil
+}
+
+// hopTo ends the stream, and fills p from a request for at least size bytes.
+func (sc *Scanner) hopTo(p []byte, off int64, size int) (int, error) {
+	sc.close()
+	src := &sc.store.sources[sc.source]
+	data := make([]byte, max(min(int64(max(size, len(p))), src.Size()-off), 0))
+	if err := src.readFull(sc.ctx, data, off, sc.store.timeout); err != nil {
+		return 0, err
+	}
+	sc.hop = data
+	sc.hopOff = off
+	if len(data) < len(p) {
+		return copy(p, data), io.EOF
+	}
+	return copy(p, data), nil
+}
+
+func (sc *Scanner) readBlocks(p []byte, off int64) (n int, err error) {
 	for n < len(p) {
 		if off >= sc.store.sources[sc.source].Size() {
 			return n, io.EOF
@@ -102,7 +157,7 @@ func (sc *Scanner) bytesOf(block extent.Extent) ([]byte, error) {
 func (sc *Scanner) SkimAt(p []byte, off int64) (int, error) {
 	src := &sc.store.sources[sc.source]
 	if !src.Seeks() || off+int64(len(p)) > src.Size() {
-		return sc.ReadAt(p, off)
+		return sc.readBlocks(p, off)
 	}
 	if err := src.readFull(sc.ctx, p, off, sc.store.timeout); err != nil {
 		return 0, err

@@ -12,6 +12,7 @@ import (
 // may use them without holding anything.
 type Entry struct {
 	extent.Extent
+	shared extent.Extent // see Tier.shared
 
 	done chan struct{}
 	data []byte // set before done is closed

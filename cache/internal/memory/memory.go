@@ -22,6 +22,13 @@ const maxStaging = 256 << 20
 
 // A Tier is safe for concurrent use. Finding an entry does not take its lock.
 type Tier struct {
+	*room
+	firstSource int // is added to the source of an extent, to make its key
+	isView      bool
+}
+
+// A room is what the views of a tier share.
+type room struct {
 	ristretto      *ristretto.Cache[uint64, *Entry]
 	ristrettoLimit int64
 	ristrettoBytes atomic.Int64
@@ -63,7 +70,7 @@ const (
 
 // New returns a tier that holds at most limit bytes, fetches in progress included.
 func New(limit int64) (*Tier, error) {
-	t := &Tier{stagingLimit: min(limit/2, maxStaging) / extent.BlockSize * extent.BlockSize}
+	t := &Tier{room: &room{stagingLimit: min(limit/2, maxStaging) / extent.BlockSize * extent.BlockSize}}
 	t.ristrettoLimit = limit - t.stagingLimit
 	var err error
 	t.ristretto, err = ristretto.NewCache(&ristretto.Config[uint64, *Entry]{
@@ -83,6 +90,18 @@ func New(limit int64) (*Tier, error) {
 	return t, err
 }
 
+// View returns a tier that shares t's room, and has entries of its own. Its source 0 is t's firstSource.
+// Its Reserve and Close do nothing.
+func (t *Tier) View(firstSource int) *Tier {
+	return &Tier{room: t.room, firstSource: firstSource, isView: true}
+}
+
+// shared returns what an extent is called among all views.
+func (t *Tier) shared(x extent.Extent) extent.Extent {
+	x.Source += t.firstSource
+	return x
+}
+
 // keyOf is ristretto's key for a block. A sample buffer has the key of the block that it starts in.
 func keyOf(x extent.Extent) uint64 { return uint64(x.Source)<<40 | uint64(x.Off/extent.BlockSize) }
 
@@ -92,7 +111,7 @@ func (t *Tier) Find(x extent.Extent, by User) *Entry {
 		t.noteUse(e, by)
 		return e
 	}
-	e, ok := t.ristretto.Get(keyOf(x))
+	e, ok := t.ristretto.Get(keyOf(t.shared(x)))
 	if ok && e.Extent == x {
 		return e
 	}
@@ -118,7 +137,7 @@ func (t *Tier) MarkRead(x extent.Extent) {
 }
 
 func (t *Tier) staged(x extent.Extent) *Entry {
-	value, _ := t.staging.Load(x)
+	value, _ := t.staging.Load(t.shared(x))
 	e, _ := value.(*Entry)
 	return e
 }
@@ -180,9 +199,9 @@ func (t *Tier) Claim(x extent.Extent, by User) (e *Entry, isNew bool) {
 	if fetching+Cost(x.Size) > t.stagingRoom(t.expanded) {
 		return nil, false
 	}
-	e = &Entry{Extent: x, done: make(chan struct{})}
+	e = &Entry{Extent: x, shared: t.shared(x), done: make(chan struct{})}
 	e.wasRead.Store(by == Reader)
-	t.staging.Store(x, e)
+	t.staging.Store(e.shared, e)
 	t.stagingBytes += Cost(x.Size)
 	t.evict()
 	return e, true
@@ -202,7 +221,7 @@ func (t *Tier) evict() {
 		if oldest.retention == Keep {
 			toKeep = append(toKeep, oldest)
 		} else {
-			t.staging.Delete(oldest.Extent)
+			t.staging.Delete(oldest.shared)
 		}
 	}
 	// An entry stays in the map until ristretto has decided, so Find cannot miss it in between.
@@ -210,9 +229,9 @@ func (t *Tier) evict() {
 		t.mu.Unlock()
 		t.offerToRistretto(e)
 		t.mu.Lock()
-		t.staging.Delete(e.Extent)
+		t.staging.Delete(e.shared)
 		if e.forgotten {
-			t.ristretto.Del(keyOf(e.Extent))
+			t.ristretto.Del(keyOf(e.shared))
 		}
 	}
 }
@@ -220,7 +239,7 @@ func (t *Tier) evict() {
 func (t *Tier) offerToRistretto(e *Entry) {
 	cost := Cost(e.Size)
 	t.ristrettoBytes.Add(cost)
-	if !t.ristretto.Set(keyOf(e.Extent), e, cost) {
+	if !t.ristretto.Set(keyOf(e.shared), e, cost) {
 		t.ristrettoBytes.Add(-cost)
 	}
 	t.ristretto.Wait()
@@ -263,7 +282,7 @@ func (t *Tier) Fail(e *Entry, err error) {
 }
 
 func (t *Tier) remove(e *Entry) {
-	t.staging.Delete(e.Extent)
+	t.staging.Delete(e.shared)
 	t.stagingBytes -= Cost(e.Size)
 }
 
@@ -278,9 +297,13 @@ func (t *Tier) Forget(x extent.Extent) {
 		}
 	}
 	t.mu.Unlock()
-	t.ristretto.Del(keyOf(x))
+	t.ristretto.Del(keyOf(t.shared(x)))
 	t.ristretto.Wait()
 }
 
 // Close releases the tier. No other call may be under way or follow.
-func (t *Tier) Close() { t.ristretto.Close() }
+func (t *Tier) Close() {
+	if !t.isView {
+		t.ristretto.Close()
+	}
+}

@@ -19,6 +19,9 @@ func (t *Tier) RistrettoLimit() int64 { return t.ristrettoLimit }
 // Reserve gives up memory for another use, but at most half of ristretto's room. No other
 // call may be under way.
 func (t *Tier) Reserve(bytes int64) {
+	if t.isView {
+		return
+	}
 	t.ristrettoLimit -= min(bytes, t.ristrettoLimit/2)
 	t.ristretto.UpdateMaxCost(t.ristrettoLimit)
 }
@@ -44,7 +47,7 @@ func (t *Tier) ExpandStaging(expand bool) {
 	// Ristretto would shrink only to admit something, and cannot be cleared while it is in use.
 	var keys []uint64
 	t.ristretto.IterValues(func(e *Entry) (stop bool) {
-		keys = append(keys, keyOf(e.Extent))
+		keys = append(keys, keyOf(e.shared))
 		return false
 	})
 	for _, key := range keys {

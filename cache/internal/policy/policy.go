@@ -36,6 +36,10 @@ type Advice struct {
 	Pattern    Pattern
 	Ahead      Range // will be read soon, and was not advised to this reader before
 	Sequential bool  // the read lies in what was advised, or leads up to it
+	Jumps      bool  // the read lies near no recent one
+
+	// Browsing says that nothing near the read is likely to be wanted. A Policy never sets it.
+	Browsing bool
 }
 
 // Small is the size up to which a member that is read on its own gets no read-ahead.
@@ -120,7 +124,7 @@ func (p *Policy) Observe(read Range, memberEnd int64) Advice {
 	limit := p.size
 	if !p.spansMembers(c, pattern) {
 		if c.next-c.start <= Small {
-			return Advice{Pattern: pattern}
+			return Advice{Pattern: pattern, Jumps: !continued}
 		}
 		limit = memberEnd
 	}

@@ -12,6 +12,7 @@ package prefetch
 
 import (
 	"sync/atomic"
+	"time"
 
 	"shardfs/cache/internal/extent"
 	"shardfs/cache/internal/policy"
@@ -45,6 +46,9 @@ type Config struct {
 	// the requests that have had to be made again.
 	Fetched, Retries func() int64
 
+	// Remote says that the bytes cross a network, so that browsing must not start a fill.
+	Remote bool
+
 	// OnShuffle is called once, when the reads first turn out to be shuffled.
 	OnShuffle func()
 }
@@ -56,6 +60,7 @@ type Prefetcher struct {
 	stored    *sequential
 	filler    *filler
 	schedules *schedules
+	browsing  browsing
 
 	pattern atomic.Uint32 // of the latest read
 
@@ -71,7 +76,7 @@ type Prefetcher struct {
 func Start(cfg Config) *Prefetcher {
 	s := newScheduler([kinds]int{readAhead: cfg.MaxAhead, fill: cfg.MaxFill, scheduled: cfg.MaxAhead})
 	ahead := startReadAhead(s, cfg.Store)
-	return &Prefetcher{
+	p := &Prefetcher{
 		scheduler: s,
 		content:   newSequential(cfg.Content, cfg.Window, ahead),
 		stored:    newSequential(cfg.Stored, cfg.Window, ahead),
@@ -79,6 +84,9 @@ func Start(cfg Config) *Prefetcher {
 		schedules: newSchedules(s, cfg),
 		longRun:   cfg.LongRun,
 	}
+	p.browsing.datasetBytes = cfg.Content.Bytes()
+	p.browsing.isOver.Store(!cfg.Remote)
+	return p
 }
 
 // Stop starts no more fetches. Those that are running end when the store gives them up.
@@ -109,6 +117,7 @@ const (
 
 // Observe tells the predictors of a read, and returns how the read is best served. It never
 // waits for another read. For a read on a schedule, it also returns the sample that was scheduled.
+// If the advice is Browsing, EndBrowsingRead must follow the read.
 func (p *Prefetcher) Observe(r Read) (advice policy.Advice, scheduled extent.Extent) {
 	var isScheduled bool
 	if !r.Stored {
@@ -123,7 +132,10 @@ func (p *Prefetcher) Observe(r Read) (advice policy.Advice, scheduled extent.Ext
 	if policy.Pattern(p.pattern.Load()) != advice.Pattern {
 		p.pattern.Store(uint32(advice.Pattern))
 	}
-	if advice.Pattern == policy.Shuffled {
+	if advice.Jumps && !p.browsing.isOver.Load() {
+		advice.Browsing = p.browsing.begin(r.Size, time.Now())
+	}
+	if advice.Pattern == policy.Shuffled && p.browsing.isOver.Load() {
 		p.filler.noteShuffled(r.Size)
 	}
 	isUnordered := advice.Pattern == policy.Shuffled || advice.Pattern == policy.Planned
@@ -134,6 +146,9 @@ func (p *Prefetcher) Observe(r Read) (advice policy.Advice, scheduled extent.Ext
 	}
 	return advice, scheduled
 }
+
+// EndBrowsingRead says that a read has been served or deferred.
+func (p *Prefetcher) EndBrowsingRead() { p.browsing.end() }
 
 func (p *Prefetcher) advise(r Read) policy.Advice {
 	if r.Stored {

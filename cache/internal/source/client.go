@@ -116,7 +116,8 @@ func (c *Client) Reopen(ctx context.Context, l Location, pin Pin, counters *Coun
 }
 
 // Fetch returns the content of a file that is not a shard, and its version. Unlike Open, it
-// takes a file whose size the server does not say. The content has a method Size.
+// takes a file whose size the server does not say. The content has a method Size, and a method
+// Range if the server does say.
 func (c *Client) Fetch(ctx context.Context, l Location) (content io.ReadCloser, version string, err error) {
 	f, err := c.Open(ctx, l, new(Counters))
 	unsized, isUnsized := errors.AsType[*unsizedError](err)
@@ -130,7 +131,18 @@ func (c *Client) Fetch(ctx context.Context, l Location) (content io.ReadCloser, 
 	if err != nil {
 		return nil, "", err
 	}
-	return sized{f.Range(ctx, 0, f.Size(), c.Timeout()), f.Size()}, f.Version(), nil
+	return ranged{sized{f.Range(ctx, 0, f.Size(), c.Timeout()), f.Size()}, f.Source, c.Timeout()}, f.Version(), nil
+}
+
+type ranged struct {
+	sized
+	source  Source
+	timeout time.Duration
+}
+
+// Range reads a part of the same version. It still works after Close.
+func (r ranged) Range(ctx context.Context, off, end int64) io.ReadCloser {
+	return r.source.Range(ctx, off, end, r.timeout)
 }
 
 type sized struct {

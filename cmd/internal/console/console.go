@@ -80,6 +80,9 @@ func WithoutSecrets(message string) string {
 
 // Printable escapes whatever in s could break a line or drive a terminal.
 func Printable(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, n := utf8.DecodeRuneInString(s)

@@ -25,6 +25,7 @@ var flagNames = []string{
 	"[MountConfig.View]", "--view",
 	"[MountConfig.FileLists]", "--file-list",
 	"[MountConfig.Preload]", "--preload",
+	"[MountConfig.ScanOnDemand]", "--scan on-demand",
 	"[MountConfig.ShuffleWindow]", "--shuffle-window",
 	"[MountConfig.UID]", "--uid",
 	"[PackConfig.DropUnlabelled]", "--drop-unlabelled",
@@ -36,6 +37,7 @@ var flagNames = []string{
 	"[PackConfig.MaxSize]", "--max-size",
 	"[UnmountLazily]", "--lazy",
 	"[WriteIndex.output]", "--output",
+	"[WriteIndexPart]", "--part",
 }
 
 var flagNamer = strings.NewReplacer(flagNames...)

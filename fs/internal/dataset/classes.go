@@ -9,6 +9,7 @@ import (
 	"shardfs/fs/internal/order/epochs"
 	"shardfs/fs/internal/osutil"
 	"shardfs/fs/internal/shardset"
+	"shardfs/fs/internal/split"
 	"shardfs/index"
 )
 
@@ -25,6 +26,16 @@ const (
 
 // ClassViews says which of the views that go by labels there are.
 type ClassViews struct{ Classes, Splits bool }
+
+// SplitDirs returns the directories of splits/.
+func (v ClassViews) SplitDirs(splits []Split) (dirs []*split.Split) {
+	for _, each := range splits {
+		if v.Splits && each.HasLabels() {
+			dirs = append(dirs, each.Labelled)
+		}
+	}
+	return dirs
+}
 
 // ChooseClassViews decides whether there is a classes/ and a splits/. Where one is missing that
 // the user may expect, it says why. dropUnlabelled is as in fs.MountConfig.

@@ -6,7 +6,6 @@ package dataset
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -194,7 +193,7 @@ func (s *loader) classesIn(dir cache.Location) sidecar[classnames.List] {
 	return loadOnce(s, s.classes, l, func() sidecar[classnames.List] {
 		switch {
 		case !l.IsLocal():
-			return remoteSidecar(s, l, 0, func(r io.Reader, size int64, _ string) (classnames.List, error) {
+			return remoteSidecar(s, l, 0, func(r *watchedReader, size int64, _ string) (classnames.List, error) {
 				return parse(textfile.ReadFrom(r, size))
 			})
 		case !osutil.IsFile(l.Path()):

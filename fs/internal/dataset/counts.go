@@ -145,6 +145,11 @@ func (c Census) checkIndexed(dir cache.Location, policy Policy) error {
 	return policy.GoneFromDir(at, gone, func() error { return c.source.skipMissing(dir, at, gone, policy.Skips) })
 }
 
+// judgeOf returns the index.Config.Judge of a list.
+func (c Counts) judgeOf(list List) func(int, index.Summary) error {
+	return func(i int, found index.Summary) error { return c[list.Shards[i].Location].checkNotCut(found) }
+}
+
 // checkNotCut fails for a shard that has no end marker and fewer samples than are stated.
 func (stated StatedCount) checkNotCut(found index.Summary) error {
 	if found.Unfinished && found.Samples < stated.Samples {

@@ -10,6 +10,7 @@
 //	NewReader                 cache.Reader     their bytes
 //
 // Open runs the middle steps as a mount needs them, and Restore replaces them after a restart.
+// A Roster runs the steps from OpenFiles on for a few shards at a time.
 // Other commands put their own together, and say in a Policy what a problem is to do. The
 // package does not mount, and knows nothing of the tree that a mount shows.
 package dataset
@@ -61,16 +62,9 @@ func Open(ctx context.Context, src *Source, scope Scope) (*Dataset, error) {
 }
 
 func indexFiles(ctx context.Context, files *Files, policy Policy, scope Scope) (*Dataset, error) {
-	counts, err := ReadCounts(files.source, policy)
+	counts, indexes, err := readSidecars(files.source, policy)
 	if err != nil {
 		return nil, err
-	}
-	indexes, err := FindIndexes(files.source)
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range indexes.Invalid {
-		WarnOfInvalidIndex(files.source.Config.Log, file)
 	}
 	list, err := ListShards(ctx, files, indexes, policy)
 	if err != nil {
@@ -79,6 +73,21 @@ func indexFiles(ctx context.Context, files *Files, policy Policy, scope Scope) (
 	cfg := files.IndexConfig(list, indexes)
 	cfg.ForExtraction = scope.ForExtraction
 	return Index(ctx, files, list, cfg, counts, policy.Skips)
+}
+
+func readSidecars(src *Source, policy Policy) (Counts, *Indexes, error) {
+	counts, err := ReadCounts(src, policy)
+	if err != nil {
+		return nil, nil, err
+	}
+	indexes, err := FindIndexes(src)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, file := range indexes.Invalid {
+		WarnOfInvalidIndex(src.Config.Log, file)
+	}
+	return counts, indexes, nil
 }
 
 var errAllMissing = errors.New("no shard is left to mount: all are missing")
@@ -99,7 +108,7 @@ func OpenNonEmpty(ctx context.Context, src *Source, skips *SkipList) (*Files, er
 // Index indexes a list of shards, with a config from Files.IndexConfig, and compares them with
 // the stated counts. If it succeeds, the dataset owns the files.
 func Index(ctx context.Context, files *Files, list List, cfg index.Config, counts Counts, skips *SkipList) (*Dataset, error) {
-	cfg.Judge = func(i int, found index.Summary) error { return counts[list.Shards[i].Location].checkNotCut(found) }
+	cfg.Judge = counts.judgeOf(list)
 	x, sound, err := openIndex(ctx, list, cfg, skips)
 	if err != nil {
 		return nil, err
@@ -152,14 +161,6 @@ func (d *Dataset) Close() {
 	d.Index.Close()
 	if d.freeUsedSpans != nil {
 		d.freeUsedSpans()
-	}
-}
-
-// WarnOfGaps warns of shards that seem to be missing.
-func (d *Dataset) WarnOfGaps() {
-	gaps := d.DescribeGaps()
-	if gaps != "" {
-		d.Source.Config.Log.Warn(gaps + "; restore what is missing, unless that is meant")
 	}
 }
 

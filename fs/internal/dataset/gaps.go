@@ -30,11 +30,13 @@ func (s *Source) DescribeGap(gap shardset.Gap) string {
 
 // DescribeGaps returns one sentence on the shards that seem to be missing, or "". It covers
 // the directories that were searched, and any series whose names say how long it is.
-func (d *Dataset) DescribeGaps() string {
-	c := d.Source.TakeCensus()
-	gaps := d.Source.Gaps(func(name string, l cache.Location) bool {
-		expected := strings.Contains(name, "-of-") || c.searched[l.Dir().String()] || d.Source.Set.WasSwept(l)
-		return !expected || slices.Contains(d.Skipped, name) || c.Exists(l)
+func (d *Dataset) DescribeGaps() string { return d.Source.describeGaps(d.Skipped) }
+
+func (s *Source) describeGaps(skipped []string) string {
+	c := s.TakeCensus()
+	gaps := s.Gaps(func(name string, l cache.Location) bool {
+		expected := strings.Contains(name, "-of-") || c.searched[l.Dir().String()] || s.Set.WasSwept(l)
+		return !expected || slices.Contains(skipped, name) || c.Exists(l)
 	})
 	if len(gaps) == 0 {
 		return ""
@@ -43,5 +45,18 @@ func (d *Dataset) DescribeGaps() string {
 	for _, gap := range gaps[1:] {
 		more += gap.Count
 	}
-	return d.Source.DescribeGap(gaps[0]) + andMore(more)
+	return s.DescribeGap(gaps[0]) + andMore(more)
+}
+
+// WarnOfGaps warns of shards that seem to be missing.
+func (d *Dataset) WarnOfGaps() { d.Source.warnOfGaps(d.Skipped) }
+
+// WarnOfGaps is like that of a Dataset.
+func (r *Roster) WarnOfGaps() { r.Source.warnOfGaps(r.Skipped) }
+
+func (s *Source) warnOfGaps(skipped []string) {
+	gaps := s.describeGaps(skipped)
+	if gaps != "" {
+		s.Config.Log.Warn(gaps + "; restore what is missing, unless that is meant")
+	}
 }

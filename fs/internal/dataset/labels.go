@@ -71,3 +71,6 @@ func AbsoluteLabel(label string) string {
 	}
 	return "map:" + path
 }
+
+// LabelsNeedAllShards is index.Labels.NeedsAllShards.
+func (s *Source) LabelsNeedAllShards() bool { return s.labels.NeedsAllShards() }

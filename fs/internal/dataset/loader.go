@@ -29,6 +29,8 @@ type loader struct {
 	cfg     Config
 	storage *cache.Storage
 
+	onDemand bool // see ResolveOnDemand
+
 	mu      sync.Mutex
 	sizes   map[string]func() sidecar[map[string]int64] // by location, without its query
 	indexes map[string]func() sidecar[*index.Portable]
@@ -97,7 +99,7 @@ func localSidecar[T any](content T, err error) sidecar[T] {
 // remoteSidecar fetches a file and parses it. parse is given a size of 0 if that is not known.
 // A patience above 0 limits the wait for the server's answer, but not the transfer.
 func remoteSidecar[T any](
-	s *loader, l cache.Location, patience time.Duration, parse func(r io.Reader, size int64, version string) (T, error),
+	s *loader, l cache.Location, patience time.Duration, parse func(r *watchedReader, size int64, version string) (T, error),
 ) sidecar[T] {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -123,6 +125,7 @@ func remoteSidecar[T any](
 		size = sized.Size()
 	}
 	transfer := &watchedReader{r: body}
+	transfer.ranges, _ = body.(rangeReader)
 	content, err := parse(transfer, size, version)
 	if transfer.err != nil {
 		return sidecar[T]{failed: transfer.err}
@@ -132,8 +135,13 @@ func remoteSidecar[T any](
 
 // A watchedReader tells a transfer that failed from content that is wrong.
 type watchedReader struct {
-	r   io.Reader
-	err error
+	r      io.Reader
+	ranges rangeReader // nil if the file can only be read whole
+	err    error
+}
+
+type rangeReader interface {
+	Range(ctx context.Context, off, end int64) io.ReadCloser
 }
 
 func (w *watchedReader) Read(p []byte) (int, error) {
@@ -150,7 +158,7 @@ func (s *loader) sizesIn(dir cache.Location) sidecar[map[string]int64] {
 		if l.IsLocal() {
 			return localSidecar(readSizesFile(l.Path()))
 		}
-		return remoteSidecar(s, l, 0, func(r io.Reader, size int64, _ string) (map[string]int64, error) {
+		return remoteSidecar(s, l, 0, func(r *watchedReader, size int64, _ string) (map[string]int64, error) {
 			return parseSizes(textfile.ReadFrom(r, size))
 		})
 	})
@@ -198,8 +206,16 @@ func (s *loader) indexAt(l cache.Location, patience time.Duration) sidecar[*inde
 		if l.IsLocal() {
 			return localSidecar(index.OpenPortable(l.Path()))
 		}
-		return remoteSidecar(s, l, patience, func(r io.Reader, _ int64, version string) (*index.Portable, error) {
-			return index.FetchPortable(l.String(), version, r, IndexDir(s.cfg.CacheDir), s.cfg.Log)
+		return remoteSidecar(s, l, patience, func(r *watchedReader, size int64, version string) (*index.Portable, error) {
+			dir := IndexDir(s.cfg.CacheDir)
+			if !s.onDemand || r.ranges == nil {
+				return index.FetchPortable(l.String(), version, r, dir, s.cfg.Log)
+			}
+			portable, isTransfer, err := index.FetchPortableOnDemand(s.ctx, l.String(), version, size, r.ranges.Range, dir, s.cfg.Log)
+			if isTransfer {
+				r.err = err
+			}
+			return portable, err
 		})
 	})
 }

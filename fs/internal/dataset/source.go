@@ -49,10 +49,21 @@ type Source struct {
 
 	labels   index.Labels
 	sidecars *loader
+
+	// opening adds to the settings with which the files are opened. Only a Roster sets it.
+	opening Opening
 }
 
 // Resolve works out which files are meant. ctx also governs the reading of sidecars in later steps.
-func Resolve(ctx context.Context, cfg Config) (*Source, error) {
+func Resolve(ctx context.Context, cfg Config) (*Source, error) { return resolve(ctx, cfg, false) }
+
+// ResolveOnDemand is Resolve for a Roster whose shards are opened one by one. Of a remote portable
+// index it fetches only what is needed.
+func ResolveOnDemand(ctx context.Context, cfg Config) (*Source, error) {
+	return resolve(ctx, cfg, true)
+}
+
+func resolve(ctx context.Context, cfg Config, onDemand bool) (*Source, error) {
 	var err error
 	cfg.Headers, err = headers.Settle(cfg.Headers)
 	if err != nil {
@@ -71,6 +82,7 @@ func Resolve(ctx context.Context, cfg Config) (*Source, error) {
 		return nil, err
 	}
 	sidecars := newLoader(ctx, cfg)
+	sidecars.onDemand = onDemand
 	set, err := shardset.Resolve(cfg.Shards, cfg.SkipDamaged, sidecars, cfg.Log)
 	if err != nil {
 		sidecars.close()
@@ -108,6 +120,7 @@ func (s *Source) cacheConfig() cache.Config {
 	return cache.Config{
 		Path: given.Path, Memory: given.Memory, DiskSize: given.DiskSize,
 		Dir: s.Config.CacheDir, Label: s.Set.Dir.String(), Parts: parts,
+		Pins: s.opening.Pins, Group: s.opening.Group, Place: s.opening.Place,
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 	Node Kind = 1 + iota
 	Epoch
 	Prediction
+	Shard
 )
 
 const slotSize = 128

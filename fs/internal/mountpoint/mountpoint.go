@@ -82,15 +82,16 @@ func (e *MountedError) Error() string {
 }
 
 func openDevice() (int, error) {
+	const withoutFUSE = "shardfs ls and shardfs cat need no FUSE"
 	fd, err := unix.Open(device, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
 	case err == nil:
 		return fd, nil
 	case errors.Is(err, unix.EACCES):
-		return -1, fmt.Errorf("FUSE is not available to this user: %s: %w; ask an administrator to give it mode 0666", device, err)
+		return -1, fmt.Errorf("FUSE is not available to this user: %s: %w; ask an administrator to give it mode 0666; %s", device, err, withoutFUSE)
 	default:
 		return -1, fmt.Errorf("FUSE is not available on this machine: %s: %w; run modprobe fuse, "+
-			"or start the container with --device /dev/fuse --cap-add SYS_ADMIN", device, err)
+			"or start the container with --device /dev/fuse --cap-add SYS_ADMIN; %s", device, err, withoutFUSE)
 	}
 }
 

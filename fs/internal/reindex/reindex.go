@@ -29,8 +29,21 @@ type Report struct {
 // Run reads the shards whole, and writes their index to a file or into a directory. If output
 // is empty, it goes into the directory that the shards share.
 func Run(ctx context.Context, cfg dataset.Config, output string) (Report, error) {
+	return write(ctx, cfg, "", output)
+}
+
+// Merge is Run with the scans that WritePart has left in a directory.
+func Merge(ctx context.Context, cfg dataset.Config, partsDir, output string) (Report, error) {
+	return write(ctx, cfg, partsDir, output)
+}
+
+func resolve(ctx context.Context, cfg dataset.Config) (*dataset.Source, error) {
 	cfg.Cache = cache.Config{Memory: cache.MinMemory} // nothing is read twice
-	src, err := dataset.Resolve(ctx, cfg)
+	return dataset.Resolve(ctx, cfg)
+}
+
+func write(ctx context.Context, cfg dataset.Config, partsDir, output string) (Report, error) {
+	src, err := resolve(ctx, cfg)
 	if err != nil {
 		return Report{}, err
 	}
@@ -39,14 +52,8 @@ func Run(ctx context.Context, cfg dataset.Config, output string) (Report, error)
 	if err != nil {
 		return Report{}, err
 	}
-	policy := newPolicy(src.Config)
-	files, err := dataset.OpenNonEmpty(ctx, src, policy.Skips)
+	d, err := scan(ctx, src, partsDir)
 	if err != nil {
-		return Report{}, err
-	}
-	d, err := scan(ctx, src, files, policy)
-	if err != nil {
-		files.Close()
 		return Report{}, err
 	}
 	defer d.Close()
@@ -80,8 +87,8 @@ func newPolicy(cfg dataset.Config) dataset.Policy {
 	return policy
 }
 
-// scan indexes the files with a checksum for every member.
-func scan(ctx context.Context, src *dataset.Source, files *dataset.Files, policy dataset.Policy) (*dataset.Dataset, error) {
+func newRoster(ctx context.Context, src *dataset.Source) (*dataset.Roster, error) {
+	policy := newPolicy(src.Config)
 	counts, err := dataset.ReadCounts(src, policy)
 	if err != nil {
 		return nil, err
@@ -95,13 +102,32 @@ func scan(ctx context.Context, src *dataset.Source, files *dataset.Files, policy
 			dataset.WarnOfInvalidIndex(src.Config.Log, file)
 		}
 	}
-	list, err := dataset.ListShards(ctx, files, indexes, policy)
+	return dataset.RosterOf(ctx, src, counts, indexes, policy)
+}
+
+// scan indexes the shards with a checksum for every member. It takes them from the parts in a directory, unless that is "".
+func scan(ctx context.Context, src *dataset.Source, partsDir string) (*dataset.Dataset, error) {
+	roster, err := newRoster(ctx, src)
 	if err != nil {
 		return nil, err
 	}
-	cfg := files.IndexConfig(list, indexes)
+	all, err := roster.SelectAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cfg := all.IndexConfig()
 	cfg.Checksums = true
-	return dataset.Index(ctx, files, list, cfg, counts, policy.Skips)
+	if partsDir != "" {
+		cfg.Parts, err = findParts(partsDir, roster, all.Stamps())
+	}
+	var d *dataset.Dataset
+	if err == nil {
+		d, err = all.Index(ctx, cfg)
+	}
+	if err != nil {
+		all.Files.Close()
+	}
+	return d, err
 }
 
 // outputPath returns the file to write. It fails now for what would otherwise fail after a long scan.

@@ -31,7 +31,8 @@ type Config struct {
 
 	Shards      int
 	Skipped     []string
-	Total       index.Summary
+	Total       func() index.Summary
+	Unscanned   func() int // nil if every shard has been scanned
 	Fingerprint string
 	Restarts    int
 }

@@ -10,6 +10,7 @@ import (
 	"shardfs/cache"
 	"shardfs/fs/internal/fixture"
 	"shardfs/fs/internal/frontend"
+	"shardfs/index"
 )
 
 type fakeCache struct{ stats cache.Stats }
@@ -21,7 +22,7 @@ func TestRecentRatesForgetWhatTotalsKeep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counters frontend.Counters
 		stats := cache.Stats{Path: cache.Blocks, MemoryReads: 3, SourceReads: 1}
-		m := NewMonitor(Config{Cache: fakeCache{stats}, Counters: &counters, Skipped: []string{}})
+		m := NewMonitor(Config{Cache: fakeCache{stats}, Counters: &counters, Skipped: []string{}, Total: func() index.Summary { return index.Summary{} }})
 		defer m.Close()
 		counters.ServedBytes.Add(1000)
 		for i := range 100 {

@@ -91,7 +91,7 @@ func (t *Tree) read(n index.Node, p []byte, off int64, read index.ReadFunc) (int
 	}
 	_, own := t.resolve(n)
 	if own == nil {
-		return t.cfg.Index.Read(n, p, off, read)
+		return t.members.Read(n, p, off, read)
 	}
 	content, err := own.content()
 	return copy(p, content[min(off, int64(len(content))):]), err

@@ -22,7 +22,7 @@ type shardEntry struct {
 // addShards makes the tree of the shards themselves. Each directory has the
 // sidecars that streaming loaders want, for all shards in or below it.
 func (t *Tree) addShards() index.Node {
-	top := t.addPaths(func(s index.Shard) string { return s.Name }, index.ShardFile)
+	top := t.addPaths(nameOf, index.ShardFile)
 	below := map[index.Node][]int{}
 	depth := map[index.Node]int{} // the length of each directory's path
 	for i, shard := range t.cfg.Shards {

@@ -9,8 +9,10 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"shardfs/fs/internal/keep"
+	"shardfs/fs/internal/ondemand"
 	"shardfs/fs/internal/order/epochs"
 	"shardfs/fs/internal/split"
 	"shardfs/index"
@@ -66,7 +68,7 @@ type Config struct {
 	Kept    *keep.Store    // holds the nodes below epochs/ across a restart
 	Classes bool           // whether there is a classes view
 	Only    string         // the view to show at the root, or "" for all
-	Stats   func() []byte  // the content of stats.json
+	Stats   func() []byte  // the content of stats.json; nil if there is to be none
 }
 
 // A Tree is the files and directories of a mount. It is safe for concurrent use. Only the
@@ -74,7 +76,10 @@ type Config struct {
 type Tree struct {
 	cfg     Config
 	data    dataTree
+	members members
 	modTime int64
+
+	onDemand *ondemand.Dataset // nil unless the tree is from NewOnDemand
 
 	// own holds the nodes that are not the index's, by number. There are about
 	// as many as there are directories of shards.
@@ -105,6 +110,13 @@ type dataTree interface {
 	Readlink(n index.Node) (string, error)
 }
 
+// members reads and counts the members of the shards, as index.Index does.
+type members interface {
+	Read(n index.Node, p []byte, off int64, read index.ReadFunc) (int, error)
+	Members() iter.Seq[index.Node]
+	Total() index.Summary
+}
+
 type entry struct {
 	dir  index.Node
 	name string
@@ -124,22 +136,19 @@ func New(cfg Config) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{
-		cfg: cfg, data: cfg.Index, modTime: files.ModTime, own: make([]*ownNode, Root), above: map[index.Node]entry{},
-		planNodes: newPlanNodes(cfg.Kept),
-	}
-	t.root = t.add(&ownNode{})
+	t := emptyTree(cfg, cfg.Index, cfg.Index, files.ModTime)
 	counts := make([]shardEntry, len(cfg.Shards))
 	for i, s := range cfg.Shards {
 		counts[i] = shardEntry{name: s.Name, samples: cfg.Index.Summary(i).Samples}
 	}
 	sizes := sizesJSON(counts)
-	stem := func(s index.Shard) string { return s.Stem }
 	t.link(Root, "sizes.json", t.add(&ownNode{content: func() ([]byte, error) { return sizes, nil }}))
-	t.link(Root, "stats.json", t.add(&ownNode{live: true}))
-	t.link(Root, Samples, t.addPaths(stem, index.SamplesRoot))
+	if cfg.Stats != nil {
+		t.link(Root, "stats.json", t.add(&ownNode{live: true}))
+	}
+	t.link(Root, Samples, t.addPaths(stemOf, index.SamplesRoot))
 	t.link(Root, Files, index.FilesRoot())
-	t.link(Root, ByShard, t.addPaths(stem, index.ShardRoot))
+	t.link(Root, ByShard, t.addPaths(stemOf, index.ShardRoot))
 	if cfg.Classes {
 		t.link(Root, Classes, index.ClassesRoot())
 	}
@@ -156,13 +165,44 @@ func New(cfg Config) (*Tree, error) {
 	if cfg.Epochs != nil {
 		t.addEpochs()
 	}
-	if cfg.Only != "" {
-		t.root = t.own[Root].children[cfg.Only]
-		if t.root == 0 || !slices.Contains(Names(), cfg.Only) {
-			return nil, fmt.Errorf("there is no view %q", cfg.Only)
-		}
+	return t, t.chooseRoot()
+}
+
+// NewOnDemand returns the tree of shards that are scanned as they are entered. It has only the views
+// that show each shard apart. Its methods may return an *ondemand.Pending. Of cfg, it uses only Shards, Only and Stats.
+func NewOnDemand(cfg Config, d *ondemand.Dataset, modTime time.Time) (*Tree, error) {
+	cfg.Cache = d.Cache()
+	t := emptyTree(cfg, d, d, modTime.UnixNano())
+	t.onDemand = d
+	t.link(Root, "stats.json", t.add(&ownNode{live: true}))
+	t.link(Root, Samples, t.addPaths(stemOf, index.SamplesRoot))
+	t.link(Root, ByShard, t.addPaths(stemOf, index.ShardRoot))
+	t.link(Root, Shards, t.addPaths(nameOf, index.ShardFile))
+	return t, t.chooseRoot()
+}
+
+func stemOf(s index.Shard) string { return s.Stem }
+func nameOf(s index.Shard) string { return s.Name }
+
+// emptyTree returns a tree with an empty root.
+func emptyTree(cfg Config, data dataTree, members members, modTime int64) *Tree {
+	t := &Tree{
+		cfg: cfg, data: data, members: members, modTime: modTime, own: make([]*ownNode, Root), above: map[index.Node]entry{},
+		planNodes: newPlanNodes(cfg.Kept),
 	}
-	return t, nil
+	t.root = t.add(&ownNode{})
+	return t
+}
+
+func (t *Tree) chooseRoot() error {
+	if t.cfg.Only == "" {
+		return nil
+	}
+	t.root = t.own[Root].children[t.cfg.Only]
+	if t.root == 0 || !slices.Contains(Names(), t.cfg.Only) {
+		return fmt.Errorf("there is no view %q", t.cfg.Only)
+	}
+	return nil
 }
 
 func (t *Tree) add(n *ownNode) index.Node {
@@ -220,6 +260,10 @@ func (t *Tree) withLinks(a index.Attr) Attr {
 	case t.cfg.Extracted != nil && a.Node != 0 && !a.Mode.IsDir():
 		return Attr{Attr: a, Links: t.cfg.Extracted.Links(a.Node)}
 	case t.cfg.Only != "" || a.Mode.IsDir() || a.Node.IsShardFile():
+		return Attr{Attr: a, Links: 1}
+	case t.onDemand != nil && a.InSample:
+		return Attr{Attr: a, Links: 2}
+	case t.onDemand != nil:
 		return Attr{Attr: a, Links: 1}
 	case a.InClass && t.cfg.Classes && t.cfg.ClassSplits != nil:
 		return Attr{Attr: a, Links: 5}
@@ -293,12 +337,20 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 		return t.data.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
 	}
 	for ; cursor < uint64(len(own.names)); cursor++ {
-		a, err := t.Stat(own.children[own.names[cursor]])
+		a, err := t.statForListing(own.children[own.names[cursor]])
 		if err != nil || !yield(own.names[cursor], a, cursor+1) {
 			return err
 		}
 	}
 	return nil
+}
+
+// statForListing shows a shard as empty rather than ask its store for the size. A front end looks empty files up.
+func (t *Tree) statForListing(n index.Node) (Attr, error) {
+	if t.onDemand != nil && n.IsShardFile() {
+		return Attr{Attr: index.Attr{Node: n, Mode: 0o444}}, nil
+	}
+	return t.Stat(n)
 }
 
 // Parent returns the directory that holds a directory, and its name there.
@@ -337,7 +389,7 @@ func (t *Tree) Path(dir index.Node) (path string, err error) {
 func (t *Tree) Readlink(n index.Node) (string, error) { return t.data.Readlink(n) }
 
 // Members yields every member, in the order of the shards' bytes.
-func (t *Tree) Members() iter.Seq[index.Node] { return t.cfg.Index.Members() }
+func (t *Tree) Members() iter.Seq[index.Node] { return t.members.Members() }
 
 // Live returns the live file, and its JSON as of now.
 func (t *Tree) Live() (Attr, []byte) {
@@ -355,7 +407,7 @@ func (t *Tree) Names(dir index.Node) []string {
 
 // RepeatingViews returns the roots of the views that each show all samples, unless one view is mounted alone.
 func (t *Tree) RepeatingViews() []index.Node {
-	if t.cfg.Only != "" {
+	if t.cfg.Only != "" || t.onDemand != nil {
 		return nil
 	}
 	views := t.own[Root].children
@@ -366,4 +418,10 @@ func (t *Tree) RepeatingViews() []index.Node {
 func (t *Tree) Only() string { return t.cfg.Only }
 
 // Total sums the summaries of all shards.
-func (t *Tree) Total() index.Summary { return t.cfg.Index.Total() }
+func (t *Tree) Total() index.Summary { return t.members.Total() }
+
+// PendingFor returns what a call about a node has to wait for, after such a call has returned an *ondemand.Pending.
+func (t *Tree) PendingFor(n index.Node) *ondemand.Pending {
+	n, _ = t.resolve(n)
+	return t.onDemand.PendingFor(n)
+}

@@ -52,6 +52,9 @@ func (b *builder) borrow(ctx context.Context, i int) error {
 		if !matches {
 			continue
 		}
+		if err := e.File.Fetch(ctx, e.Section); err != nil {
+			return fmt.Errorf("index %s: %w", e.File.Path, err)
+		}
 		reason, usable := b.canReplaceScan(e, i)
 		if usable {
 			// The version is not the shard's own. The section was never compared with the
@@ -104,7 +107,7 @@ func (b *builder) currentPortable() *file.File {
 		hasBorrowedSection := func(i int) bool {
 			return b.plans[i].borrowed && b.plans[i].entry.Section.ID == f.Shards[i].Section.ID
 		}
-		if !l.Replaced && b.isDescribedBy(f, hasBorrowedSection) {
+		if !l.Replaced && f.IsWhole() && b.isDescribedBy(f, hasBorrowedSection) {
 			return f
 		}
 	}

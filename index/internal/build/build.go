@@ -47,6 +47,8 @@ type Options struct {
 	Progress func(done, total int64)
 
 	ForExtraction bool
+
+	Parts []Part
 }
 
 // A Result is a finished index.
@@ -68,6 +70,10 @@ type builder struct {
 	key         store.Key
 	plans       []shardPlan
 	progress    source.Progress
+
+	// These two are as in scan.Options.
+	checksumsIfFree bool
+	watch           func(*memberlist.Entry, bool) error
 }
 
 // A shardPlan says where one shard's section comes from, and records how that went.
@@ -123,6 +129,9 @@ func Open(ctx context.Context, cfg Config, opts Options) (Result, error) {
 	}
 	b := newBuilder(cfg, opts)
 	b.checksLinks = !opts.ForExtraction
+	if opts.Parts != nil {
+		return b.merge(ctx)
+	}
 	err := b.ForEach(ctx, b.borrow)
 	if err != nil {
 		return Result{}, err
@@ -202,16 +211,19 @@ func (b *builder) write(ctx context.Context) (*file.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("index %s: %w", out.Name(), err)
 	}
-	for i := range b.Shards {
-		if b.Shards[i].Remote && !out.InMemory() {
-			b.store.RemovePartial(b.plans[i].version)
-		}
+	if !out.InMemory() {
+		b.removePartials()
 	}
 	return f, nil
 }
 
+// An appender adds data to a file, and returns where it starts. It is safe for concurrent use.
+type appender interface {
+	Append(data []byte) (uint64, error)
+}
+
 // writeSections appends the sections as they become ready, and returns the catalog of those not skipped.
-func (b *builder) writeSections(ctx context.Context, out *store.Output) (*file.Catalog, error) {
+func (b *builder) writeSections(ctx context.Context, out appender) (*file.Catalog, error) {
 	for i := range b.plans {
 		if b.plans[i].needsScan() {
 			b.progress.Expect(b.Shards[i].Size)
@@ -313,6 +325,11 @@ func (b *builder) scanSection(ctx context.Context, arena *scratch.Arena, i int) 
 		Arena:      arena,
 		LabelField: b.Labels.Field(),
 		Progress:   &b.progress,
+
+		ChecksumsIfFree: b.checksumsIfFree,
+	}
+	if !plan.keepsChecksums { // else a watcher could use a member that fails them
+		opts.Watch = b.watch
 	}
 	if plan.keepsChecksums && !plan.entry.Traits.Records {
 		e := plan.entry

@@ -54,7 +54,7 @@ func (b *builder) lacksMainMember(f *file.File, i int) bool {
 func (b *builder) canReuse(f *file.File, row, i int) bool {
 	cached := &f.Shards[row]
 	plan := &b.plans[i]
-	if cached.Version != plan.version || b.Checksums && !cached.HasChecksums {
+	if cached.Version != plan.version || b.Checksums && (!cached.HasChecksums || cached.LabelField != b.Labels.Field()) {
 		return false
 	}
 	needsExtras := cached.Traits.Archive && (b.Checksums || b.opts.ForExtraction)
@@ -74,11 +74,7 @@ func (b *builder) hasKeysAndLabels(info *file.Shard, i int) bool {
 // fetching it, so none is scanned twice: not after an interruption, and not by two mounts at once.
 func (b *builder) reuseAndWrite(ctx context.Context) (*file.File, error) {
 	inUse := b.findCachedSections()
-	defer func() {
-		for _, f := range inUse {
-			f.Close()
-		}
-	}()
+	defer func() { closeAll(inUse) }()
 	remoteScans, _ := b.remoteScans()
 	if remoteScans > 0 {
 		unlock, err := b.store.Lock(ctx, b.key)
@@ -87,17 +83,23 @@ func (b *builder) reuseAndWrite(ctx context.Context) (*file.File, error) {
 		}
 		defer unlock()
 		inUse = append(inUse, b.findCachedSections()...) // whoever held the lock may have scanned them
-		b.findPartials()
-		b.announceRemoteScans()
 	}
+	b.findPartials()
+	b.announceScans()
 	return b.write(ctx)
+}
+
+func closeAll(files []*file.File) {
+	for _, f := range files {
+		f.Close()
+	}
 }
 
 // findCachedSections looks for reusable sections in all cached indexes. It returns the files that have some.
 func (b *builder) findCachedSections() (inUse []*file.File) {
 	wanted := map[uint64]int{} // shards by version
 	for i, plan := range b.plans {
-		if plan.reusable.file == nil {
+		if plan.needsScan() {
 			wanted[plan.version] = i
 		}
 	}
@@ -126,17 +128,27 @@ func (b *builder) findCachedSections() (inUse []*file.File) {
 	return inUse
 }
 
-// findPartials looks for the sections that an unfinished build has left. It keeps none of
+// findPartials looks for the sections that an unfinished build or a scan on demand has left. It keeps none of
 // them mapped: there may be more than a process may map.
 func (b *builder) findPartials() {
 	for i := range b.Shards {
-		if !b.Shards[i].Remote || b.plans[i].reusable.file != nil {
-			continue
+		if b.plans[i].reusable.file == nil {
+			b.findPartial(i)
 		}
-		f := b.openPartial(i)
-		if f != nil {
-			b.plans[i].hasPartial = true
-			f.Close()
+	}
+}
+
+func (b *builder) findPartial(i int) {
+	if f := b.openPartial(i); f != nil {
+		b.plans[i].hasPartial = true
+		f.Close()
+	}
+}
+
+func (b *builder) removePartials() {
+	for i, plan := range b.plans {
+		if b.Shards[i].Remote || plan.hasPartial {
+			b.store.RemovePartial(plan.version)
 		}
 	}
 }
@@ -162,14 +174,25 @@ func (b *builder) remoteScans() (shards int, bytes int64) {
 	return shards, bytes
 }
 
-func (b *builder) announceRemoteScans() {
-	shards, bytes := b.remoteScans()
-	if shards == 0 {
-		return
+// longScan is the size of the shards from which a scan may keep someone waiting.
+const longScan = 4 << 30
+
+func (b *builder) announceScans() {
+	if shards, bytes := b.remoteScans(); shards > 0 {
+		text := fmt.Sprintf("reading %s to index %d of %d shards", humanize.IBytes(uint64(bytes)), shards, len(b.Shards))
+		if !b.Checksums {
+			text += "; to spare every machine this, run shardfs index once and put shardfs.index beside the shards"
+		}
+		b.Log.Info(text)
 	}
-	text := fmt.Sprintf("reading %s to index %d of %d shards", humanize.IBytes(uint64(bytes)), shards, len(b.Shards))
-	if !b.Checksums {
-		text += "; to spare every machine this, run shardfs index once and put shardfs.index beside the shards"
+	var bytes int64
+	for i := range b.plans {
+		if b.plans[i].needsScan() {
+			bytes += b.Shards[i].Size
+		}
 	}
-	b.Log.Info(text)
+	if bytes > longScan && !b.Checksums {
+		b.Log.Info(fmt.Sprintf("%s of shards must be scanned first; to look into them at once, use shardfs ls, "+
+			"or mount with [MountConfig.ScanOnDemand]", humanize.IBytes(uint64(bytes))))
+	}
 }

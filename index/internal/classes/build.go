@@ -56,10 +56,10 @@ type pendingFile struct {
 func Build(
 	ctx context.Context, arena *scratch.Arena, c *file.Catalog, sections *file.Sections, merged *merge.Result, cfg labels.Config,
 ) ([]byte, error) {
-	b := &builder{
-		arena: arena, catalog: c, sections: sections, merged: merged, config: cfg, mainExtensions: cfg.MainExtensions(),
-		classByName: map[string]uint32{}, splits: map[string]bool{}, files: scratch.NewList[pendingFile](arena),
-	}
+	b := newBuilder(c, sections, cfg)
+	b.arena = arena
+	b.merged = merged
+	b.files = scratch.NewList[pendingFile](arena)
 	if err := b.labelSamples(ctx); err != nil {
 		return nil, err
 	}
@@ -76,6 +76,32 @@ func Build(
 	blob, id := b.encode()
 	c.Classes.Blob = file.Blob{Size: uint64(len(blob)), ID: id}
 	return blob, nil
+}
+
+func newBuilder(c *file.Catalog, sections *file.Sections, cfg labels.Config) *builder {
+	return &builder{
+		catalog: c, sections: sections, config: cfg, mainExtensions: cfg.MainExtensions(),
+		classByName: map[string]uint32{}, splits: map[string]bool{},
+	}
+}
+
+// A LabelFunc returns the label of the sample that starts with a member, or "". It panics with table.Damage.
+type LabelFunc func(shard int, first uint64) (string, error)
+
+// NewLabelFunc labels samples as Build does, but does not turn the labels into names of
+// directories. It must be asked about no sample twice. It panics with table.Damage.
+func NewLabelFunc(c *file.Catalog, sections *file.Sections, cfg labels.Config) (LabelFunc, error) {
+	b := newBuilder(c, sections, cfg)
+	labelOf, err := b.newLabeller()
+	return func(shard int, first uint64) (string, error) {
+		s := &sample{section: sections.At(shard), shard: shard, info: &c.Shards[shard]}
+		s.moveTo(first, b.mainExtensions)
+		found, err := labelOf(s)
+		if err != nil || found.text == "" {
+			return "", err
+		}
+		return b.nameOf(s, found.text)
+	}, err
 }
 
 func (b *builder) labelSamples(ctx context.Context) error {
@@ -140,6 +166,13 @@ func (s *sample) String() string { return strconv.Quote(s.path) + " in " + s.inf
 
 func (s *sample) mainRef() section.GlobalRef { return section.MemberRef(s.main).In(s.shard) }
 
+// moveTo makes s the sample of its shard that starts with a member.
+func (s *sample) moveTo(first uint64, mainExtensions []string) {
+	s.first = first
+	s.main, s.row = s.section.MainMember(first, mainExtensions, s.info.Traits.PrefixedExtensions)
+	s.path = s.section.Path(s.row)
+}
+
 // samples yields all samples in order. Each is valid until the next.
 func (b *builder) samples() iter.Seq[*sample] {
 	return func(yield func(*sample) bool) {
@@ -150,9 +183,7 @@ func (b *builder) samples() iter.Seq[*sample] {
 				if !row.Has(section.FirstInSample) {
 					continue
 				}
-				s.first = number
-				s.main, s.row = in.MainMember(number, b.mainExtensions, s.info.Traits.PrefixedExtensions)
-				s.path = in.Path(s.row)
+				s.moveTo(number, b.mainExtensions)
 				if !yield(s) {
 					return
 				}

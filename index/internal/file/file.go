@@ -55,6 +55,7 @@ type File struct {
 	data     []byte
 	fd       *os.File // for a Handle; nil if the file came from one
 	sections *Sections
+	remote   RangeFunc // see LoadRemote
 }
 
 // Open maps the index file at a path.
@@ -95,7 +96,7 @@ func Load(fd *os.File, origin Origin) (*File, error) {
 }
 
 func newFile(c *Catalog, origin Origin, version uint32, data []byte, fd *os.File) *File {
-	return &File{*c, origin, version, data, fd, NewSections(c.Shards, func(b Blob) *table.Blob { return b.In(data) })}
+	return &File{*c, origin, version, data, fd, NewSections(c.Shards, func(b Blob) *table.Blob { return b.In(data) }), nil}
 }
 
 // Map maps all that a file holds so far.
@@ -198,6 +199,9 @@ func (f *File) Check() error {
 		}
 	})
 }
+
+// CheckBlob is Check for one blob.
+func (f *File) CheckBlob(b Blob) error { return table.Guard(func() { f.Blob(b).Verified() }) }
 
 // Export writes the file as a portable index: its sections in shard order, and without their
 // versions. The same shards therefore give the same bytes. It panics with table.Damage.

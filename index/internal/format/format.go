@@ -4,6 +4,7 @@
 package format
 
 import (
+	"errors"
 	"shardfs/index/internal/memberlist"
 	"shardfs/index/internal/names"
 	"shardfs/index/internal/section"
@@ -73,9 +74,15 @@ type Options struct {
 	// Checksums asks for a checksum of every member.
 	Checksums bool
 
+	// MaxSummed, if it is not 0, ends the scan of a plain archive with ErrTooLargeToSum at a larger member.
+	MaxSummed int64
+
 	// Earlier, if it is not nil, has checksums to keep. Members that it lacks get new ones.
 	Earlier *memberlist.EarlierChecksums
 }
+
+// ErrTooLargeToSum is explained at Options.MaxSummed.
+var ErrTooLargeToSum = errors.New("a member is too large to be read for its checksum")
 
 // KeepsChecksums reports whether the section is to have checksums.
 func (o Options) KeepsChecksums() bool { return o.Checksums || o.Earlier != nil }

@@ -103,3 +103,9 @@ func SplitOf(name string) string {
 	word := strings.ToLower(strings.TrimRight(name, "0123456789"))
 	return splitWords[strings.TrimSuffix(word, "set")]
 }
+
+// NeedsAllShards reports whether a sample's label may depend on other shards than its own.
+func (c Config) NeedsAllShards() bool {
+	kind, _ := c.Kind()
+	return kind == "dir" || kind == "map"
+}

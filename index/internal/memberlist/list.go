@@ -19,6 +19,9 @@ type List struct {
 	Labels   *labels.Collector
 	Warnings warning.Tallies
 
+	// Watch, if set, is shown each entry as it is added. Its error ends the scan.
+	Watch func(*Entry) error
+
 	entries    *scratch.List[Entry]
 	byPath     *scratch.Map[int32]          // the newest entry with each path; nil until a link needs it
 	dirs       *scratch.Map[dirState]       // every directory so far
@@ -169,9 +172,12 @@ func (l *List) Add(e Entry) error {
 		return err
 	}
 	e.MoveTo(l.Arena)
-	l.entries.Append(e)
+	added := l.entries.Append(e)
 	if l.byPath != nil {
 		l.recordPath(number)
+	}
+	if l.Watch != nil {
+		return l.Watch(added)
 	}
 	return nil
 }

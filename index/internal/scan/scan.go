@@ -4,6 +4,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,17 @@ type Options struct {
 	Arena      *scratch.Arena // is to hold the result
 	LabelField string         // the JSON field to read labels from, if any
 	Progress   *source.Progress
+
+	// ChecksumsIfFree asks for checksums unless the scan could otherwise skip some of a remote shard's bytes.
+	ChecksumsIfFree bool
+
+	// Watch, if set, is shown each member as the scan meets it. It may be shown the same ones again,
+	// if the scan starts over. Its error ends the scan.
+	Watch func(e *memberlist.Entry, isCompressed bool) error
 }
+
+// minSkipped is the size from which the scan of a remote shard does not fetch a member.
+const minSkipped = 2 << 20
 
 // A Result is a section with its row of the catalog. The row does not say where the
 // section or the shard is, or what the shard is called.
@@ -58,6 +69,14 @@ func IsDamage(err error) bool {
 // Shard scans shard i. A remote shard that seems damaged is fetched and scanned once more,
 // since the transfer may have been garbled, now or when it was cached.
 func Shard(ctx context.Context, set source.Set, i int, opts Options) (*Result, error) {
+	if opts.ChecksumsIfFree && set.Shards[i].Remote && !opts.KeepsChecksums() {
+		summing := opts
+		summing.Checksums = true
+		summing.MaxSummed = minSkipped
+		if result, err := Shard(ctx, set, i, summing); !errors.Is(err, format.ErrTooLargeToSum) {
+			return result, err
+		}
+	}
 	result, err := scanOnce(ctx, set, i, opts, false)
 	if IsDamage(err) && set.Shards[i].Remote {
 		opts.Progress.Expect(set.Shards[i].Size)
@@ -76,7 +95,7 @@ func scanOnce(ctx context.Context, set source.Set, i int, opts Options, uncached
 	in.report(0)
 	result, err := scanInput(in, set, shard, opts)
 	in.report(in.size)
-	if err != nil && in.failure == nil && ctx.Err() == nil {
+	if err != nil && in.failure == nil && ctx.Err() == nil && !errors.Is(err, format.ErrTooLargeToSum) {
 		err = damage{err}
 	}
 	// The names of a split archive's parts cannot show that the last one is missing.
@@ -105,6 +124,13 @@ func scanInput(in *input, set source.Set, shard *source.Shard, opts Options) (*R
 	}}
 	info := &result.Info
 	list := memberlist.New(opts.Arena, in.size, opts.LabelField)
+	if opts.Watch != nil {
+		list.Watch = func(e *memberlist.Entry) error {
+			err := opts.Watch(e, decoder != nil)
+			in.failure = cmp.Or(in.failure, err) // it is no damage
+			return err
+		}
+	}
 
 	var streamMap []byte
 	var readAgain memberlist.ReadFunc

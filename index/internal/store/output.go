@@ -19,6 +19,8 @@ type Output struct {
 	store Store
 	path  string // its name once it is finished
 
+	skipsPruning bool
+
 	mu       sync.Mutex
 	fd       *os.File
 	size     int64
@@ -114,7 +116,9 @@ func (o *Output) finishAs(origin file.Origin) (*file.File, error) {
 		if err := os.Rename(o.fd.Name(), o.path); err != nil {
 			o.warn(err)
 		}
-		o.store.prune(time.Now())
+		if !o.skipsPruning {
+			o.store.prune(time.Now())
+		}
 	}
 	return f, err
 }

@@ -7,14 +7,14 @@
 //	<directory>-<shards>.index  an index, by its shards' directory, and by the shards and their settings
 //	<location>-<version>.copy   a copy of a remote portable index
 //	<directory>-<shards>.erofs  an image for the kernel; the store only removes these
-//	<version>.part              a partial index: one remote shard of an unfinished build
+//	<version>.part              a partial index: one shard that was scanned on demand, or by an unfinished build
 //	<directory>.lock            held while remote shards of that directory are scanned
+//	<version>.lock              held while that shard is scanned on demand
 //
 // A file's mtime is when it was last used.
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -78,6 +78,9 @@ func KeyOf(shards []source.Shard, labelConfigHash uint64, lastDot bool) Key {
 	}
 	return Key{xxh3.HashString(directory), hash.Sum64()}
 }
+
+// KeyOfVersion returns a key for Lock that covers one version of one shard.
+func KeyOfVersion(version uint64) Key { return Key{directory: version} }
 
 // Variant returns the key of another index of the same shards.
 func (k Key) Variant(hash uint64) Key {
@@ -183,22 +186,33 @@ func (s Store) Lock(ctx context.Context, key Key) (unlock func(), err error) {
 	return func() { lock.Close() }, nil
 }
 
-// SavePartial keeps one shard's section until the whole index is written, as an index file
-// without merged tables. It ignores errors: a file that is cut short is refused when it is opened.
+// KeepPartial keeps one shard's section until an index has it, as an index file without merged
+// tables. It returns that file, which is in memory if the store cannot keep it.
+func (s Store) KeepPartial(section []byte, info file.Shard) (*file.File, error) {
+	out, err := s.create(s.partialPath(info.Version))
+	if err != nil {
+		return nil, err
+	}
+	defer out.Close()
+	const prunesOneIn = 256 // it lists the whole store
+	out.skipsPruning = info.Version%prunesOneIn != 0
+	info.Section.Offset = uint64(len(file.Magic))
+	for _, data := range [][]byte{[]byte(file.Magic), section, file.NewCatalog([]file.Shard{info}).Trailer()} {
+		if _, err := out.Append(data); err != nil {
+			return nil, err
+		}
+	}
+	return out.Finish()
+}
+
+// SavePartial is KeepPartial for a caller that needs neither the file nor a warning.
 func (s Store) SavePartial(section []byte, info file.Shard) {
 	if s.dir == "" {
 		return
 	}
-	info.Section.Offset = uint64(len(file.Magic))
-	trailer := file.NewCatalog([]file.Shard{info}).Trailer()
-	path := s.partialPath(info.Version)
-	_ = os.Remove(path) // someone may have the old one mapped
-	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return
+	if f, err := New(s.dir, slog.New(slog.DiscardHandler)).KeepPartial(section, info); err == nil {
+		f.Close()
 	}
-	defer out.Close()
-	_, _ = io.Copy(out, io.MultiReader(strings.NewReader(file.Magic), bytes.NewReader(section), bytes.NewReader(trailer)))
 }
 
 // LoadPartial returns what SavePartial kept for a version of a shard, or nil.
@@ -217,13 +231,32 @@ func (s Store) RemovePartial(version uint64) {
 	}
 }
 
-// Fetch returns a local copy of a remote index. It reads content only if the store has no copy of that version.
-func (s Store) Fetch(location, version string, content io.Reader) (*file.File, error) {
-	path := s.path("%016x-%016x%s", xxh3.HashString(location), xxh3.HashString(version), copySuffix)
-	origin := file.Origin{Path: location}
+func (s Store) copyPath(location, version string) (path string, origin file.Origin) {
+	path = s.path("%016x-%016x%s", xxh3.HashString(location), xxh3.HashString(version), copySuffix)
+	origin.Path = location
 	if s.dir != "" {
 		origin.CopyPath = path
 	}
+	return path, origin
+}
+
+// FetchCatalog is like Fetch, but if the store has no copy, it returns a file from file.LoadRemote.
+func (s Store) FetchCatalog(ctx context.Context, location, version string, size int64, read file.RangeFunc) (*file.File, error) {
+	if kept := s.load(s.copyPath(location, version)); kept != nil {
+		return kept, nil
+	}
+	path, _ := s.copyPath(location, version)
+	out, err := s.create(path)
+	if err != nil {
+		return nil, err
+	}
+	defer out.Close() // which unlinks it
+	return file.LoadRemote(ctx, out.fd, file.Origin{Path: location}, size, read)
+}
+
+// Fetch returns a local copy of a remote index. It reads content only if the store has no copy of that version.
+func (s Store) Fetch(location, version string, content io.Reader) (*file.File, error) {
+	path, origin := s.copyPath(location, version)
 	kept := s.load(path, origin)
 	if kept != nil {
 		return kept, nil

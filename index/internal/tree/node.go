@@ -38,6 +38,9 @@ func (n Node) kind() nodeKind { return nodeKind(n / MinNode) }
 // Shard returns the shard that the node lies in, or is.
 func (n Node) Shard() int { return int(n % MinNode / section.MaxMembers) }
 
+// InShard returns the same node of another shard.
+func (n Node) InShard(shard int) Node { return makeNode(n.kind(), shard, n.Number()) }
+
 // Number returns the node's row.
 func (n Node) Number() uint64 { return uint64(n % section.MaxMembers) }
 

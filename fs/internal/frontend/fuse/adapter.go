@@ -11,6 +11,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"shardfs/fs/internal/kernelcache"
+	"shardfs/fs/internal/ondemand"
 	"shardfs/fs/internal/osutil"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
@@ -61,6 +62,9 @@ func (a *adapter) served(r kernelcache.Range) {
 func (a *adapter) fail(err error) gofuse.Status {
 	if errors.Is(err, errReaderEnded) || errors.Is(err, errStopped) {
 		return gofuse.EINTR // no reader is left to see it
+	}
+	if _, isPending := errors.AsType[*ondemand.Pending](err); isPending {
+		return gofuse.EAGAIN // see worker.deferIfScanning
 	}
 	a.Counters.ReadErrors.Add(1)
 	a.errors.log(a.Log, err, time.Now())

@@ -193,7 +193,7 @@ func (w *worker) endWait(request []byte) {
 	if w.deferred == nil {
 		w.waiters.remove(w.waiter)
 	} else {
-		r := deferredRequest{message: slices.Clone(request), waiter: w.waiter, read: w.deferred}
+		r := deferredRequest{message: slices.Clone(request), waiter: w.waiter, until: w.deferred}
 		s := w.server
 		s.resuming.Go(func() { s.resume(r) })
 	}
@@ -213,13 +213,17 @@ func (w *worker) renewContext() {
 type deferredRequest struct {
 	message []byte
 	waiter  *waiter
-	read    *cache.Deferred
+	until   deferral
 }
+
+// A deferral is a *cache.Deferred, or the scan of a shard.
+type deferral interface{ Wait(ctx context.Context) }
 
 // resume waits until a request is worth another attempt, and serves it in a slot.
 func (s *server) resume(r deferredRequest) {
-	r.waiter.inOutage.Store(r.read.InOutage())
-	r.read.Wait(r.waiter.ctx)
+	read, isRead := r.until.(*cache.Deferred)
+	r.waiter.inOutage.Store(isRead && read.InOutage())
+	r.until.Wait(r.waiter.ctx)
 	if !s.waiters.takeSlot(r.waiter) {
 		s.abandon(r, context.Cause(r.waiter.ctx))
 		return
@@ -234,7 +238,7 @@ func (s *server) resume(r deferredRequest) {
 	w.waiter = r.waiter
 	w.ctx = r.waiter.ctx
 	w.hasSlot = true
-	w.resumes = r.read
+	w.resumes = read
 	request := w.load(r.message)
 	size, status := w.dispatch(request)
 	w.finish(request, size, status, time.Since(r.waiter.since))

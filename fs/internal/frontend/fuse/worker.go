@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"shardfs/cache"
+	"shardfs/fs/internal/ondemand"
 	"shardfs/fs/internal/view"
 	"shardfs/index"
 )
@@ -56,7 +57,7 @@ type worker struct {
 	waiter   *waiter
 	hasSlot  bool
 	resumes  *cache.Deferred // what the previous attempt at the request returned
-	deferred *cache.Deferred // what this attempt returned
+	deferred deferral        // what this attempt returned
 }
 
 func newWorker(s *server) (*worker, error) {
@@ -131,7 +132,25 @@ func (w *worker) statusOf(err error) gofuse.Status {
 		w.deferred = deferred
 		return gofuse.EAGAIN // it is never sent
 	}
+	if pending, ok := errors.AsType[*ondemand.Pending](err); ok {
+		return w.deferUntil(pending)
+	}
 	return w.adapter.fail(err)
+}
+
+func (w *worker) deferUntil(scanned *ondemand.Pending) gofuse.Status {
+	w.MayWait() // so that the request ends if its reader is killed
+	w.deferred = scanned
+	return gofuse.EAGAIN
+}
+
+// deferIfScanning takes the status of a request that go-fuse has handled, which cannot hand on an error.
+// So the node is asked again for the scan that it waits for. If that has just ended, the wait is empty.
+func (w *worker) deferIfScanning(n index.Node, status gofuse.Status) gofuse.Status {
+	if status != gofuse.EAGAIN {
+		return status
+	}
+	return w.deferUntil(w.adapter.Tree.PendingFor(n))
 }
 
 // dispatch puts the body of the reply in w.out and returns its size, which is
@@ -174,7 +193,7 @@ func (w *worker) dispatch(request []byte) (size int, status gofuse.Status) {
 	}
 	n, status := w.protocol.HandleRequest([][]byte{request}, [][]byte{w.out})
 	if !status.Ok() {
-		return 0, status
+		return 0, w.deferIfScanning(index.Node(header.NodeId), status)
 	}
-	return n - outHeaderSize, gofuse.Status(-at[gofuse.OutHeader](w.out).Status)
+	return n - outHeaderSize, w.deferIfScanning(index.Node(header.NodeId), gofuse.Status(-at[gofuse.OutHeader](w.out).Status))
 }

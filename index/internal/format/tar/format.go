@@ -134,6 +134,9 @@ func (l *lister) addDir(m *Member, p string, insideRoot bool) error {
 }
 
 func (l *lister) addFileOrLink(m *Member, p string) (err error) {
+	if l.opts.MaxSummed > 0 && m.Size > l.opts.MaxSummed && !l.scanner.in.IsStream() {
+		return format.ErrTooLargeToSum
+	}
 	e := memberlist.Entry{InSample: names.InSample(p)}
 	e.Path = p
 	e.Content = section.Content{Offset: m.Offset, Size: m.Size, StoredSize: m.Size, ModTime: m.ModTime, Mode: m.Mode}
