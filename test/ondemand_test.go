@@ -225,7 +225,7 @@ func TestNestedShardsOnDemandAndInParts(t *testing.T) {
 func TestALongScanNamesTheFlag(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	shell(t, `cd "$1"; truncate -s 5G big.mp4; tar c big.mp4 | head -c 512 >0.tar; rm big.mp4; truncate -s +5G 0.tar; truncate -s +1K 0.tar`, dir)
+	shell(t, `cd "$1"; truncate -s 5G big.mp4; head -c 512 <(tar c big.mp4) >0.tar; rm big.mp4; truncate -s +5G 0.tar; truncate -s +1K 0.tar`, dir)
 	mentions(t, mount(t, dir).warnings, "--scan on-demand")
 	equal(t, "warnings of the second mount", mount(t, dir).warnings, "")
 }
