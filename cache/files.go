@@ -21,7 +21,7 @@ import (
 type Files struct {
 	cfg      Config
 	files    []blockstore.File
-	pins     []Pin
+	partPins map[int][]Pin // of the joined files
 	counters *source.Counters
 	tiers    *tiers
 }
@@ -41,11 +41,12 @@ func OpenFiles(ctx context.Context, storage *Storage, locations []Location, cfg 
 	if cfg.Group != nil {
 		counters = &cfg.Group.counters
 	}
-	files, pins, err := openAll(ctx, storage, locations, cfg, counters)
+	files, partPins, err := openAll(ctx, storage, locations, cfg, counters)
 	if err != nil {
 		return nil, err
 	}
-	f := &Files{cfg: cfg, files: files, pins: pins, counters: counters, tiers: newTiers(cfg, storage)}
+	cfg.Pins = nil // the files have them now
+	f := &Files{cfg: cfg, files: files, partPins: partPins, counters: counters, tiers: newTiers(cfg, storage)}
 	if f.needBlocks() {
 		all := make([]int, len(files))
 		for i := range all {
@@ -111,7 +112,15 @@ func (f *Files) Version(i int) string { return f.files[i].Version() }
 func LocalVersion(f *os.File) (string, error) { return file.VersionOf(int(f.Fd())) }
 
 // Pins returns the version of each file, or of each of its parts.
-func (f *Files) Pins() []Pin { return slices.Clone(f.pins) }
+func (f *Files) Pins() (pins []Pin) {
+	for i, file := range f.files {
+		if f.partPins[i] == nil {
+			pins = append(pins, file.Pin())
+		}
+		pins = append(pins, f.partPins[i]...)
+	}
+	return pins
+}
 
 // Remote reports whether file i is fetched across a network into the tiers.
 func (f *Files) Remote(i int) bool { return f.files[i].Remote && f.cfg.Path != Direct }

@@ -48,21 +48,28 @@ type shard struct {
 	// content and stored are the same unless the shard is compressed.
 	content, stored extent.Extent
 
-	// used is set if reads go to the source compact, which has only these spans of the shard's file.
-	used    []UsedSpan
-	compact int
+	compact *compactPart // nil unless only some of the shard is used
+	seeks   bool
+}
 
-	seeks bool
+// A compactPart is a source that has only some spans of a shard's file.
+type compactPart struct {
+	source int
+	used   []UsedSpan
 }
 
 // locate returns where a range of the shard's content lies among the sources.
 func (s *shard) locate(span Span) extent.Extent {
 	x := span.in(s.content)
-	i := sort.Search(len(s.used), func(i int) bool { return s.used[i].End >= x.End() })
-	if i == len(s.used) || x.Off < s.used[i].Start {
+	if s.compact == nil {
 		return x
 	}
-	return extent.Extent{Source: s.compact, Off: s.used[i].At + x.Off - s.used[i].Start, Size: x.Size}
+	used := s.compact.used
+	i := sort.Search(len(used), func(i int) bool { return used[i].End >= x.End() })
+	if i == len(used) || x.Off < used[i].Start {
+		return x
+	}
+	return extent.Extent{Source: s.compact.source, Off: used[i].At + x.Off - used[i].Start, Size: x.Size}
 }
 
 // locateStored is locate for the shard's own bytes.
@@ -98,7 +105,10 @@ func newShardTable(files *Files, layouts []Layout) (*shardTable, error) {
 		}
 	}
 	t.content = extent.NewAddressSpace(sizes, contentOrder)
-	t.stored = extent.NewAddressSpace(sizes[:len(files.files)], storedOrder)
+	t.stored = t.content
+	if len(sizes) > len(files.files) {
+		t.stored = extent.NewAddressSpace(sizes[:len(files.files)], storedOrder)
+	}
 	return t, nil
 }
 
@@ -118,10 +128,9 @@ func (t *shardTable) addCompact(s *shard, l Layout) int {
 	}
 	file := t.files[l.File]
 	file.File = source.Compact(file.File, l.Used)
-	s.used = l.Used
-	s.compact = len(t.files)
+	s.compact = &compactPart{len(t.files), l.Used}
 	t.files = append(t.files, file)
-	return s.compact
+	return s.compact.source
 }
 
 func openMap(l Layout, path ReadPath) (*codec.Map, error) {

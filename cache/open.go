@@ -28,7 +28,10 @@ type part struct {
 	err      error
 }
 
-func openAll(ctx context.Context, storage *Storage, locations []Location, cfg Config, counters *source.Counters) ([]blockstore.File, []Pin, error) {
+// openAll also returns the pins of the parts of each joined file, by its number.
+func openAll(
+	ctx context.Context, storage *Storage, locations []Location, cfg Config, counters *source.Counters,
+) ([]blockstore.File, map[int][]Pin, error) {
 	var partLocations []Location
 	for i, l := range locations {
 		if cfg.Parts[i] == nil {
@@ -55,18 +58,18 @@ func openAll(ctx context.Context, storage *Storage, locations []Location, cfg Co
 		}
 	}
 	files := make([]blockstore.File, len(locations))
+	partPins := map[int][]Pin{}
 	for i, l := range locations {
 		isRemote := slices.ContainsFunc(partsOf[i], func(p part) bool { return p.remote })
 		files[i] = blockstore.File{File: partsOf[i][0].file, Name: l.String(), Remote: isRemote}
 		if cfg.Parts[i] != nil {
 			files[i].File = join(partsOf[i], storage.log)
+			for _, p := range partsOf[i] {
+				partPins[i] = append(partPins[i], p.file.Pin())
+			}
 		}
 	}
-	pins := make([]Pin, len(parts))
-	for i, p := range parts {
-		pins[i] = p.file.Pin
-	}
-	return files, pins, nil
+	return files, partPins, nil
 }
 
 // openParts stops at the first error that has no listener.

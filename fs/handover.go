@@ -92,6 +92,9 @@ func (m *Mount) Handover() (Handover, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot save the mount's state: %w", err)
 	}
+	if m.dataset != nil {
+		m.dataset.DropFileList()
+	}
 	return h, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"unsafe"
 
 	"shardfs/index/internal/build"
 	"shardfs/index/internal/file"
@@ -61,7 +62,7 @@ type Reader interface {
 
 // Config says what to index, and what may be reused.
 type Config struct {
-	Shards []Shard
+	Shards []Shard // must not change for as long as the index is open
 
 	// Open opens Shards[i]. Its reads must fail once the shard has changed. It
 	// is called for as long as the index is open, to repair damage.
@@ -146,15 +147,17 @@ func DefaultMain() []string { return labels.DefaultMain() }
 // CheckLabelSource returns an error unless text can be Labels.Source.
 func CheckLabelSource(text string) error { return labels.CheckSource(text) }
 
+// asSourceShards converts a slice without a copy. The conversion of one shard proves that the layouts are the same.
+func asSourceShards(shards []Shard) []source.Shard {
+	return unsafe.Slice((*source.Shard)(unsafe.SliceData(shards)), len(shards))
+}
+
 // buildConfig returns the settings that an index needs for as long as it is open.
 func (cfg Config) buildConfig() build.Config {
 	open, decode := cfg.Open, cfg.Decode
 	set := source.Set{
-		Shards: make([]source.Shard, len(cfg.Shards)),
+		Shards: asSourceShards(cfg.Shards),
 		Open:   func(ctx context.Context, i int) (source.Reader, error) { return open(ctx, i) },
-	}
-	for i, shard := range cfg.Shards {
-		set.Shards[i] = source.Shard(shard)
 	}
 	if decode != nil {
 		set.Decode = func(ctx context.Context, r io.ReaderAt, size int64) (source.Decoder, error) {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"shardfs/test/internal/synthetic"
 	"strings"
+	"time"
 )
 
 // These rows check that memory does not grow with the dataset.
@@ -100,6 +101,7 @@ func (b *bench) manyShards() error {
 		c := d.shardfsWith("shardfs")
 		c.source = form
 		err := b.alternate([]contender{c}, func(_, root string) error {
+			time.Sleep(2 * time.Second) // the daemon collects the garbage of its start once it is ready
 			bytes, err := counter(root, "heap_bytes")
 			f.add("heap for each shard", bytes/float64(d.spec.Shards))
 			return err

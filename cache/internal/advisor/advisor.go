@@ -42,6 +42,9 @@ const (
 
 	// maxWarming bounds the chunks that are mapped at once, which count as the daemon's memory.
 	maxWarming = 8
+
+	// maxShortChunks bounds the slots for the last chunk of each source.
+	maxShortChunks = 1 << 13
 )
 
 // An Advisor is safe for concurrent use. A read of a warm chunk takes no lock.
@@ -84,7 +87,7 @@ func New(cfg Config) *Advisor {
 		cfg:     cfg,
 		window:  min(max(available/32, extent.ChunkSize), 32<<20),
 		warming: make(chan struct{}, maxWarming),
-		slots:   make([]slot, min(cfg.Space.End(), available)/extent.ChunkSize+int64(cfg.Space.Sources())),
+		slots:   make([]slot, min(cfg.Space.End(), available)/extent.ChunkSize+int64(min(cfg.Space.Sources(), maxShortChunks))),
 	}
 	a.tick()
 	return a

@@ -22,6 +22,7 @@ type AddressSpace struct {
 // sizes has the size of every source.
 func NewAddressSpace(sizes []int64, order []int) *AddressSpace {
 	s := &AddressSpace{sizes: sizes, bases: make([]int64, len(sizes)), chunksBefore: make([]int64, len(sizes))}
+	s.order = make([]int, 0, min(len(order), len(sizes)))
 	placed := make([]bool, len(sizes))
 	var next, chunks int64
 	place := func(source int) {

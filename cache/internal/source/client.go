@@ -106,7 +106,7 @@ func (c *Client) Reopen(ctx context.Context, l Location, pin Pin, counters *Coun
 	}
 	if l.IsLocal() {
 		f := c.files.File(l.url.Path, pin.info(), counters)
-		return File{Source: localSource{File: f}, Pin: pin, Local: f}, nil
+		return File{Source: localSource{File: f}, Local: f}, nil
 	}
 	b, h, err := c.backendFor(ctx, l)
 	if err != nil {

@@ -35,7 +35,7 @@ func Compact(whole File, spans []UsedSpan) File {
 		span := spans[sort.Search(len(spans), func(i int) bool { return spans[i].At > off })-1]
 		return overlap{off: span.Start + off - span.At, end: span.End}
 	}
-	file := File{Source: c, Pin: Pin{There: true, Size: c.size}, Unversioned: whole.Unversioned}
+	file := File{Source: c, Unversioned: whole.Unversioned}
 	if whole.Local != nil {
 		file.Local = &joinedFiles{&c.joined, []Local{whole.Local}}
 	}

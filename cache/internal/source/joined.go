@@ -34,7 +34,6 @@ func Join(parts []Part) File {
 		locals[i] = part.Local
 		whole.Unversioned = whole.Unversioned || part.Unversioned
 	}
-	whole.Pin = Pin{There: true, Size: j.Size()}
 	if !slices.Contains(locals, nil) {
 		whole.Local = &joinedFiles{j, locals}
 	}

@@ -55,8 +55,8 @@ func (h *host) open(ctx context.Context, object backend.Object, counters *Counte
 
 func (h *host) reopen(object backend.Object, pin Pin, counters *Counters) File {
 	info := pin.info()
-	source := remoteSource{Object: h.Object(object, info, counters), version: pin.Version}
-	return File{Source: source, Pin: pin, Unversioned: !info.HasValidator()}
+	source := &remoteSource{Object: h.Object(object, info, counters), pin: pin}
+	return File{Source: source, Unversioned: !info.HasValidator()}
 }
 
 // versionOf returns the key under which users' disk caches and indexes know a remote file.
@@ -75,10 +75,10 @@ func versionOf(id string, info backend.Info) string {
 
 type remoteSource struct {
 	*retry.Object
-	version string
+	pin Pin
 }
 
-func (s remoteSource) Version() string { return s.version }
+func (s *remoteSource) Version() string { return s.pin.Version }
 
 // An unsizedError is about an object that cannot be opened as a source, but can still be read whole.
 type unsizedError struct {

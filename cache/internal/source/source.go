@@ -82,9 +82,19 @@ type Local interface {
 // A File is an opened source, and what is known about it.
 type File struct {
 	Source
-	Pin         Pin   // Pin.There is false only for Missing
 	Local       Local // nil unless the file is on a mounted filesystem
 	Unversioned bool  // its store gives no version, so Version holds for this process alone
+}
+
+// Pin returns the version that Client.Open or Reopen has fixed. It is zero for any other file.
+func (f File) Pin() Pin {
+	switch s := f.Source.(type) {
+	case localSource:
+		return pinOf(s.Info())
+	case *remoteSource:
+		return s.pin
+	}
+	return Pin{}
 }
 
 // A Pin is the version that a source was opened at. The zero Pin is of one that was missing.
@@ -120,8 +130,8 @@ func (notRemote) Outage() *Outage             { return nil }
 func (notRemote) OutageError(time.Time) error { return nil }
 
 type localSource struct {
-	*file.File
 	notRemote
+	*file.File
 }
 
 // Range has no use for patience: a filesystem waits out its faults in the kernel.

@@ -87,7 +87,7 @@ func TestVersionsKeepTheirSpelling(t *testing.T) {
 	} {
 		l := must(ParseURL(server.URL + "/a" + query))
 		f := must(c.Open(t.Context(), l, new(Counters)))
-		again := must(c.Reopen(t.Context(), l, f.Pin, new(Counters)))
+		again := must(c.Reopen(t.Context(), l, f.Pin(), new(Counters)))
 		want := fmt.Sprintf("%.16x", sha256.Sum256([]byte(key)))
 		if f.Version() != want || again.Version() != want || string(must(read(t, again, 1, 3))) != "bc" {
 			t.Errorf("%s has the versions %s and %s, want %s", query, f.Version(), again.Version(), want)

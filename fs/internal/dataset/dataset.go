@@ -20,7 +20,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 
 	"shardfs/cache"
@@ -128,6 +127,9 @@ func openIndex(ctx context.Context, list List, cfg index.Config, skips *SkipList
 		}
 	}
 	x, err := index.Open(ctx, cfg)
+	if len(damaged) == 0 {
+		return x, list, err
+	}
 	var sound List
 	for i, shard := range list.Shards {
 		if !damaged[i] {
@@ -140,7 +142,7 @@ func openIndex(ctx context.Context, list List, cfg index.Config, skips *SkipList
 // NewReader returns the reader of the shards' bytes. It may be called once, and the reader
 // must be closed before the dataset is.
 func (d *Dataset) NewReader() (*cache.Reader, error) {
-	layouts := slices.Clone(d.layouts)
+	layouts := d.plainLayouts()
 	for i := range layouts {
 		layouts[i].Map = d.Index.Map(i)
 	}
@@ -190,7 +192,7 @@ type Checkpoint struct {
 	Files      []shardset.Shard
 	Pins       []cache.Pin
 	Shards     []index.Shard
-	Layouts    []cache.Layout
+	Layouts    []Place
 	Skipped    []string
 	Index      index.Handle
 	MapVersion uint64
@@ -212,6 +214,10 @@ func (d *Dataset) Checkpoint() (Checkpoint, *os.File) {
 		ClassNames: d.Source.ClassNames,
 	}, file
 }
+
+// DropFileList frees the source's list of files, which takes much memory if there are many. It is for a mount
+// that has been set up and has taken its Checkpoint. Only the index, the reader and Close may be used afterwards.
+func (d *Dataset) DropFileList() { d.Source.Set.Shards = nil }
 
 // Restore opens the dataset of a checkpoint. cfg is the Config of its Source. The caller closes
 // the dataset, and then its source.

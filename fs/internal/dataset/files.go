@@ -19,12 +19,27 @@ type Files struct {
 // A List is some shards, and where each lies in the files.
 type List struct {
 	Shards  []index.Shard
-	layouts []cache.Layout
+	layouts []Place
 }
 
-func (l *List) add(shard index.Shard, layout cache.Layout) {
+// A Place is where a shard lies in the files.
+type Place struct {
+	File int
+	Span cache.Span
+}
+
+func (l *List) add(shard index.Shard, layout Place) {
 	l.Shards = append(l.Shards, shard)
 	l.layouts = append(l.layouts, layout)
+}
+
+// plainLayouts takes every shard for one that is plain and wholly used.
+func (l *List) plainLayouts() []cache.Layout {
+	layouts := make([]cache.Layout, len(l.layouts))
+	for i, place := range l.layouts {
+		layouts[i] = cache.Layout{File: place.File, Span: place.Span}
+	}
+	return layouts
 }
 
 // OpenFiles fixes the version of each file. It leaves out those that skips allows it to.
@@ -46,7 +61,7 @@ func OpenFiles(ctx context.Context, src *Source, skips *SkipList) (*Files, error
 	if err != nil {
 		return nil, err
 	}
-	var opened List
+	opened := List{make([]index.Shard, 0, len(src.Set.Shards)), make([]Place, 0, len(src.Set.Shards))}
 	for i, s := range src.Set.Shards {
 		if skipped[i] {
 			continue
@@ -56,7 +71,7 @@ func OpenFiles(ctx context.Context, src *Source, skips *SkipList) (*Files, error
 			Size: files.Size(i), Version: files.Version(i), Remote: files.Remote(i),
 			FirstPart: s.FirstPart(), NextPart: s.NextPart,
 		}
-		opened.add(shard, cache.Layout{File: i, Span: cache.Span{End: shard.Size}})
+		opened.add(shard, Place{File: i, Span: cache.Span{End: shard.Size}})
 	}
 	return &Files{source: src, files: files, decoders: cache.NewDecoders(cfg.Memory), opened: opened}, nil
 }

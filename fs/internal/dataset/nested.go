@@ -102,7 +102,7 @@ func nameNested(files *Files, inners []innerShard, skipped []string) (List, erro
 			Location: in.outer.Location + "/" + in.Path, Version: in.outer.Version, Remote: files.files.Remote(in.file),
 			Outer: in.outer.Name, Offset: in.Offset, FirstPart: in.outer.FirstPart,
 		}
-		list.add(shard, cache.Layout{File: in.file, Span: cache.Span{Start: in.Offset, End: in.Offset + in.Size}})
+		list.add(shard, Place{File: in.file, Span: cache.Span{Start: in.Offset, End: in.Offset + in.Size}})
 	}
 	return list, nil
 }

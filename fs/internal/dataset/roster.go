@@ -30,7 +30,7 @@ type RosterCheckpoint struct {
 	Shards []index.Shard
 
 	// These are set for nested shards, whose files had to be opened to find them.
-	Layouts []cache.Layout
+	Layouts []Place
 	Pins    [][]cache.Pin // of each file
 }
 
@@ -234,7 +234,7 @@ func (r *Roster) WarnOfScan(d *Dataset) {
 
 // NewStoredReader returns a reader of the shards' own bytes, which needs no index. It must be closed before the files are.
 func (s *Selection) NewStoredReader() (*cache.Reader, error) {
-	return cache.NewReader(s.Files.files, s.layouts)
+	return cache.NewReader(s.Files.files, s.plainLayouts())
 }
 
 // CopyStored copies some of a shard's own bytes.

@@ -43,7 +43,7 @@ func (t *Tree) addEpochs() {
 	// listing, so that nothing that walks the tree sees a member twice.
 	byShard := t.own[Root].children[ByShard]
 	name := ".numbered"
-	for t.own[byShard].children[name] != 0 {
+	for t.own[byShard].child(name) != 0 {
 		name = "." + name
 	}
 	t.numberedDir = t.add(&ownNode{})

@@ -19,17 +19,26 @@ type shardEntry struct {
 	widsSamples   int64 // -1 if wids cannot read it
 }
 
+// sizes returns the sizes.json at the root.
+func (t *Tree) sizes() ([]byte, error) {
+	counts := make([]shardEntry, len(t.cfg.Shards))
+	for i, s := range t.cfg.Shards {
+		counts[i] = shardEntry{name: s.Name, samples: t.cfg.Index.Summary(i).Samples}
+	}
+	return sizesJSON(counts), nil
+}
+
 // addShards makes the tree of the shards themselves. Each directory has the
 // sidecars that streaming loaders want, for all shards in or below it.
 func (t *Tree) addShards() index.Node {
 	top := t.addPaths(nameOf, index.ShardFile)
-	below := map[index.Node][]int{}
+	below := map[index.Node][]int32{}
 	depth := map[index.Node]int{} // the length of each directory's path
 	for i, shard := range t.cfg.Shards {
 		dir := top
 		at := 0
 		for name := range strings.SplitSeq(shard.Name, "/") {
-			below[dir] = append(below[dir], i)
+			below[dir] = append(below[dir], int32(i))
 			depth[dir] = at
 			dir = t.own[dir].children[name]
 			at += len(name) + 1
@@ -41,28 +50,30 @@ func (t *Tree) addShards() index.Node {
 	return top
 }
 
-func (t *Tree) addSidecars(dir index.Node, shards []int, depth int) {
-	all := make([]shardEntry, len(shards))
-	for n, i := range shards {
+// describeShards leaves out the first depth bytes of each name.
+func (t *Tree) describeShards(shards []int32, depth int) (all []shardEntry, err error) {
+	all = make([]shardEntry, len(shards))
+	for n := 0; n < len(all) && err == nil; n++ {
+		i := int(shards[n])
 		s := t.cfg.Shards[i]
 		all[n] = shardEntry{name: s.Name[depth:], split: t.cfg.Splits[i], size: s.Size}
-	}
-	splits := slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool {
-		return len(inSplit(all, split)) == 0
-	})
-	count := sync.OnceValue(func() (err error) {
-		for n := 0; n < len(all) && err == nil; n++ {
-			all[n].samples, err = t.cfg.Index.Streamed(shards[n])
-			if err == nil {
-				all[n].widsSamples, err = t.cfg.Index.WidsSamples(shards[n])
-			}
+		all[n].samples, err = t.cfg.Index.Streamed(i)
+		if err == nil {
+			all[n].widsSamples, err = t.cfg.Index.WidsSamples(i)
 		}
-		return err
+	}
+	return all, err
+}
+
+func (t *Tree) addSidecars(dir index.Node, shards []int32, depth int) {
+	splits := slices.DeleteFunc([]string{"train", "validation", "test", "other"}, func(split string) bool {
+		return !slices.ContainsFunc(shards, func(i int32) bool { return t.cfg.Splits[i] == split })
 	})
+	describe := sync.OnceValues(func() ([]shardEntry, error) { return t.describeShards(shards, depth) })
 	add := func(name string, write func([]shardEntry) []byte, split string) {
-		if t.own[dir].children[name] == 0 { // a shard of the same name wins
+		if t.own[dir].child(name) == 0 { // a shard of the same name wins
 			t.link(dir, name, t.add(&ownNode{content: sync.OnceValues(func() ([]byte, error) {
-				err := count()
+				all, err := describe()
 				return write(inSplit(all, split)), err
 			})}))
 		}

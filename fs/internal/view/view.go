@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"shardfs/fs/internal/keep"
@@ -88,8 +88,9 @@ type Tree struct {
 	// root is the node that shows as Root. It is another if only one view is shown.
 	root index.Node
 
-	// above says where each own node, and each root of the index, is listed.
-	above map[index.Node]entry
+	// above says where each own node, and each root of the index but those of shards, is listed.
+	above      map[index.Node]entry
+	shardViews []*shardView
 
 	splitDirs []*split.Split // one for each name of a split
 
@@ -122,14 +123,6 @@ type entry struct {
 	name string
 }
 
-// An ownNode is a directory or a virtual file that the tree itself holds, and not the index.
-type ownNode struct {
-	names    []string
-	children map[string]index.Node
-	content  func() ([]byte, error)
-	live     bool
-}
-
 // New returns the tree of a dataset.
 func New(cfg Config) (*Tree, error) {
 	files, err := cfg.Index.Stat(index.FilesRoot())
@@ -137,12 +130,7 @@ func New(cfg Config) (*Tree, error) {
 		return nil, err
 	}
 	t := emptyTree(cfg, cfg.Index, cfg.Index, files.ModTime)
-	counts := make([]shardEntry, len(cfg.Shards))
-	for i, s := range cfg.Shards {
-		counts[i] = shardEntry{name: s.Name, samples: cfg.Index.Summary(i).Samples}
-	}
-	sizes := sizesJSON(counts)
-	t.link(Root, "sizes.json", t.add(&ownNode{content: func() ([]byte, error) { return sizes, nil }}))
+	t.link(Root, "sizes.json", t.add(&ownNode{content: sync.OnceValues(t.sizes)}))
 	if cfg.Stats != nil {
 		t.link(Root, "stats.json", t.add(&ownNode{live: true}))
 	}
@@ -203,43 +191,6 @@ func (t *Tree) chooseRoot() error {
 		return fmt.Errorf("there is no view %q", t.cfg.Only)
 	}
 	return nil
-}
-
-func (t *Tree) add(n *ownNode) index.Node {
-	t.own = append(t.own, n)
-	return index.Node(len(t.own) - 1)
-}
-
-func (t *Tree) link(dir index.Node, name string, child index.Node) {
-	t.own[dir].names = append(t.own[dir].names, name)
-	t.linkUnlisted(dir, name, child)
-}
-
-// linkUnlisted adds a name that only a lookup finds.
-func (t *Tree) linkUnlisted(dir index.Node, name string, child index.Node) {
-	d := t.own[dir]
-	if d.children == nil {
-		d.children = map[string]index.Node{}
-	}
-	d.children[name] = child
-	t.above[child] = entry{dir, name}
-}
-
-// addPaths makes a directory that has a node for each shard, under a path.
-func (t *Tree) addPaths(pathOf func(index.Shard) string, nodeOf func(int) index.Node) index.Node {
-	top := t.add(&ownNode{})
-	for i, shard := range t.cfg.Shards {
-		dir := top
-		names := strings.Split(pathOf(shard), "/")
-		for _, name := range names[:len(names)-1] {
-			if t.own[dir].children[name] == 0 {
-				t.link(dir, name, t.add(&ownNode{}))
-			}
-			dir = t.own[dir].children[name]
-		}
-		t.link(dir, names[len(names)-1], nodeOf(i))
-	}
-	return top
 }
 
 // resolve returns the node that n stands for, and its ownNode if it has one.
@@ -308,8 +259,8 @@ func (t *Tree) Lookup(dir index.Node, name string) (Attr, error) {
 	dir, own := t.resolve(dir)
 	_, holdsSeeds := t.planDirs[dir]
 	switch {
-	case own != nil && own.children[name] != 0:
-		return t.Stat(own.children[name])
+	case own != nil && own.child(name) != 0:
+		return t.Stat(own.child(name))
 	case dir >= firstPlanNode || holdsSeeds:
 		return t.lookupInEpochs(dir, name)
 	case isSplitNode(dir):
@@ -336,9 +287,10 @@ func (t *Tree) List(dir index.Node, cursor uint64, yield func(name string, a Att
 	if own == nil {
 		return t.data.List(dir, cursor, func(e index.Entry) bool { return yield(e.Name, t.withLinks(e.Attr), e.Cursor) })
 	}
-	for ; cursor < uint64(len(own.names)); cursor++ {
-		a, err := t.statForListing(own.children[own.names[cursor]])
-		if err != nil || !yield(own.names[cursor], a, cursor+1) {
+	for ; cursor < uint64(len(own.listed)); cursor++ {
+		child := own.listed[cursor]
+		a, err := t.statForListing(child)
+		if err != nil || !yield(t.nameIn(own, child), a, cursor+1) {
 			return err
 		}
 	}
@@ -362,7 +314,7 @@ func (t *Tree) Parent(dir index.Node) (parent index.Node, name string, err error
 		}
 		return node.Dir, node.entry().name, nil
 	}
-	e, known := t.above[dir]
+	e, known := t.entryOf(dir)
 	if !known && isSplitNode(dir) {
 		e, err = t.parentInSplit(dir)
 	} else if !known && dir != Root {
@@ -398,11 +350,13 @@ func (t *Tree) Live() (Attr, []byte) {
 }
 
 // Names lists a directory that the tree itself holds, such as the root of all views. It returns nil for any other.
-func (t *Tree) Names(dir index.Node) []string {
+func (t *Tree) Names(dir index.Node) (names []string) {
 	if _, own := t.resolve(dir); own != nil {
-		return slices.Clone(own.names)
+		for _, child := range own.listed {
+			names = append(names, t.nameIn(own, child))
+		}
 	}
-	return nil
+	return names
 }
 
 // RepeatingViews returns the roots of the views that each show all samples, unless one view is mounted alone.

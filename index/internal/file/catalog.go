@@ -64,11 +64,11 @@ type Shard struct {
 	section.Counts
 	Warnings *warning.Tallies // nil if there are none
 
-	HasChecksums bool
 	Probes       format.Probes // all zero without checksums
+	HasChecksums bool
 
+	Traits        format.Traits // of its format; not stored
 	Format        uint64        // its number in package registry
-	Traits        format.Traits // of that format; not stored
 	StreamMapSize uint64        // not 0 if the shard is compressed
 	KeyDot        KeyDotUse
 	LabelField    string // the JSON field that labels were read from, besides .cls members

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 
 	"shardfs/index/internal/format/registry"
 	"shardfs/index/internal/names"
@@ -121,6 +122,9 @@ func (c *coder) shard(s *Shard) {
 	}
 	c.warnings(&warnings)
 	if c.reading {
+		if strings.HasPrefix(s.Name, s.Stem) {
+			s.Stem = s.Name[:len(s.Stem)] // and so they share their memory
+		}
 		s.Warnings = warnings.OrNil()
 		s.WidsSamples = -1
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/section"
@@ -19,7 +20,7 @@ import (
 type Index struct {
 	File *file.File
 
-	byAddress map[address]int
+	byAddress []int32        // the rows, sorted by address and then by row
 	byOuter   map[string]int // the first shard in each outer tar
 }
 
@@ -31,19 +32,30 @@ type address struct {
 
 // New takes over a file, and closes it if it is not a portable index.
 func New(f *file.File) (*Index, error) {
-	x := &Index{File: f, byAddress: make(map[address]int, len(f.Shards)), byOuter: map[string]int{}}
+	x := &Index{File: f, byAddress: make([]int32, len(f.Shards)), byOuter: map[string]int{}}
 	for row := len(f.Shards) - 1; row >= 0; row-- { // backwards, so that the first of a name wins
 		s := &f.Shards[row]
 		if !s.HasChecksums {
 			f.Close()
 			return nil, errors.New("it is a cached index, which has no checksums")
 		}
-		x.byAddress[address{cmp.Or(s.Outer, s.Name), s.Offset}] = row
+		x.byAddress[row] = int32(row)
 		if s.Outer != "" {
 			x.byOuter[s.Outer] = row
 		}
 	}
+	slices.SortStableFunc(x.byAddress, func(a, b int32) int { return x.compare(a, x.addressOf(b)) })
 	return x, nil
+}
+
+func (x *Index) addressOf(row int32) address {
+	s := &x.File.Shards[row]
+	return address{cmp.Or(s.Outer, s.Name), s.Offset}
+}
+
+func (x *Index) compare(row int32, other address) int {
+	own := x.addressOf(row)
+	return cmp.Or(strings.Compare(own.file, other.file), cmp.Compare(own.offset, other.offset))
 }
 
 // Names lists the files that the index describes: its shards, or the tars that they are nested in.
@@ -72,8 +84,11 @@ func (x *Index) Nested(outer string) (names []string) {
 
 // Find returns the row of the shard that starts at an offset of the named file.
 func (x *Index) Find(name string, offset int64) (row int, ok bool) {
-	row, ok = x.byAddress[address{name, offset}]
-	return row, ok
+	i, ok := slices.BinarySearchFunc(x.byAddress, address{name, offset}, x.compare)
+	if !ok {
+		return 0, false
+	}
+	return int(x.byAddress[i]), true
 }
 
 // FirstIn returns the row of the named file, or of the first shard that is nested in it.

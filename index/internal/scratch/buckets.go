@@ -3,7 +3,7 @@ package scratch
 import "iter"
 
 // bucketSpan is how many positions share a bucket. Their part of an array fits a processor's cache.
-const bucketSpan = 1 << 17
+const bucketSpan = 1 << 16
 
 // Buckets collects items that each concern one position of a large array, and
 // hands them back so that those of nearby positions come together.

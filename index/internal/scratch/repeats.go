@@ -31,21 +31,64 @@ func (r *Repeats) Skip() { r.count++ }
 func (r *Repeats) Find() Earlier {
 	earlier := NewScatter[uint64](r.arena, r.count)
 	found := false
-	newest := make(map[uint64]uint64, min(r.count, bucketSpan)) // item numbers by hash
+	var newest newestByHash
 	for _, bucket := range r.byHash.lists {
-		clear(newest)
+		newest.reset()
 		for _, item := range bucket.All() {
-			if before, repeats := newest[item.hash]; repeats {
-				earlier.Set(item.number, before+1)
+			if before := newest.swap(*item); before != 0 {
+				earlier.Set(item.number, before)
 				found = true
 			}
-			newest[item.hash] = item.number
 		}
 	}
 	if !found {
 		return Earlier{}
 	}
 	return Earlier{earlier.Array()}
+}
+
+// newestByHash is a hash table of items, whose numbers count from 1. It is much faster than a map.
+type newestByHash struct {
+	slots []hashedItem // their number is a power of 2
+	used  int
+}
+
+func (t *newestByHash) reset() {
+	clear(t.slots)
+	t.used = 0
+}
+
+// swap stores an item, and returns 1 plus the number of the one that had its hash, or 0.
+func (t *newestByHash) swap(item hashedItem) uint64 {
+	if 2*t.used >= len(t.slots) {
+		t.grow()
+	}
+	slot := t.slotOf(item.hash)
+	before := slot.number
+	*slot = hashedItem{item.hash, item.number + 1}
+	if before == 0 {
+		t.used++
+	}
+	return before
+}
+
+func (t *newestByHash) slotOf(hash uint64) *hashedItem {
+	for i := hash >> 32; ; i++ { // the bucket depends more on the low bits
+		slot := &t.slots[i&uint64(len(t.slots)-1)]
+		if slot.number == 0 || slot.hash == hash {
+			return slot
+		}
+	}
+}
+
+func (t *newestByHash) grow() {
+	old := t.slots
+	t.slots = make([]hashedItem, max(2*len(old), 16))
+	for _, item := range old {
+		if item.number != 0 {
+			*t.slotOf(item.hash) = item
+		}
+	}
 }
 
 // Earlier is what Repeats has found.

@@ -19,7 +19,7 @@ type File struct {
 	counters *backend.Counters
 	handle   handle
 
-	directHandle  handle // for ReadUncached
+	directHandle  atomic.Pointer[handle] // made by the first ReadUncached
 	lacksDirectIO atomic.Bool
 
 	lacksNoWait atomic.Bool // its filesystem does not support RWF_NOWAIT
@@ -27,10 +27,20 @@ type File struct {
 
 // File returns the version of a file that Stat described. It is opened when it is first read.
 func (b *Backend) File(path string, version backend.Info, counters *backend.Counters) *File {
-	return &File{
-		identity: identityOf(version), counters: counters,
-		handle: handle{pool: b.pool, path: path}, directHandle: handle{pool: b.pool, path: path, flags: unix.O_DIRECT},
+	return &File{identity: identityOf(version), counters: counters, handle: handle{pool: b.pool, path: path}}
+}
+
+// Info describes this version, as Stat did.
+func (f *File) Info() backend.Info {
+	id := f.identity
+	return backend.Info{Size: id.size, Inode: id.inode, Mtime: id.mtime, Ctime: id.ctime}
+}
+
+func (f *File) direct() *handle {
+	if f.directHandle.Load() == nil {
+		f.directHandle.CompareAndSwap(nil, &handle{pool: f.handle.pool, path: f.handle.path, flags: unix.O_DIRECT})
 	}
+	return f.directHandle.Load()
 }
 
 // Size returns the size of this version.

@@ -36,8 +36,8 @@ type handle struct {
 	// refs is 0 while the file is closed or being opened. Otherwise it is 1 for the pool, plus
 	// 1 for each user. The file can be closed only by changing it from 1 to 0.
 	refs       atomic.Int32
-	fd         int // may be read by whoever holds a reference
 	usedLately atomic.Bool
+	fd         int // may be read by whoever holds a reference
 
 	element *list.Element // in the queue, or nil; guarded by the pool's lock
 }

@@ -32,7 +32,7 @@ func (f *File) ReadUncached(p []byte, off int64, anyVersion bool) error {
 	buffer := alignedBuffers.Get().(*[maxUncached]byte)
 	defer alignedBuffers.Put(buffer)
 	var n int
-	err := f.directHandle.use(func(fd int) (err error) {
+	err := f.direct().use(func(fd int) (err error) {
 		n, err = unix.Pread(fd, buffer[:size], off-int64(skip))
 		if err != nil {
 			return err
