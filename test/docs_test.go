@@ -64,14 +64,24 @@ func TestTheLinksOfTheManualResolve(t *testing.T) {
 }
 
 // The page has three kinds of block: a Python file whose first line gives its name,
-// commands, and the output of the commands before it.
+// commands, and the output of the commands before it. Some task pages go on from its files.
 func TestGettingStarted(t *testing.T) {
 	t.Parallel()
 	python, dir := needPython(t, "torchvision"), t.TempDir()
 	check(t, os.Symlink(mountPoint(t), filepath.Join(dir, "mnt")))
 	path := filepath.Dir(shardfs) + ":" + filepath.Dir(python) + ":" + os.Getenv("PATH")
-	page := string(readFile(t, filepath.Join(tools.Checkout(), "docs", "getting-started.md")))
+	pageOf := func(name string) string { return string(readFile(t, filepath.Join(tools.Checkout(), "docs", name))) }
+	runPage(t, pageOf("getting-started.md"), dir, path)
+	equal(t, "what is left in the mount point", len(list(t, filepath.Join(dir, "mnt")+"/")), 0)
+	for _, name := range []string{"classes.md", "looking.md"} {
+		runPage(t, pageOf(name), dir, path)
+		succeed(t, shardfs, "unmount", filepath.Join(dir, "mnt"))
+	}
+	beforeClusters, _, _ := strings.Cut(pageOf("indexing.md"), "## Slurm")
+	runPage(t, beforeClusters, dir, path)
+}
 
+func runPage(t *testing.T, page, dir, path string) {
 	// Sizes and losses depend on the libraries' versions, and ls makes columns only on a terminal.
 	varying := regexp.MustCompile(`(size:|loss) [0-9.]+`)
 	stable := func(output string) string {
@@ -93,5 +103,4 @@ func TestGettingStarted(t *testing.T) {
 			equal(t, "the output of "+commands, stable(output), stable(text))
 		}
 	}
-	equal(t, "what is left in the mount point", len(list(t, filepath.Join(dir, "mnt")+"/")), 0)
 }
