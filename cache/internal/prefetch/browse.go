@@ -17,6 +17,9 @@ const (
 	jumpsOfLoader = 1024
 	partsOfLoader = 20
 
+	// freeJumps are fetched in whole blocks all the same, so that the few files that someone opens are kept on disk.
+	freeJumps = 4
+
 	// browsePause is the silence after which the count starts again.
 	browsePause = time.Minute
 )
@@ -47,6 +50,9 @@ func (b *browsing) begin(size int64, now time.Time) bool {
 	}
 	if b.overlaps >= overlapsOfLoader || b.jumps >= jumpsOfLoader || b.bytes >= b.datasetBytes/partsOfLoader {
 		b.isOver.Store(true)
+		return false
+	}
+	if b.jumps <= freeJumps {
 		return false
 	}
 	b.underWay++
