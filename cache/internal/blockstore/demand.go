@@ -25,11 +25,14 @@ func (s *Store) fetchOnDemand(r *Request, rest extent.Extent, timeout time.Durat
 		return nil
 	}
 	if r.Member.Size > policy.Small && src.file.Remote {
-		if r.Advice.Browsing && src.Seeks() && rest.Off > r.Member.Off+headerRoom {
-			return nil // a few rows of a large array, say
+		jumpsIntoMember := r.Advice.Jumps && rest.Off > r.Member.Off+headerRoom // to a row of a large array, say
+		if jumpsIntoMember && r.Advice.Browsing && src.Seeks() {
+			return nil
 		}
 		want := rest
-		want.Size = max(rest.Size, min(r.Member.End()-rest.Off, policy.Small))
+		if !jumpsIntoMember {
+			want.Size = max(rest.Size, min(r.Member.End()-rest.Off, policy.Small))
+		}
 		return s.fetchBlocks(want, rest.Off, timeout)
 	}
 

@@ -41,11 +41,10 @@ func (l Location) Path() string {
 	if l.IsLocal() {
 		return name
 	}
-	unescape := l.scheme().Unescape
-	if unescape != nil {
-		name = unescape(name)
+	if strings.Contains(name, "%") && l.scheme().Unescape != nil {
+		name = l.scheme().Unescape(name)
 	}
-	return path.Clean("/" + name)
+	return path.Clean(name)
 }
 
 func (l Location) String() string { return l.url.Origin + l.Path() }

@@ -75,6 +75,11 @@ func indexFiles(ctx context.Context, files *Files, policy Policy, scope Scope) (
 }
 
 func readSidecars(src *Source, policy Policy) (Counts, *Indexes, error) {
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	if src.Config.Index == "" && len(src.Config.Indexes) == 0 {
+		ahead.Go(func() { src.sidecars.indexIn(src.Set.Dir) }) // FindIndexes is going to ask for it
+	}
 	counts, err := ReadCounts(src, policy)
 	if err != nil {
 		return nil, nil, err

@@ -202,6 +202,13 @@ var patienceAbove = 5 * time.Second
 // not name what lies there, so a problem there is only a warning.
 func (s *Source) addIndexesAbove(x *Indexes) {
 	needed := !x.listEveryFile()
+	if needed && s.sidecars.onDemand && !s.Set.Dir.IsLocal() { // asking for all at once costs little, since none is downloaded
+		above := map[string]cache.Location{}
+		for dir := s.Set.Dir; dir.Path() != "/"; dir = dir.Dir() {
+			above[dir.String()] = dir.Dir()
+		}
+		inParallel(above, func(dir cache.Location) { s.sidecars.indexAt(dir.Join(shardset.IndexName), patienceAbove) })
+	}
 	for dir := s.Set.Dir; needed && dir.Path() != "/"; {
 		dir = dir.Dir()
 		at := dir.Join(shardset.IndexName)
