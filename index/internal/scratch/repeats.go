@@ -1,6 +1,9 @@
 package scratch
 
-import "iter"
+import (
+	"iter"
+	"math/bits"
+)
 
 // Repeats finds the items of a sequence that have the hash of an earlier item. Items are numbered
 // from 0, in the order that they are added.
@@ -33,7 +36,7 @@ func (r *Repeats) Find() Earlier {
 	found := false
 	var newest newestByHash
 	for _, bucket := range r.byHash.lists {
-		newest.reset()
+		newest.reset(min(bucket.Len(), 2*bucketSpan)) // a fuller bucket has many repeats
 		for _, item := range bucket.All() {
 			if before := newest.swap(*item); before != 0 {
 				earlier.Set(item.number, before)
@@ -53,14 +56,20 @@ type newestByHash struct {
 	used  int
 }
 
-func (t *newestByHash) reset() {
-	clear(t.slots)
+// reset empties the table, and makes room for n hashes.
+func (t *newestByHash) reset(n int) {
+	size := 4 << bits.Len(uint(n+n/2)/4)
+	if size > len(t.slots) {
+		t.slots = make([]hashedItem, size)
+	} else {
+		clear(t.slots)
+	}
 	t.used = 0
 }
 
 // swap stores an item, and returns 1 plus the number of the one that had its hash, or 0.
 func (t *newestByHash) swap(item hashedItem) uint64 {
-	if 2*t.used >= len(t.slots) {
+	if 4*t.used >= 3*len(t.slots) {
 		t.grow()
 	}
 	slot := t.slotOf(item.hash)
@@ -83,7 +92,7 @@ func (t *newestByHash) slotOf(hash uint64) *hashedItem {
 
 func (t *newestByHash) grow() {
 	old := t.slots
-	t.slots = make([]hashedItem, max(2*len(old), 16))
+	t.slots = make([]hashedItem, 2*len(old))
 	for _, item := range old {
 		if item.number != 0 {
 			*t.slotOf(item.hash) = item
