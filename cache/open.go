@@ -42,6 +42,9 @@ func openAll(
 	if cfg.Pins != nil && len(cfg.Pins) != len(partLocations) {
 		return nil, nil, fmt.Errorf("there are %d pins for %d files", len(cfg.Pins), len(partLocations))
 	}
+	if cfg.Pins == nil {
+		storage.client.ListAhead(ctx, partLocations)
+	}
 	parts := openParts(ctx, storage.client, partLocations, cfg, counters)
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err

@@ -20,7 +20,7 @@ type Request struct {
 	Member, Sample Span
 
 	// Checked says that the caller has checksums for these bytes, so the cache need not vouch for
-	// them. It then reads a local file even if that has changed, and skips the disk tier's checksums.
+	// them. It then reads a file even if that has changed, and skips the disk tier's checksums.
 	Checked bool
 
 	// Again says that the bytes were wrong the last time, so that none may come

@@ -17,7 +17,7 @@ type Location = source.Location
 // Local returns the location of an absolute path.
 func Local(path string) Location { return source.LocalPath(path) }
 
-// ParseURL takes an http://, https:// or s3:// URL.
+// ParseURL takes a URL of a web server or a store: http, https, s3, gs, az, abfss or hf.
 func ParseURL(text string) (Location, error) { return source.ParseURL(text) }
 
 // DefaultTimeout is how long an outage is waited out unless Access says otherwise.
@@ -43,9 +43,17 @@ func NewStorage(a Access, log *slog.Logger) *Storage {
 }
 
 // List returns the files whose locations start as prefix does. It fails unless prefix.CanList().
+// Remote files are later opened at the versions that it has seen, with no further request.
 func (s *Storage) List(ctx context.Context, prefix Location) ([]Location, error) {
 	return s.client.List(ctx, prefix)
 }
+
+// ForgetListings frees what List has remembered.
+func (s *Storage) ForgetListings() { s.client.ForgetListings() }
+
+// Pin returns a location that stays with what l names now, if l names a branch, and otherwise l.
+// It prints as l does, and so do the locations that come from it.
+func (s *Storage) Pin(ctx context.Context, l Location) (Location, error) { return s.client.Pin(ctx, l) }
 
 // Fetch returns the content of a file, and a version that changes whenever that
 // may have. Where the server says its size, none of the content is asked for

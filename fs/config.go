@@ -45,9 +45,10 @@ type Config struct {
 	// or "@FILE" with one of those on each line.
 	Headers []string
 
-	Endpoint  string        // of an S3 service other than the one that AWS's settings name
-	Anonymous bool          // S3 requests are not signed
-	Timeout   time.Duration // how long a read waits out an outage; cache.DefaultTimeout if 0
+	Endpoint      string        // of an S3 service other than the one that AWS's settings name
+	Anonymous     bool          // no credentials are looked for, or sent to a store
+	RequesterPays bool          // accept the charges of a bucket in S3 or Google Cloud Storage that asks for that
+	Timeout       time.Duration // how long a read waits out an outage; cache.DefaultTimeout if 0
 
 	// Env, if not nil, takes the place of the process's environment as the source of credentials
 	// and of the settings of stores, such as AWS_ACCESS_KEY_ID. Paths in it should be absolute,

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -34,7 +35,7 @@ const (
 // on loopback: by default it looks for credentials at a metadata address.
 func isolateFromTheCloud() (err error) {
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") || name == "HF_TOKEN" {
+		if name, _, _ := strings.Cut(variable, "="); ofACloud.MatchString(name) {
 			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}
@@ -42,6 +43,8 @@ func isolateFromTheCloud() (err error) {
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": "http://127.0.0.1:0",
 		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 		"AWS_ACCESS_KEY_ID": accessKey, "AWS_SECRET_ACCESS_KEY": secretKey,
+		"STORAGE_EMULATOR_HOST": "127.0.0.1:0", "AZURE_STORAGE_CONNECTION_STRING": "BlobEndpoint=http://127.0.0.1:0",
+		"HF_ENDPOINT": "http://127.0.0.1:0", "HF_TOKEN_PATH": os.DevNull, "HF_HUB_DISABLE_TELEMETRY": "1",
 	} {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
@@ -178,3 +181,5 @@ func (m *minio) presign(key string) string {
 	check(m.t, err)
 	return signed.URL
 }
+
+var ofACloud = regexp.MustCompile(`^(AWS|AZURE|GOOGLE|CLOUDSDK|HF|HUGGING_FACE)_`)

@@ -8,6 +8,8 @@ set -euo pipefail
 
 dev=${SHARDFS_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/shardfs-dev}
 golangci_lint=2.12.2
+fake_gcs=v1.56.1
+azurite=3.35.0
 apidiff=v0.0.0-20261211212107-2c960c75c82f
 
 say() { echo "tools: $*" >&2; }
@@ -61,6 +63,19 @@ minio() {
 	fi
 }
 
+emulators() {
+	if ! go version -m "$dev/gcs/bin/fake-gcs-server" 2>/dev/null | grep -qF "$fake_gcs"; then
+		say "building fake-gcs-server"
+		GOBIN=$dev/gcs/bin go install "github.com/fsouza/fake-gcs-server@$fake_gcs" || say "could not build fake-gcs-server"
+	fi
+	if ! grep -qsF "\"version\": \"$azurite\"" "$dev/azurite/lib/node_modules/azurite/package.json"; then
+		command -v npm >/dev/null || debian npm
+		say "installing Azurite"
+		npm install --global --prefix "$dev/azurite" --ignore-scripts --no-audit --no-fund --loglevel error "azurite@$azurite" >/dev/null ||
+			say "could not install Azurite"
+	fi
+}
+
 linter() {
 	if command -v micromamba >/dev/null; then
 		conda lint "golangci-lint=$golangci_lint"
@@ -86,8 +101,10 @@ test)
 	linter
 	api_checker
 	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light pigz zstd tabix xz-utils bzip2 zip man-db systemd git strace qemu-user
+	emulators &
 	pytorch
 	minio
+	wait
 	;;
 slurm)
 	debian fuse3 slurmctld slurmd slurm-client munge iproute2

@@ -16,7 +16,8 @@ func addAccessFlags(cmd *cobra.Command, cfg *fs.Config) {
 	flags.StringArrayVarP(&cfg.Headers, "header", "H", nil,
 		"send `'NAME: VALUE'` with HTTP requests, or those in @FILE, which is read again on a 401")
 	flags.StringVar(&cfg.Endpoint, "endpoint-url", "", "`URL` of an S3 service other than AWS (default $AWS_ENDPOINT_URL)")
-	flags.BoolVar(&cfg.Anonymous, "no-sign-request", false, "read S3 without credentials")
+	flags.BoolVar(&cfg.Anonymous, "no-sign-request", false, "read a public bucket, container or repository without credentials")
+	flags.BoolVar(&cfg.RequesterPays, "requester-pays", false, "accept the charges of a bucket in S3 or Google Cloud Storage")
 	cfg.Timeout = cache.DefaultTimeout
 	flags.Var(durationFlag{&cfg.Timeout, 100 * time.Millisecond}, "io-timeout", "how long a read waits out an outage")
 

@@ -9,8 +9,8 @@ import (
 )
 
 const shardsHelp = `SHARDS is any mix of files, directories (searched recursively), globs, brace
-patterns such as 'train-{000000..000127}.tar', http://, https:// and s3:// URLs,
-and @list.txt with one on each line.`
+patterns such as 'train-{000000..000127}.tar', URLs (http, https, s3, gs, az,
+abfss and hf), and @list.txt with one on each line.`
 
 type mountCommand struct {
 	*app

@@ -45,6 +45,7 @@ var rows = []row{
 	{name: "gzip", run: gzipFormat.row},
 	{name: "zstd", run: zstdFormat.row},
 	{name: "store-ordered", run: fromStore(storeSpec, 256, (*remote).inOrder)},
+	{name: "store-clouds", run: fromStore(storeSpec, 256, (*remote).inOrderFromClouds)},
 	{name: "store-pairs", run: fromStore(pairSpec, 256, (*remote).pairsInOrder)},
 	{name: "store-shuffled", run: fromStore(storeSpec, defaultMemory, (*remote).shuffled)},
 	{name: "store-fill", run: fromStore(storeSpec, defaultMemory, (*remote).filled)},

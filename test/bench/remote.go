@@ -195,6 +195,49 @@ func (r *remote) inOrder() error {
 	return r.race("ordered", nothing, 0.9, 1.05, r.mounted(true, "--cache-size", "0"), r.streaming(), r.ratarmount())
 }
 
+// inOrderFromClouds is inOrder through each protocol's backend. They share the store, and so take turns at its hook.
+func (r *remote) inOrderFromClouds() error {
+	defer os.RemoveAll(filepath.Join(r.bench.dir, ".hub"))
+	for _, cloud := range store.Clouds {
+		for _, variable := range cloud.Env(r.store) {
+			name, value, _ := strings.Cut(variable, "=")
+			if err := os.Setenv(name, value); err != nil {
+				return err
+			}
+		}
+	}
+	plain := r.streaming()
+	streaming := plain
+	streaming.source = func() (string, error) {
+		r.store.Intercept(nil)
+		return plain.source()
+	}
+	contenders := []contender{streaming}
+	for _, cloud := range store.Clouds {
+		overHTTP := r.mounted(true, "--cache-size", "0")
+		c := overHTTP
+		c.name = cloud.Name
+		c.source = func() (string, error) {
+			r.store.Intercept(cloud.Hook(r.store))
+			url, err := overHTTP.source()
+			return cloud.URL(strings.TrimPrefix(url, r.store.URL+"/")), err
+		}
+		contenders = append(contenders, c)
+	}
+	err := r.alternate(contenders, func(name, root string) error {
+		if err := r.epoch(name, root, "ordered", nothing); err != nil || name == streaming.name {
+			return err
+		}
+		return r.noteFetched(root)
+	})
+	r.report(r.rates, "samples_per_second")
+	for _, cloud := range store.Clouds {
+		r.atLeast(cloud.Name+" / streaming", r.rates.ratio(cloud.Name, streaming.name), 0.9)
+	}
+	r.atMost("bytes fetched / the shards, worst run", r.fetched.most("bytes")/r.shardBytes, 1.05)
+	return err
+}
+
 func (r *remote) pairsInOrder() error {
 	return r.race("ordered", nothing, 0.9, 1.05, r.mounted(true, "--cache-size", "0"), r.streaming())
 }

@@ -1,7 +1,7 @@
 // Package backend defines what shardfs needs from a place that stores files: to describe
 // an object, to list objects, and to read a range of one version of an object.
 //
-// The packages file, web and s3 implement it, and mem fakes it. A backend makes one attempt
+// The packages file, web, s3, gcs, azure and hub implement it, and mem fakes it. A backend makes one attempt
 // at each request and caches no data. Package retry repeats what fails, and package
 // backendtest holds the suite that every backend must pass.
 //
@@ -32,6 +32,12 @@ type Backend interface {
 	Close()
 }
 
+// A Pinner is a backend whose URLs may name a branch, which moves.
+type Pinner interface {
+	// Pin returns a URL that stays with what u names now. Only its Query may differ.
+	Pin(ctx context.Context, u URL) (URL, error)
+}
+
 // An Object is a handle for one stored file. It is safe for concurrent use, and may remember
 // things between requests, such as the target of a redirect.
 type Object interface {
@@ -50,6 +56,9 @@ type Object interface {
 
 // UnknownSize is the size of an object whose store does not say how large it is.
 const UnknownSize = -1
+
+// UnknownEncoding is the encoding of an object that is known only from a listing.
+const UnknownEncoding = "unknown"
 
 // Info describes one version of an object.
 type Info struct {
@@ -94,7 +103,7 @@ type Page struct {
 // An Entry is one object of a listing.
 type Entry struct {
 	URL  URL
-	Info Info
+	Info Info // as Stat would give it, but perhaps without Modified and Encoding
 }
 
 // Counters are what the reads of some objects have cost so far.
@@ -111,7 +120,10 @@ type Config struct {
 	Renewable bool
 
 	Endpoint  string // of an S3 service other than the one that AWS's settings name
-	Anonymous bool   // S3 requests are not signed
+	Anonymous bool   // no credentials are looked for, or sent to a store
+
+	// RequesterPays accepts the charges of a bucket in S3 or Google Cloud Storage that asks for that.
+	RequesterPays bool
 
 	// Env, if not nil, takes the place of the process's environment as the source of
 	// credentials and of the settings of stores, such as AWS_ACCESS_KEY_ID and HF_TOKEN.
@@ -135,6 +147,16 @@ func (o Options) Getenv(name string) string {
 		return o.Env[name]
 	}
 	return os.Getenv(name)
+}
+
+// FirstEnv returns the first of some variables that is set, without the space around it.
+func (o Options) FirstEnv(names ...string) string {
+	for _, name := range names {
+		if value := strings.TrimSpace(o.Getenv(name)); value != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 // Sleep returns after d, or with the context's error if that ends first.

@@ -20,6 +20,9 @@ type Scheme struct {
 	Names   []string // in lower case, such as "http" and "https"
 	CanList bool
 
+	// HasBranches says that the backend is a Pinner.
+	HasBranches bool
+
 	// Parse is given one of Names, and what follows "://". Its errors must not quote that.
 	Parse func(name, rest string) (URL, error)
 

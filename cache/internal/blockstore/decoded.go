@@ -98,7 +98,7 @@ func (r *remoteStream) Read(p []byte) (int, error) {
 		}
 	}
 	if r.body == nil {
-		r.body = r.file.Range(r.ctx, r.pos, r.end, r.timeout)
+		r.body = r.file.Range(source.WithAnyVersion(r.ctx), r.pos, r.end, r.timeout) // the map has checksums
 	}
 	setDecoding(r.ctx, false)
 	n, err := r.body.Read(p)

@@ -199,6 +199,10 @@ func (r *read) readUncached(p []byte, off int64, fetchErr error) error {
 	if src.decoded != nil && errors.Is(fetchErr, codec.ErrMismatch) && src.decoded.distrustCachedStream() {
 		fetchErr = nil
 	}
+	takesAnyVersion := r.Checked && src.decoded == nil
+	if takesAnyVersion && errors.Is(fetchErr, source.ErrChanged) {
+		fetchErr = nil
+	}
 	timeout := w.left()
 	if r.Optional && timeout <= 0 {
 		return errSlow
@@ -217,10 +221,23 @@ func (r *read) readUncached(p []byte, off int64, fetchErr error) error {
 	switch {
 	case err == nil:
 		src.changed.Store(false) // a server may have sent another file by mistake
-	case ctx.Err() != nil:
+	case takesAnyVersion && errors.Is(err, source.ErrChanged):
+		err = src.readFull(source.WithAnyVersion(ctx), p, off, timeout)
+		if err == nil {
+			r.store.warnOfVersions(src.file.Name)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
 		return w.interrupted(nil)
 	}
 	return err
+}
+
+func (s *Store) warnOfVersions(name string) {
+	s.versionsWarning.Do(func() {
+		s.log.Warn("shard " + name + " comes with another ETag or date than it was opened with, as from replicas that disagree; " +
+			"such bytes are checked against the index and are not cached, which is slow")
+	})
 }
 
 // isWorthOwnAttempt reports whether a read that has some time left may succeed where a fetch has failed.

@@ -96,6 +96,8 @@ type Store struct {
 
 	fetches     sync.WaitGroup // those that reads have started
 	fillFetches atomic.Int32
+
+	versionsWarning sync.Once
 }
 
 // A rangeReader is the part of a source that decoded content has too.

@@ -1,18 +1,17 @@
 package source
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"time"
 
 	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/azure"
 	"shardfs/cache/internal/backend/file"
+	"shardfs/cache/internal/backend/gcs"
+	"shardfs/cache/internal/backend/hub"
 	"shardfs/cache/internal/backend/s3"
 	"shardfs/cache/internal/backend/web"
 )
@@ -21,6 +20,9 @@ import (
 var schemes = backend.Registry{
 	web.Scheme,
 	s3.Scheme,
+	gcs.Scheme,
+	azure.Scheme,
+	hub.Scheme,
 }
 
 // A Client opens sources, and owns their descriptors and connections.
@@ -36,9 +38,33 @@ type Client struct {
 
 // A lazyBackend is connected when the first location needs it, since finding credentials can be slow.
 type lazyBackend struct {
-	once    sync.Once
-	backend backend.Backend
-	err     error
+	mu       sync.Mutex
+	backend  backend.Backend
+	failure  error
+	failedAt time.Time
+}
+
+// connectPause is how long a failure to connect stands, so that the files that are opened together share it.
+const connectPause = 2 * time.Second
+
+func (l *lazyBackend) get(ctx context.Context, scheme *backend.Scheme, options backend.Options) (backend.Backend, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.backend != nil {
+		return l.backend, nil
+	}
+	if time.Since(l.failedAt) < connectPause {
+		return nil, l.failure
+	}
+	b, err := scheme.Connect(ctx, options)
+	switch {
+	case err == nil:
+		l.backend = b
+	case ctx.Err() == nil:
+		l.failure = err
+		l.failedAt = time.Now()
+	}
+	return l.backend, err
 }
 
 // NewClient returns a client that takes three quarters of the process's
@@ -61,22 +87,24 @@ func NewClient(cfg Config, log *slog.Logger) *Client {
 // Timeout returns how long an outage is waited out.
 func (c *Client) Timeout() time.Duration { return c.options.Timeout }
 
-// backendFor returns the backend and the host of a location.
-func (c *Client) backendFor(ctx context.Context, l Location) (backend.Backend, *host, error) {
+func (c *Client) hostOf(l Location) *host {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	h := c.hosts[l.url.Origin]
 	if h == nil {
 		h = newHost(l.url.Origin, c.Timeout(), c.log)
 		c.hosts[l.url.Origin] = h
 	}
-	c.mu.Unlock()
+	return h
+}
+
+// backendFor returns the backend and the host of a location.
+func (c *Client) backendFor(ctx context.Context, l Location) (backend.Backend, *host, error) {
 	if l.IsLocal() {
-		return c.files, h, nil
+		return c.files, c.hostOf(l), nil
 	}
-	scheme := l.scheme()
-	remote := c.remotes[scheme]
-	remote.once.Do(func() { remote.backend, remote.err = scheme.Connect(ctx, c.options) })
-	return remote.backend, h, remote.err
+	b, err := c.remotes[l.scheme()].get(ctx, l.scheme(), c.options)
+	return b, c.hostOf(l), err
 }
 
 // Open pins the current version of the file at l. The file holds no descriptor yet.
@@ -95,7 +123,16 @@ func (c *Client) Open(ctx context.Context, l Location, counters *Counters) (File
 	if err != nil {
 		return File{}, err
 	}
-	return h.open(ctx, b.Object(l.url), counters)
+	object := b.Object(l.url)
+	info, isKnown, err := h.listings.lookUp(l.url)
+	switch {
+	case err != nil:
+		return File{}, err
+	case isKnown:
+		info.Encoding = cmp.Or(info.Encoding, backend.UnknownEncoding)
+		return h.openAt(object, info, counters), nil
+	}
+	return h.open(ctx, object, counters)
 }
 
 // Reopen returns the file that another process has opened, without a request to its store.
@@ -115,55 +152,20 @@ func (c *Client) Reopen(ctx context.Context, l Location, pin Pin, counters *Coun
 	return h.reopen(b.Object(l.url), pin, counters), nil
 }
 
-// Fetch returns the content of a file that is not a shard, and its version. Unlike Open, it
-// takes a file whose size the server does not say. The content has a method Size, and a method
-// Range if the server does say.
-func (c *Client) Fetch(ctx context.Context, l Location) (content io.ReadCloser, version string, err error) {
-	f, err := c.Open(ctx, l, new(Counters))
-	unsized, isUnsized := errors.AsType[*unsizedError](err)
-	if isUnsized {
-		data, err := unsized.host.ReadUnsized(ctx, unsized.object)
-		if err != nil {
-			return nil, "", err
-		}
-		return sized{io.NopCloser(bytes.NewReader(data)), int64(len(data))}, fmt.Sprintf("%.16x", sha256.Sum256(data)), nil
+// Pin returns a location that stays with what l names now, if l names a branch, and otherwise l.
+func (c *Client) Pin(ctx context.Context, l Location) (Location, error) {
+	if l.IsLocal() || !l.scheme().HasBranches {
+		return l, nil
 	}
+	b, h, err := c.backendFor(ctx, l)
 	if err != nil {
-		return nil, "", err
+		return l, err
 	}
-	return ranged{sized{f.Range(ctx, 0, f.Size(), c.Timeout()), f.Size()}, f.Source, c.Timeout()}, f.Version(), nil
-}
-
-type ranged struct {
-	sized
-	source  Source
-	timeout time.Duration
-}
-
-// Range reads a part of the same version. It still works after Close.
-func (r ranged) Range(ctx context.Context, off, end int64) io.ReadCloser {
-	return r.source.Range(ctx, off, end, r.timeout)
-}
-
-type sized struct {
-	io.ReadCloser
-	size int64
-}
-
-func (s sized) Size() int64 { return s.size }
-
-// List returns the files whose locations start as prefix does. It fails unless prefix.CanList().
-func (c *Client) List(ctx context.Context, prefix Location) ([]Location, error) {
-	b, h, err := c.backendFor(ctx, prefix)
+	u, err := h.Pin(ctx, b.(backend.Pinner), l.url)
 	if err != nil {
-		return nil, err
+		return l, err
 	}
-	entries, err := h.List(ctx, b, prefix.url)
-	var found []Location
-	for _, entry := range entries {
-		found = append(found, Location{entry.URL})
-	}
-	return found, err
+	return Location{u}, nil
 }
 
 // Close releases the client. None of its sources may be in use.

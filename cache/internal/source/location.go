@@ -47,6 +47,9 @@ func (l Location) Path() string {
 	return path.Clean(name)
 }
 
+// EndsInSlash reports whether l was spelt as a directory.
+func (l Location) EndsInSlash() bool { return strings.HasSuffix(l.url.Path, "/") }
+
 func (l Location) String() string { return l.url.Origin + l.Path() }
 
 // Dir returns the directory that holds l. Like Join it keeps the query, since
@@ -57,6 +60,10 @@ func (l Location) Dir() Location {
 	l.url.Path = "/"
 	if lastSlash > 0 {
 		l.url.Path = trimmed[:lastSlash]
+	}
+	// A key may have an empty part, as a//b has. Join takes one slash off, so such a directory keeps both.
+	if lastSlash > 0 && strings.HasSuffix(l.url.Path, "/") && !l.IsLocal() && l.CanList() {
+		l.url.Path += "/"
 	}
 	return l
 }

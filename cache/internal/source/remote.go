@@ -24,6 +24,7 @@ func FromBackend(ctx context.Context, b backend.Backend, name string, timeout ti
 type host struct {
 	*retry.Host
 	warnOfNoVersions func() // logs once
+	listings         listings
 }
 
 func newHost(name string, timeout time.Duration, log *slog.Logger) *host {
@@ -48,9 +49,13 @@ func (h *host) open(ctx context.Context, object backend.Object, counters *Counte
 	if err := backend.Sleep(ctx, info.SettlesIn); err != nil {
 		return File{}, err
 	}
+	return h.openAt(object, info, counters), nil
+}
+
+func (h *host) openAt(object backend.Object, info backend.Info, counters *Counters) File {
 	pin := pinOf(info)
 	pin.Version = versionOf(object.ID(), info)
-	return h.reopen(object, pin, counters), nil
+	return h.reopen(object, pin, counters)
 }
 
 func (h *host) reopen(object backend.Object, pin Pin, counters *Counters) File {

@@ -44,6 +44,10 @@ var (
 // request fails or stalls.
 func WithoutRetries(ctx context.Context) context.Context { return retry.WithoutRetries(ctx) }
 
+// WithAnyVersion returns a context whose remote reads take any version that has the right size, as
+// replicas with ETags of their own give. The caller must check the bytes, and must not cache them.
+func WithAnyVersion(ctx context.Context) context.Context { return retry.WithAnyVersion(ctx) }
+
 // A Source is one version of one file. It is safe for concurrent use.
 type Source interface {
 	Size() int64

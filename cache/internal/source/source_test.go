@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"shardfs/cache/internal/backend"
 	"shardfs/cache/internal/backend/backendtest"
 	"shardfs/cache/internal/backend/mem"
 )
@@ -60,10 +62,10 @@ func TestEachSchemeSpellsItsOwnURLs(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"ftp://h/a":         "ftp: URLs are not supported; use http://, https:// or s3://, or mount the storage",
+		"ftp://h/a":         "ftp: URLs are not supported; use http://, https://, s3://, gs://, az://, abfss://, abfs:// or hf://, or mount the storage",
 		"http:/h":           "a URL must start with http://",
 		"http://u:secret@/": "an http:// URL is malformed; check its host, its port and its % escapes",
-		"s3://u:secret@b/":  "an s3:// URL must start with the name of a bucket",
+		"s3://u:secret@b/":  "an s3:// URL must start with the name of a bucket, or the ARN of an access point",
 	} {
 		if _, err := ParseURL(text); err == nil || err.Error() != want {
 			t.Errorf("%s gives %v", text, err)
@@ -226,4 +228,24 @@ func TestDescriptorsAreSharedWithinTheLimit(t *testing.T) {
 			t.Errorf("%d files and %d connections under a limit of %d", files, connections, limit)
 		}
 	}
+}
+
+func TestAFailureToConnectIsNotKeptForGood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		attempts := 0
+		scheme := &backend.Scheme{Connect: func(context.Context, backend.Options) (backend.Backend, error) {
+			if attempts++; attempts == 1 {
+				return nil, errors.New("there are no credentials")
+			}
+			return mem.New(), nil
+		}}
+		var lazy lazyBackend
+		_, first := lazy.get(t.Context(), scheme, backend.Options{})
+		_, soon := lazy.get(t.Context(), scheme, backend.Options{})
+		time.Sleep(connectPause)
+		_, later := lazy.get(t.Context(), scheme, backend.Options{})
+		if first == nil || soon == nil || later != nil {
+			t.Errorf("got %v, %v and %v", first, soon, later)
+		}
+	})
 }

@@ -19,6 +19,7 @@ var flagNames = []string{
 	"[Config.Memory]", "--memory",
 	"[Config.Nested]", "--nested",
 	"[Config.Path]", "--read-path",
+	"[Config.RequesterPays]", "--requester-pays",
 	"[Config.Timeout]", "--io-timeout",
 	"[MountConfig.AllowOther]", "--allow-other",
 	"[MountConfig.DropUnlabelled]", "--drop-unlabelled",

@@ -222,7 +222,10 @@ func (d *Dataset) Checkpoint() (Checkpoint, *os.File) {
 
 // DropFileList frees the source's list of files, which takes much memory if there are many. It is for a mount
 // that has been set up and has taken its Checkpoint. Only the index, the reader and Close may be used afterwards.
-func (d *Dataset) DropFileList() { d.Source.Set.Shards = nil }
+func (d *Dataset) DropFileList() {
+	d.Source.Set.Shards = nil
+	d.Source.sidecars.storage.ForgetListings()
+}
 
 // Restore opens the dataset of a checkpoint. cfg is the Config of its Source. The caller closes
 // the dataset, and then its source.

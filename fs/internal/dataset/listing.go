@@ -17,6 +17,9 @@ import (
 
 // This file makes the loader the shardset.Storage, which lists directories and looks into files.
 
+// Pin implements shardset.Storage.
+func (s *loader) Pin(l cache.Location) (cache.Location, error) { return s.storage.Pin(s.ctx, l) }
+
 // Open implements shardset.Storage.
 func (s *loader) Open(l cache.Location) (shardset.File, error) { return s.openJoined(l, nil) }
 

@@ -48,7 +48,7 @@ type sidecar[T any] struct {
 func (s sidecar[T]) err() error { return errors.Join(s.absent, s.invalid, s.failed) }
 
 func newLoader(ctx context.Context, cfg Config) *loader {
-	access := cache.Access{Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, Timeout: cfg.Timeout, Env: cfg.Env}
+	access := cache.Access{Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, RequesterPays: cfg.RequesterPays, Timeout: cfg.Timeout, Env: cfg.Env}
 	if len(cfg.Headers) > 0 {
 		access.Header, access.Renewable = headers.Loader(cfg.Headers)
 	}
@@ -114,6 +114,9 @@ func remoteSidecar[T any](
 	}
 	if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
 		return sidecar[T]{absent: err}
+	}
+	if errors.Is(err, os.ErrInvalid) { // some servers answer so for any name that they do not know
+		return sidecar[T]{invalid: err}
 	}
 	if err != nil {
 		return sidecar[T]{failed: err}

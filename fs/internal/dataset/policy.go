@@ -1,7 +1,9 @@
 package dataset
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -81,6 +83,11 @@ func DefaultPolicy(cfg Config) Policy {
 
 // WarnOfInvalidIndex warns that a portable index is not used.
 func WarnOfInvalidIndex(log *slog.Logger, file InvalidFile) {
+	if errors.Is(file.Cause, fs.ErrInvalid) {
+		log.Warn(fmt.Sprintf("%s cannot be fetched, so reads are not checked against it: %v; if it exists, name a copy with [Config.Indexes]",
+			file.At, file.Cause))
+		return
+	}
 	log.Warn(fmt.Sprintf("%s is ignored: %v; run shardfs index again", file.At, file.Cause))
 }
 

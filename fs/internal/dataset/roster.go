@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -193,7 +194,8 @@ func (s *Selection) Stamps() []string {
 	stamps := make([]string, len(s.Shards))
 	for i, layout := range s.layouts {
 		for _, pin := range pins[layout.File] {
-			stamps[i] += fmt.Sprintf("%d %d %d %q %q\n", pin.Size, pin.Mtime, pin.Ctime, pin.ETag, pin.Modified)
+			// A listing gives an ETag and no date.
+			stamps[i] += fmt.Sprintf("%d %d %d %q\n", pin.Size, pin.Mtime, pin.Ctime, cmp.Or(pin.ETag, pin.Modified))
 		}
 	}
 	return stamps

@@ -18,24 +18,25 @@ import (
 
 // Config has the fields of fs.Config, which documents them, so that each converts to the other.
 type Config struct {
-	Shards      []string
-	Nested      bool
-	SkipDamaged bool
-	LastDot     bool
-	Label       string
-	Main        []string
-	ClassNames  string
-	Index       string
-	Indexes     []string
-	CacheDir    string
-	Cache       cache.Config
-	Headers     []string
-	Endpoint    string
-	Anonymous   bool
-	Timeout     time.Duration
-	Env         map[string]string
-	Log         *slog.Logger
-	Progress    func(done, total int64)
+	Shards        []string
+	Nested        bool
+	SkipDamaged   bool
+	LastDot       bool
+	Label         string
+	Main          []string
+	ClassNames    string
+	Index         string
+	Indexes       []string
+	CacheDir      string
+	Cache         cache.Config
+	Headers       []string
+	Endpoint      string
+	Anonymous     bool
+	RequesterPays bool
+	Timeout       time.Duration
+	Env           map[string]string
+	Log           *slog.Logger
+	Progress      func(done, total int64)
 }
 
 // A Source is the files that a Config stands for, and the storage that reaches them.

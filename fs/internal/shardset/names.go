@@ -42,7 +42,7 @@ func (s *Set) name(shards []Shard) error {
 	paths := make([]string, len(s.Shards))
 	for i, shard := range s.Shards {
 		if i > 0 && shard.Name == s.Shards[i-1].Name {
-			return fmt.Errorf("shards %s and %s would have one name, since names ignore a URL's host and query; "+
+			return fmt.Errorf("shards %s and %s would have one name, since names ignore a URL's host, query and doubled slashes; "+
 				"give only one of them",
 				s.Shards[i-1].Location, shard.Location)
 		}

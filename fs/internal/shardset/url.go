@@ -28,6 +28,9 @@ type Storage interface {
 	// with prefix. It may return others below dir as well.
 	List(dir cache.Location, prefix string) ([]cache.Location, error)
 
+	// Pin is cache.Storage.Pin.
+	Pin(l cache.Location) (cache.Location, error)
+
 	// Open fails with fs.ErrNotExist or fs.ErrPermission if there is no such file.
 	Open(l cache.Location) (File, error)
 }
@@ -36,7 +39,7 @@ type Storage interface {
 var ErrUnlisted = errors.New("a web server lists no files, and there is no shardfs.index or sizes.json")
 
 // A mistyped http:/ counts, so that its secrets are not printed as a path.
-var urlStart = regexp.MustCompile(`^(?i:[a-z][a-z0-9+.-]*://|(https?|s3):/)`)
+var urlStart = regexp.MustCompile(`^(?i:[a-z][a-z0-9+.-]*://|(https?|s3|gs|az|abfss?|hf):/)`)
 
 // IsURL tells a URL from a path.
 func IsURL(text string) bool { return urlStart.MatchString(text) }
@@ -51,12 +54,20 @@ func (r *resolver) addURLs(arg string) error {
 		if err != nil {
 			return err
 		}
-		spelt := text
-		if l.IsHTTP() {
-			spelt = text[:strings.IndexAny(text+"?", "?#")]
+		l, err = r.storage.Pin(l)
+		if err != nil {
+			return fmt.Errorf("cannot find shards in %s: %w", l, err)
 		}
-		_, rest, _ := strings.Cut(spelt, "://")
-		_, rest, _ = strings.Cut(rest, "/")
+		spelt := text
+		rest := l.Path()[1:]
+		switch {
+		case l.IsHTTP(): // only what is not escaped makes a pattern
+			spelt = text[:strings.IndexAny(text+"?", "?#")]
+			_, rest, _ = strings.Cut(spelt, "://")
+			_, rest, _ = strings.Cut(rest, "/")
+		case l.EndsInSlash():
+			rest += "/"
+		}
 		part, isPart := parsePart(path.Base(rest))
 		isFirstPart := isPart && !part.isVague() && part.marker != "" && isFirst(part.counter)
 		switch {

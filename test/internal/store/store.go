@@ -39,7 +39,7 @@ type Store struct {
 	server *httptest.Server
 	hook   atomic.Pointer[Hook]
 
-	gets, bytes atomic.Int64
+	requests, gets, bytes atomic.Int64
 
 	mu   sync.Mutex
 	free time.Time // when all that has been sent would have left at Speed.All
@@ -49,6 +49,7 @@ type Store struct {
 func Start(dir string, speed Speed) *Store {
 	s := &Store{dir: dir, speed: speed}
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.requests.Add(1)
 		time.Sleep(speed.Latency)
 		if hook := s.hook.Load(); hook != nil && *hook != nil {
 			(*hook)(w, r, s.serve)
@@ -73,6 +74,9 @@ func (s *Store) Intercept(h Hook) { s.hook.Store(&h) }
 // their bytes. Sidecars do not count.
 func (s *Store) Sent() (gets, bytes int64) { return s.gets.Swap(0), s.bytes.Swap(0) }
 
+// Requests returns how many requests of any kind have come since the last call.
+func (s *Store) Requests() int64 { return s.requests.Swap(0) }
+
 func (s *Store) serve(w http.ResponseWriter, r *http.Request) {
 	file, err := os.Open(filepath.Join(s.dir, path.Clean("/"+r.URL.Path)))
 	if err != nil {
@@ -85,14 +89,20 @@ func (s *Store) serve(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	st := info.Sys().(*syscall.Stat_t)
-	w.Header().Set("ETag", fmt.Sprintf(`"%d-%d"`, st.Ino, st.Ctim.Nano()))
+	if w.Header().Get("ETag") == "" { // a hook may have given one
+		w.Header().Set("ETag", etagOf(info))
+	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	counted := r.Method == http.MethodGet && !strings.HasSuffix(r.URL.Path, ".index") && !strings.HasSuffix(r.URL.Path, ".json")
 	if counted {
 		s.gets.Add(1)
 	}
 	http.ServeContent(pacedWriter{w, s, counted}, r, "", info.ModTime(), file)
+}
+
+func etagOf(info os.FileInfo) string {
+	st := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprintf(`"%d-%d"`, st.Ino, st.Ctim.Nano())
 }
 
 type pacedWriter struct {

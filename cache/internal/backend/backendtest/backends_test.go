@@ -119,9 +119,7 @@ func TestWebOnNginx(t *testing.T) {
 func TestS3OnMinIO(t *testing.T) {
 	t.Parallel()
 	const user, password = "shardfs-test", "a-secret-of-the-tests"
-	userCache, _ := os.UserCacheDir()
-	tools := cmp.Or(os.Getenv("SHARDFS_DEV_DIR"), userCache+"/shardfs-dev") // where test/tools.sh installs
-	program := findServer(t, "minio", tools+"/minio/bin")
+	program := findServer(t, "minio", toolsDir()+"/minio/bin")
 	home := t.TempDir()
 	address := freeAddress(t)
 	endpoint := "http://" + address
@@ -147,6 +145,12 @@ func TestS3OnMinIO(t *testing.T) {
 			return err
 		},
 	})
+}
+
+// toolsDir is where test/tools.sh installs.
+func toolsDir() string {
+	userCache, _ := os.UserCacheDir()
+	return cmp.Or(os.Getenv("SHARDFS_DEV_DIR"), userCache+"/shardfs-dev")
 }
 
 // findServer looks in dir and then in PATH. Without the program the test is skipped, or fails under CI=true.

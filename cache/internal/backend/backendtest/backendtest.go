@@ -1,6 +1,7 @@
 // Package backendtest is the suite that every backend must pass. It tests a backend through
 // package retry, as a mount uses it, so the store behind it may be one that fails now and then.
-// This package's own tests put every backend through it, with nginx and MinIO among the stores.
+// This package's own tests put every backend through it, with nginx, MinIO, fake-gcs-server
+// and Azurite among the stores.
 package backendtest
 
 import (
@@ -24,6 +25,9 @@ import (
 type Subject struct {
 	Backend backend.Backend
 	CanList bool
+
+	// KeepsVersions says that a replaced version can still be read, as a commit can.
+	KeepsVersions bool
 
 	// URL returns the address of the object with a name, which may hold slashes.
 	URL func(name string) backend.URL
@@ -143,7 +147,11 @@ func (s suite) replacedObject() {
 	}
 	data := Noise(3, 10_000)
 	s.put("replaced", data)
-	if _, err := s.read(old, 1000, 2000); !errors.Is(err, backend.ErrChanged) {
+	kept, err := s.read(old, 1000, 2000)
+	if s.KeepsVersions && !bytes.Equal(kept, Noise(2, 10_000)[1000:2000]) {
+		s.t.Errorf("a replaced version gives other bytes, or fails: %v", err)
+	}
+	if !s.KeepsVersions && !errors.Is(err, backend.ErrChanged) {
 		s.t.Errorf("a read of a replaced version gives %v, want ErrChanged", err)
 	}
 	current, _ := s.open("replaced")
@@ -159,12 +167,13 @@ func (s suite) listing() {
 	var want []string
 	for size, name := range []string{"dir/x", "dir/x0", "dir/x1", "dir/x2/deep", "dir/x" + awkwardName} {
 		s.put(name, make([]byte, size))
-		want = append(want, fmt.Sprint(s.URL(name), size))
+		_, info := s.open(name)
+		want = append(want, fmt.Sprint(s.URL(name).Path, size, info.ETag))
 	}
 	entries, err := s.host.List(s.t.Context(), s.Backend, s.URL("dir/x"))
 	var got []string
 	for _, entry := range entries {
-		got = append(got, fmt.Sprint(entry.URL, entry.Info.Size))
+		got = append(got, fmt.Sprint(entry.URL.Path, entry.Info.Size, entry.Info.ETag))
 	}
 	slices.Sort(got)
 	slices.Sort(want)

@@ -57,10 +57,15 @@ func (o *object) Stat(ctx context.Context) (backend.Info, error) {
 	}
 	response.Body.Close()
 	info, _, _, err := describe(response)
-	if err != nil || info.Size <= 0 {
-		return o.statByGet(ctx)
+	if err == nil && info.Size > 0 {
+		return info, nil
 	}
-	return info, nil
+	// Some servers give every HEAD a size of 0.
+	byGet, err := o.statByGet(ctx)
+	if err == nil && byGet.Size == 0 && info.Size == 0 && info.HasValidator() {
+		return info, nil
+	}
+	return byGet, err
 }
 
 func (o *object) statByGet(ctx context.Context) (backend.Info, error) {
@@ -72,6 +77,9 @@ func (o *object) statByGet(ctx context.Context) (backend.Info, error) {
 		return backend.Info{}, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusPartialContent && response.ContentLength == 0 { // as Azurite answers
+		return backend.Info{ETag: "empty"}, nil
+	}
 	_, _ = response.Body.Read(make([]byte, 2)) // so that the connection can be used again
 	info, _, _, err := describe(response)
 	return info, err

@@ -23,7 +23,7 @@ func describe(r *http.Response) (info backend.Info, off, end int64, err error) {
 		Modified: r.Header.Get("Last-Modified"),
 		Encoding: strings.TrimPrefix(r.Header.Get("Content-Encoding"), "identity"),
 	}
-	info.SettlesIn = settlesIn(info, serverTime(r.Header))
+	info.SettlesIn = settlesIn(info, ServerTime(r.Header))
 	match := contentRange.FindStringSubmatch(r.Header.Get("Content-Range"))
 	if match == nil {
 		if r.StatusCode != http.StatusOK {
@@ -43,8 +43,8 @@ func describe(r *http.Response) (info backend.Info, off, end int64, err error) {
 	return info, off, last + 1, nil
 }
 
-// serverTime is when a response was made, by the server's clock if it says.
-func serverTime(h http.Header) time.Time {
+// ServerTime is when a response was made, by the server's clock if it says.
+func ServerTime(h http.Header) time.Time {
 	date, err := http.ParseTime(h.Get("Date"))
 	if err != nil {
 		return time.Now()
@@ -79,8 +79,10 @@ func CheckVersion(r *http.Response, want backend.Info) error {
 	differs := got.Size >= 0 && got.Size != want.Size ||
 		bothTagged && bareETag(got.ETag) != bareETag(want.ETag) ||
 		dateCounts && got.Modified != want.Modified
+	// An answer that was compressed on the way would not have the length of its range.
+	mayBeStoredSo := want.Encoding == backend.UnknownEncoding && r.ContentLength >= 0 && got.Size == want.Size
 	switch {
-	case got.Encoding != want.Encoding:
+	case got.Encoding != strings.TrimPrefix(want.Encoding, backend.UnknownEncoding) && !mayBeStoredSo:
 		return errors.New("the server compresses its answer, though it was asked not to")
 	case !bothTagged && !bothDated && (want.HasValidator() || end < 0):
 		return errors.New("the server's answer does not show that it is of this shard")

@@ -253,7 +253,7 @@ func (o object) Read(ctx context.Context, version backend.Info, off, end int64) 
 	}
 	size := int64(len(data))
 	isPinned := version.Size != backend.UnknownSize
-	if isPinned && (version.ETag != current.ETag || version.Size != size || off >= size) {
+	if isPinned && (version.HasValidator() && version.ETag != current.ETag || version.Size != size || off >= size) {
 		return backend.Body{}, backend.ErrChanged
 	}
 	answer := backend.Body{End: size}

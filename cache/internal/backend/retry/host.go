@@ -5,8 +5,10 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -52,22 +54,35 @@ func (h *Host) Stat(ctx context.Context, object backend.Object) (backend.Info, e
 	return call(ctx, h, object.Stat)
 }
 
+// Pin is backend.Pinner.Pin.
+func (h *Host) Pin(ctx context.Context, b backend.Pinner, u backend.URL) (backend.URL, error) {
+	return call(ctx, h, func(ctx context.Context) (backend.URL, error) { return b.Pin(ctx, u) })
+}
+
 // List returns every page of a listing.
 func (h *Host) List(ctx context.Context, b backend.Backend, prefix backend.URL) ([]backend.Entry, error) {
-	var entries []backend.Entry
+	entries, _, err := h.ListSome(ctx, b, prefix, math.MaxInt)
+	return entries, err
+}
+
+// ListSome returns at most so many pages of a listing, and whether those are all.
+func (h *Host) ListSome(ctx context.Context, b backend.Backend, prefix backend.URL, pages int) (entries []backend.Entry, isWhole bool, err error) {
 	var page backend.Page
-	for {
+	for range pages {
 		token := page.Next // an attempt that has lost a race may still read it
-		var err error
 		page, err = call(ctx, h, func(ctx context.Context) (backend.Page, error) { return b.List(ctx, prefix, token) })
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		entries = append(entries, page.Entries...)
 		if page.Next == "" {
-			return entries, nil
+			return entries, true, nil
+		}
+		if page.Next == token {
+			return nil, false, errors.New("the server cuts its listing short and gives no way to go on")
 		}
 	}
+	return entries, false, nil
 }
 
 // stallTimeout is how long a request may be silent before another is raced against it.

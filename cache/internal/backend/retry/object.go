@@ -39,6 +39,13 @@ func (o *Object) Range(ctx context.Context, off, end int64, patience time.Durati
 	return &stream{object: o, ctx: ctx, pos: off, end: end, patience: patience}
 }
 
+type anyVersionKey struct{}
+
+// WithAnyVersion returns a context whose reads take any version that has the right size. It is for a caller that has checksums.
+func WithAnyVersion(ctx context.Context) context.Context {
+	return context.WithValue(ctx, anyVersionKey{}, true)
+}
+
 // A response is the body of one request. It may start before the range that was asked
 // for, and end before or after it.
 type response struct {
@@ -58,7 +65,11 @@ func (r *response) close() {
 // request makes one attempt at a range, and returns once its first byte has arrived.
 func (o *Object) request(ctx context.Context, off, end int64) (*response, error) {
 	o.counters.Requests.Add(1)
-	body, err := o.stored.Read(ctx, o.version, off, end)
+	version := o.version
+	if ctx.Value(anyVersionKey{}) != nil {
+		version = backend.Info{Size: version.Size, Encoding: version.Encoding}
+	}
+	body, err := o.stored.Read(ctx, version, off, end)
 	if err != nil {
 		return nil, err
 	}

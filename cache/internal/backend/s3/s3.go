@@ -6,19 +6,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -29,11 +27,17 @@ import (
 // Scheme registers the backend.
 var Scheme = &backend.Scheme{Names: []string{"s3"}, CanList: true, Parse: parseURL, Connect: connect}
 
+// accessPoint matches the ARN of an access point, which stands for a bucket and may hold slashes.
+var accessPoint = regexp.MustCompile(`^arn:[\w-]+:s3[\w-]*:[\w-]*:\d+:(outpost[/:][\w-]+[/:])?accesspoint[/:][\w.-]+`)
+
 // parseURL takes all that follows the bucket as the key, as the AWS command line does.
 func parseURL(_, rest string) (backend.URL, error) {
+	if arn := accessPoint.FindString(rest); arn != "" && (arn == rest || rest[len(arn)] == '/') {
+		return backend.URL{Origin: "s3://" + arn, Path: cmp.Or(rest[len(arn):], "/")}, nil
+	}
 	bucket, key, _ := strings.Cut(rest, "/")
 	if bucket == "" || strings.ContainsAny(bucket, "@:?*") {
-		return backend.URL{}, errors.New("an s3:// URL must start with the name of a bucket")
+		return backend.URL{}, errors.New("an s3:// URL must start with the name of a bucket, or the ARN of an access point")
 	}
 	return backend.URL{Origin: "s3://" + bucket, Path: "/" + key}, nil
 }
@@ -43,12 +47,15 @@ func bucketAndKey(u backend.URL) (bucket, key string) {
 }
 
 type client struct {
-	sdk       *s3.Client
-	transport *http.Transport
-	endpoint  string // empty for AWS itself
-	region    string // of a bucket, unless regions has another
+	sdk         *s3.Client
+	transport   *http.Transport
+	credentials *renewing // nil if requests are anonymous
+	endpoint    string    // empty for AWS itself
+	payer       types.RequestPayer
 
-	regions sync.Map // from a bucket's name to the region that S3 has named for it
+	// These hold what refusals have taught.
+	routes    sync.Map     // from a bucket's name to its route, if that is not the usual one
+	clockSkew atomic.Int64 // how far the store's clock is ahead
 }
 
 func connect(ctx context.Context, options backend.Options) (backend.Backend, error) {
@@ -57,10 +64,19 @@ func connect(ctx context.Context, options backend.Options) (backend.Backend, err
 		return nil, err
 	}
 	httpstore.Tune(transport, options)
-	sdk := s3.NewFromConfig(settings, func(o *s3.Options) {
+	c := &client{transport: transport}
+	c.credentials, _ = settings.Credentials.(*renewing)
+	if options.RequesterPays {
+		c.payer = types.RequestPayerRequester
+	}
+	c.sdk = s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.BaseEndpoint = cmp.Or(optional(options.Endpoint), o.BaseEndpoint)
-		o.Region = cmp.Or(o.Region, "us-east-1")
-		o.UsePathStyle = o.BaseEndpoint != nil // few other services have a host name for each bucket
+		o.Region = cmp.Or(o.Region, defaultRegion)
+		o.UseARNRegion = true
+		style := addressingStyle(options)
+		// Few other services have a host name for each bucket.
+		o.UsePathStyle = style == "path" || o.BaseEndpoint != nil && style != "virtual"
+		o.HTTPSignerV4 = skewedSigner{o.HTTPSignerV4, &c.clockSkew}
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 
 		// Package retry repeats requests, since the SDK cannot resume a body.
@@ -72,21 +88,31 @@ func connect(ctx context.Context, options backend.Options) (backend.Backend, err
 			_, _ = stack.Finalize.Remove("DisableAcceptEncodingGzip") // if it is there
 			return nil
 		})
-		o.HTTPClient = smithyhttp.ClientDoFunc(func(request *http.Request) (*http.Response, error) {
-			request.Header.Set("Accept-Encoding", "identity")
-			return transport.RoundTrip(request)
-		})
+		o.HTTPClient = smithyhttp.ClientDoFunc(c.roundTrip)
 	})
-	endpoint := sdk.Options().BaseEndpoint
-	if endpoint != nil && !isEndpoint(*endpoint) {
-		return nil, errors.New("the S3 endpoint must be a URL such as https://s3.example.com")
+	c.endpoint = aws.ToString(c.sdk.Options().BaseEndpoint)
+	if c.endpoint != "" {
+		if _, err := httpstore.ParseEndpoint("the S3 endpoint", c.endpoint); err != nil {
+			return nil, err
+		}
 	}
-	return &client{sdk: sdk, transport: transport, endpoint: aws.ToString(endpoint), region: sdk.Options().Region}, nil
+	return c, nil
 }
 
-func isEndpoint(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && u.RawQuery == "" && (u.Scheme == "http" || u.Scheme == "https")
+// roundTrip follows a redirect to an address that is signed already. It leaves any other to be signed anew.
+func (c *client) roundTrip(request *http.Request) (*http.Response, error) {
+	request.Header.Set("Accept-Encoding", "identity")
+	response, err := c.transport.RoundTrip(request)
+	if err != nil || response.StatusCode/100 != 3 {
+		return response, err
+	}
+	next, err := response.Location()
+	if err != nil || !strings.Contains(strings.ToLower(next.RawQuery), "signature=") {
+		return response, nil
+	}
+	httpstore.ReadError(response)
+	q := httpstore.Request{Method: request.Method, Range: request.Header.Get("Range"), IfMatch: request.Header.Get("If-Match")}
+	return c.transport.RoundTrip(q.To(request.Context(), next))
 }
 
 // optional returns nil for an empty string, which is how the SDK leaves a field out.
@@ -103,16 +129,16 @@ func (c *client) Object(u backend.URL) backend.Object {
 	bucket, key := bucketAndKey(u)
 	id := c.endpoint + " " + u.Origin + u.Path + "?"
 	return httpstore.NewObject(id, func(ctx context.Context, q httpstore.Request) (*http.Response, error) {
-		return call(c, bucket, q.Version != nil, func(inRegion func(*s3.Options)) (*http.Response, error) {
+		return call(c, bucket, q.Version != nil, func(routed func(*s3.Options)) (*http.Response, error) {
 			if q.Method == http.MethodHead {
-				out, err := c.sdk.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &bucket, Key: &key}, inRegion)
+				out, err := c.sdk.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &bucket, Key: &key, RequestPayer: c.payer}, routed)
 				if err != nil {
 					return nil, err
 				}
 				return rawResponse(out.ResultMetadata, http.NoBody), nil
 			}
-			in := &s3.GetObjectInput{Bucket: &bucket, Key: &key, Range: optional(q.Range), IfMatch: optional(q.IfMatch)}
-			out, err := c.sdk.GetObject(ctx, in, inRegion)
+			in := &s3.GetObjectInput{Bucket: &bucket, Key: &key, Range: optional(q.Range), IfMatch: optional(q.IfMatch), RequestPayer: c.payer}
+			out, err := c.sdk.GetObject(ctx, in, routed)
 			if err != nil {
 				return nil, err
 			}
@@ -125,110 +151,4 @@ func rawResponse(metadata middleware.Metadata, body io.ReadCloser) *http.Respons
 	response := *awsmiddleware.GetRawResponse(metadata).(*smithyhttp.Response).Response
 	response.Body = body
 	return &response
-}
-
-func (c *client) List(ctx context.Context, prefix backend.URL, token string) (backend.Page, error) {
-	bucket, start := bucketAndKey(prefix)
-	out, err := call(c, bucket, false, func(inRegion func(*s3.Options)) (*s3.ListObjectsV2Output, error) {
-		return c.sdk.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
-			Bucket: &bucket, Prefix: &start, ContinuationToken: optional(token),
-			EncodingType: types.EncodingTypeUrl, // XML cannot hold every key
-		}, inRegion)
-	})
-	if err != nil {
-		return backend.Page{}, err
-	}
-	if out.IsTruncated == nil {
-		return backend.Page{}, errors.New("the server's listing does not say whether it is whole")
-	}
-	var page backend.Page
-	for _, object := range out.Contents {
-		key := aws.ToString(object.Key)
-		if out.EncodingType == types.EncodingTypeUrl {
-			key, err = url.QueryUnescape(key)
-			if err != nil {
-				return backend.Page{}, backend.Permanent(fmt.Errorf("the listing holds a malformed key: %w", err))
-			}
-		}
-		if key == "" || strings.HasSuffix(key, "/") { // consoles mark a folder with such an object
-			continue
-		}
-		page.Entries = append(page.Entries, backend.Entry{
-			URL:  backend.URL{Origin: prefix.Origin, Path: "/" + key},
-			Info: backend.Info{Size: aws.ToInt64(object.Size), ETag: aws.ToString(object.ETag)},
-		})
-	}
-	if *out.IsTruncated {
-		page.Next = aws.ToString(out.NextContinuationToken)
-		if page.Next == "" || page.Next == token {
-			return backend.Page{}, backend.Permanent(errors.New("the server cuts its listing short and gives no way to go on"))
-		}
-	}
-	return page, nil
-}
-
-// plainWord matches a region or an error code. Other text from the server is not trusted.
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9-]{1,40}$`)
-
-// call runs an operation, and once more if S3 says that the bucket is in another region.
-// workedBefore says that the credentials have been accepted for this object.
-func call[T any](c *client, bucket string, workedBefore bool, operation func(inRegion func(*s3.Options)) (T, error)) (T, error) {
-	for redirected := false; ; redirected = true {
-		region := c.regionOf(bucket)
-		result, err := operation(func(o *s3.Options) { o.Region = region })
-		if err == nil {
-			return result, nil
-		}
-		answer, ok := errors.AsType[*smithyhttp.ResponseError](err)
-		if !ok || answer.Response == nil || answer.Response.StatusCode < 300 {
-			return result, unanswered(err)
-		}
-		actual := answer.Response.Header.Get("X-Amz-Bucket-Region")
-		if redirected || actual == region || !plainWord.MatchString(actual) {
-			return result, c.refuse(answer, workedBefore)
-		}
-		c.regions.Store(bucket, actual)
-	}
-}
-
-func (c *client) regionOf(bucket string) string {
-	region, known := c.regions.Load(bucket)
-	if known {
-		return region.(string)
-	}
-	return c.region
-}
-
-// unanswered translates an error of the SDK that is not a refusal by the server.
-func unanswered(err error) error {
-	sending, failedToSend := errors.AsType[*smithyhttp.RequestSendError](err)
-	if failedToSend {
-		return httpstore.TransportError(sending.Err)
-	}
-	_, invalid := errors.AsType[smithy.InvalidParamsError](err)
-	if invalid {
-		return backend.Permanent(err)
-	}
-	return withoutProcessOutput(err)
-}
-
-func (c *client) refuse(answer *smithyhttp.ResponseError, workedBefore bool) error {
-	var code string
-	api, ok := errors.AsType[smithy.APIError](answer)
-	if ok && plainWord.MatchString(api.ErrorCode()) {
-		code = api.ErrorCode()
-	}
-	const advice = "check the AWS credentials, or use [Config.Anonymous] for a public bucket"
-	refusal := httpstore.Refuse(answer.Response.Response, code, advice)
-	switch code {
-	case "RequestTimeout":
-		refusal.Retryable = true
-	case "ExpiredToken", "TokenRefreshRequired", "RequestTimeTooSkewed":
-		cached, ok := c.sdk.Options().Credentials.(*aws.CredentialsCache)
-		if ok {
-			cached.Invalidate()
-		}
-		refusal.Retryable = refusal.Retryable || workedBefore
-	}
-	return refusal
 }

@@ -176,7 +176,7 @@ func TestErrorCodesDecideOnARetry(t *testing.T) {
 			fmt.Fprintf(w, "<Error><Code>%s</Code><Message>secret</Message></Error>", code)
 		})
 		_, err := b.Object(shard).Read(t.Context(), backend.Info{Size: 9}, 0, 9)
-		if !errors.Is(err, fs.ErrPermission) || backend.Retryable(err) != retryable || strings.Contains(err.Error(), "secret") {
+		if errors.Is(err, fs.ErrPermission) != (code == "ExpiredToken") || backend.Retryable(err) != retryable || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", code, err)
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -15,9 +18,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/smithy-go/logging"
+	"golang.org/x/sys/unix"
+	"gopkg.in/ini.v1"
 
 	"shardfs/cache/internal/backend"
 )
+
+const defaultRegion = "us-east-1"
 
 // loadSettings returns the region, the endpoint and credentials that have been found to
 // exist, and a transport that trusts the user's certificate authorities.
@@ -26,7 +33,9 @@ func loadSettings(ctx context.Context, options backend.Options) (aws.Config, *ht
 	if options.Env != nil {
 		load = settingsOfEnv
 	}
-	settings, transport, err := load(ctx, options)
+	files := sharedFiles(options)
+	fileState := files.state()
+	settings, transport, err := load(ctx, options, files)
 	if err != nil {
 		return aws.Config{}, nil, fmt.Errorf("cannot load the AWS settings: %w", err)
 	}
@@ -38,7 +47,59 @@ func loadSettings(ctx context.Context, options backend.Options) (aws.Config, *ht
 		return aws.Config{}, nil, fmt.Errorf("there are no AWS credentials (%w); set AWS_PROFILE or AWS_ACCESS_KEY_ID, "+
 			"or use [Config.Anonymous] for a public bucket", withoutProcessOutput(err))
 	}
+	settings.Credentials = &renewing{
+		provider: settings.Credentials, files: files, fileState: fileState, checkedAt: time.Now(),
+		reload: func(ctx context.Context) (aws.Config, error) {
+			reloaded, _, err := load(ctx, options, files)
+			return reloaded, err
+		},
+	}
 	return settings, transport, nil
+}
+
+// files are the shared files of AWS's tools.
+type files struct{ config, credentials string }
+
+// sharedFiles returns absolute paths, since the daemon leaves its working directory.
+func sharedFiles(options backend.Options) files {
+	find := func(variable, usual string) string {
+		if options.Env != nil {
+			usual = os.DevNull
+		}
+		path, _ := filepath.Abs(cmp.Or(options.Getenv(variable), usual)) // without a working directory it is not found
+		return path
+	}
+	return files{
+		find("AWS_CONFIG_FILE", config.DefaultSharedConfigFilename()),
+		find("AWS_SHARED_CREDENTIALS_FILE", config.DefaultSharedCredentialsFilename()),
+	}
+}
+
+// state changes whenever one of the files does.
+func (f files) state() (state string) {
+	for _, path := range []string{f.config, f.credentials} {
+		var st unix.Stat_t
+		_ = unix.Stat(path, &st) // a missing file has a state too
+		state += fmt.Sprintln(st.Ino, st.Size, st.Ctim)
+	}
+	return state
+}
+
+// addressingStyle returns the profile's s3.addressing_style, which the SDK does not read.
+func addressingStyle(options backend.Options) string {
+	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true, SkipUnrecognizableLines: true}, sharedFiles(options).config)
+	if err != nil {
+		return ""
+	}
+	profile := cmp.Or(options.FirstEnv("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), "default")
+	for _, section := range []string{"profile " + profile, profile} {
+		for _, line := range file.Section(section).Key("s3").NestedValues() {
+			if name, value, _ := strings.Cut(line, "="); strings.TrimSpace(name) == "addressing_style" {
+				return strings.TrimSpace(value)
+			}
+		}
+	}
+	return ""
 }
 
 // withoutProcessOutput hides an error that quotes what a credential process printed.
@@ -51,8 +112,12 @@ func withoutProcessOutput(err error) error {
 }
 
 // settingsOfProcess finds the settings as the AWS command line does.
-func settingsOfProcess(ctx context.Context, options backend.Options) (aws.Config, *http.Transport, error) {
-	with := []func(*config.LoadOptions) error{config.WithLogger(logging.Nop{}), config.WithHTTPClient(awshttp.NewBuildableClient())}
+func settingsOfProcess(ctx context.Context, options backend.Options, shared files) (aws.Config, *http.Transport, error) {
+	with := []func(*config.LoadOptions) error{
+		config.WithLogger(logging.Nop{}), config.WithHTTPClient(awshttp.NewBuildableClient()),
+		config.WithSharedConfigFiles([]string{shared.config}), config.WithSharedCredentialsFiles([]string{shared.credentials}),
+		config.WithDefaultRegion(defaultRegion), // or no role could be assumed without one
+	}
 	if options.Anonymous {
 		with = append(with, config.WithCredentialsProvider(aws.AnonymousCredentials{}))
 	}
@@ -65,12 +130,12 @@ func settingsOfProcess(ctx context.Context, options backend.Options) (aws.Config
 
 // settingsOfEnv takes the settings from Env and the files that it names. It cannot use the
 // SDK's loader, which always reads the process's environment as well.
-func settingsOfEnv(ctx context.Context, options backend.Options) (aws.Config, *http.Transport, error) {
+func settingsOfEnv(ctx context.Context, options backend.Options, shared files) (aws.Config, *http.Transport, error) {
 	env := options.Env
 	name := cmp.Or(env["AWS_PROFILE"], env["AWS_DEFAULT_PROFILE"])
 	profile, err := config.LoadSharedConfigProfile(ctx, cmp.Or(name, "default"), func(o *config.LoadSharedConfigOptions) {
-		o.ConfigFiles = []string{cmp.Or(env["AWS_CONFIG_FILE"], os.DevNull)}
-		o.CredentialsFiles = []string{cmp.Or(env["AWS_SHARED_CREDENTIALS_FILE"], os.DevNull)}
+		o.ConfigFiles = []string{shared.config}
+		o.CredentialsFiles = []string{shared.credentials}
 	})
 	_, noSuchProfile := errors.AsType[config.SharedConfigProfileNotExistError](err)
 	if err != nil && (name != "" || !noSuchProfile) {

@@ -44,10 +44,8 @@ type client struct {
 }
 
 func connect(_ context.Context, options backend.Options) (backend.Backend, error) {
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	httpstore.Tune(transport, options)
 	return &client{
-		transport:  transport,
+		transport:  httpstore.NewTransport(options),
 		loadHeader: options.Header,
 		renewable:  options.Renewable,
 		hfToken:    strings.TrimSpace(options.Getenv("HF_TOKEN")),
@@ -87,6 +85,10 @@ type resource struct {
 	client *client
 	url    *url.URL
 	target atomic.Pointer[url.URL]
+
+	// acceptsGzip is set once Google Cloud Storage has been seen to decompress the object, which it
+	// does unless gzip is accepted. It then ignores ranges.
+	acceptsGzip atomic.Bool
 }
 
 func (r *resource) send(ctx context.Context, q httpstore.Request) (*http.Response, error) {
@@ -126,13 +128,9 @@ func (r *resource) sendToOrigin(ctx context.Context, q httpstore.Request) (*http
 // follow sends a request to u, and then to wherever it is redirected.
 func (r *resource) follow(ctx context.Context, q httpstore.Request, u *url.URL) (*http.Response, error) {
 	for redirects := range maxRedirects {
-		request, err := r.newRequest(ctx, q, u)
+		response, err := r.roundTrip(ctx, q, u)
 		if err != nil {
 			return nil, err
-		}
-		response, err := r.client.transport.RoundTrip(request)
-		if err != nil {
-			return nil, httpstore.TransportError(err)
 		}
 		if response.StatusCode/100 == 2 {
 			if u != r.url {
@@ -160,6 +158,30 @@ func (r *resource) follow(ctx context.Context, q httpstore.Request, u *url.URL) 
 	return nil, backend.Permanent(errors.New("the server redirects in a circle"))
 }
 
+// roundTrip makes a request, and makes it once more if the answer shows that a store needs it otherwise.
+func (r *resource) roundTrip(ctx context.Context, q httpstore.Request, u *url.URL) (*http.Response, error) {
+	request, err := r.newRequest(ctx, q, u)
+	if err != nil {
+		return nil, err
+	}
+	response, err := r.client.transport.RoundTrip(request)
+	if err != nil {
+		return nil, httpstore.TransportError(err)
+	}
+	header := response.Header
+	wasDecompressed := header.Get("X-Goog-Stored-Content-Encoding") == "gzip" && header.Get("Content-Encoding") != "gzip"
+	switch {
+	case wasDecompressed && request.Header.Get("Accept-Encoding") != "gzip":
+		r.acceptsGzip.Store(true)
+	case response.StatusCode/100 == 3 && header.Get("X-Linked-Size") != "" && q.Range != "":
+		q.Range = "" // Hugging Face may sign its redirect for that range alone
+	default:
+		return response, nil
+	}
+	response.Body.Close()
+	return r.roundTrip(ctx, q, u)
+}
+
 // newRequest adds the user's headers and password only if u is on the site that the user named.
 func (r *resource) newRequest(ctx context.Context, q httpstore.Request, u *url.URL) (*http.Request, error) {
 	request := &http.Request{Method: q.Method, URL: u, Header: http.Header{"User-Agent": {"shardfs"}}}
@@ -182,6 +204,9 @@ func (r *resource) newRequest(ctx context.Context, q httpstore.Request, u *url.U
 		request.Header.Set("Authorization", "Bearer "+r.client.hfToken)
 	}
 	request.Header.Set("Accept-Encoding", "identity")
+	if r.acceptsGzip.Load() {
+		request.Header.Set("Accept-Encoding", "gzip")
+	}
 	for name, value := range map[string]string{"Range": q.Range, "If-Match": q.IfMatch} {
 		request.Header.Del(name)
 		if value != "" {
