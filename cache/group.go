@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+
 	"shardfs/cache/internal/memory"
 	"shardfs/cache/internal/meter"
 	"shardfs/cache/internal/source"

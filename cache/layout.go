@@ -22,8 +22,9 @@ type Layout struct {
 	Map io.ReaderAt
 
 	// Used, if it is not nil, has the only parts of a plain shard that are going to be read. They are in
-	// order and apart. The Reader changes them, and uses them for as long as it is open.
-	Used []UsedSpan
+	// order and apart. The Reader changes them, and uses them for as long as it is open. It is a pointer
+	// so that layouts can be compared.
+	Used *[]UsedSpan
 }
 
 // A UsedSpan is a range of a shard. The caller sets only Start and End.
@@ -113,22 +114,26 @@ func newShardTable(files *Files, layouts []Layout) (*shardTable, error) {
 }
 
 func (l Layout) isWorthCompacting() bool {
+	if l.Used == nil || l.Map != nil {
+		return false
+	}
 	var used int64
-	for _, span := range l.Used {
+	for _, span := range *l.Used {
 		used += span.End - span.Start
 	}
-	return l.Used != nil && l.Map == nil && float64(used) <= maxUsedShare*float64(l.Span.End-l.Span.Start)
+	return float64(used) <= maxUsedShare*float64(l.Span.End-l.Span.Start)
 }
 
 // addCompact adds the source of a shard's used parts, and returns its number.
 func (t *shardTable) addCompact(s *shard, l Layout) int {
-	for i := range l.Used {
-		l.Used[i].Start += l.Span.Start
-		l.Used[i].End += l.Span.Start
+	used := *l.Used
+	for i := range used {
+		used[i].Start += l.Span.Start
+		used[i].End += l.Span.Start
 	}
 	file := t.files[l.File]
-	file.File = source.Compact(file.File, l.Used)
-	s.compact = &compactPart{len(t.files), l.Used}
+	file.File = source.Compact(file.File, used)
+	s.compact = &compactPart{len(t.files), used}
 	t.files = append(t.files, file)
 	return s.compact.source
 }

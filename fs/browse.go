@@ -7,11 +7,12 @@ import (
 	"io"
 	iofs "io/fs"
 	"log/slog"
+	"strconv"
+
 	"shardfs/fs/internal/browse"
 	"shardfs/fs/internal/dataset"
 	"shardfs/fs/internal/jsontext"
 	"shardfs/index"
-	"strconv"
 )
 
 // A Dataset is the tree of a mount as an io/fs.FS, without stats.json and epochs/. It needs no FUSE and no

@@ -78,6 +78,6 @@ func TestMembersAreListedAndCopied(t *testing.T) {
 		}
 		var lines bytes.Buffer
 		fixture.Check(t, fs.List(t.Context(), cfg, index.ListOptions{Match: "\xff"}, func(m fs.Member) error { return json.NewEncoder(&lines).Encode(m) }))
-		fixture.Equal(t, lines.String(), `{"shard":"1.tar","path":"\udcff.x","key":"\udcff","offset":1536,"size":3,"label":null}`+"\n")
+		fixture.Equal(t, lines.String(), `{"shard":"1.tar","path":"\udcff.x","key":"\udcff","offset":2560,"size":3,"label":null}`+"\n")
 	}
 }

@@ -218,10 +218,10 @@ func Resume(ctx context.Context, cfg MountConfig, h Handover, restarts int) (*Mo
 	cfg.MountPoint = a.Mount.Point
 	m := &Mount{cfg: cfg, shown: c.Shown, restarts: restarts, attachment: a, handover: h}
 	if c.Roster != nil {
-		m.roster, err = dataset.RestoreRoster(ctx, dataset.Config(cfg.Config), *c.Roster)
-		if err != nil {
-			return nil, err
-		}
+		// The sidecars are read when a shard is next entered, long after this call.
+		untilClosed, stop := context.WithCancel(context.WithoutCancel(ctx))
+		m.stopSidecars = stop
+		m.roster = dataset.RestoreRoster(untilClosed, dataset.Config(cfg.Config), *c.Roster)
 		m.source = m.roster.Source
 		return m.start(ctx)
 	}

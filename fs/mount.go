@@ -46,6 +46,8 @@ type Mount struct {
 	handover   Handover
 	fileLists  []fileList // until the mount is served
 
+	stopSidecars func() // nil unless the roster has been restored
+
 	reader      *cache.Reader // nil if the shards are scanned on demand
 	cache       mountCache
 	about       status.Config

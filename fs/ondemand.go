@@ -3,12 +3,13 @@ package fs
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
+
 	"shardfs/fs/internal/dataset"
 	"shardfs/fs/internal/ondemand"
 	"shardfs/fs/internal/status"
 	"shardfs/fs/internal/view"
-	"slices"
-	"time"
 )
 
 // This file starts a mount whose shards are scanned on demand.
@@ -68,6 +69,9 @@ func (m *Mount) newTreeOnDemand(context.Context) (*view.Tree, error) {
 		return nil, err
 	}
 	m.closers = append(m.closers, d.Close)
+	if m.stopSidecars != nil {
+		m.closers = append(m.closers, m.stopSidecars)
+	}
 	m.cache = d.Cache()
 	m.startMonitor(status.Config{
 		Cache: d.Cache(), Shards: len(m.roster.Shards), Skipped: append([]string{}, m.roster.Skipped...), Total: d.Total, Unscanned: d.Unscanned,

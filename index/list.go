@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+
 	"shardfs/index/internal/labels"
 	"shardfs/index/internal/listing"
 )
@@ -36,7 +37,7 @@ func (l Labels) NeedsAllShards() bool {
 	return labels.Config{Settings: labels.Settings(l)}.NeedsAllShards()
 }
 
-// ErrStopAfterScan, returned by the yield of List, ends the listing as any error does, but lets a scan that is under way finish.
+// ErrStopAfterScan is for the yield of List. It ends the listing as any error does, but lets a scan that is under way finish.
 var ErrStopAfterScan = listing.ErrStopAfterScan
 
 // List calls yield for the members of cfg.Shards in order, until that fails. It scans a shard only if

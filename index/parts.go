@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+
 	"shardfs/index/internal/build"
 )
 

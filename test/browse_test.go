@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"math/rand/v2"
 	"path/filepath"
-	"shardfs/test/internal/store"
-	"shardfs/test/internal/synthetic"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+
+	"shardfs/test/internal/store"
+	"shardfs/test/internal/synthetic"
 )
 
 type listed struct {
@@ -72,6 +74,7 @@ func TestLsFindsAKeyWithOrWithoutAnIndex(t *testing.T) {
 			"cat/1":     "0.tar 512 1 cat/1.jpg|0.tar 1536 1 cat/1.cls|",
 			"1":         "0.tar 512 1 cat/1.jpg|0.tar 1536 1 cat/1.cls|",
 			"*.cls":     "0.tar 1536 1 cat/1.cls|",
+			"cat~1.cls": "0.tar 1536 1 cat/1.cls|",
 			"README":    "0.tar 2560 0 README|",
 			"dog/2.jpg": "1.tar.gz 512 9 dog/2.jpg|1.tar.gz 1536 9 dog/2~2.jpg|",
 			"a?b":       `1.tar.gz 2560 11 dog/a\tb.jpg|`,
@@ -88,6 +91,33 @@ func TestLsFindsAKeyWithOrWithoutAnIndex(t *testing.T) {
 	}
 	shell(t, `printf y | dd of="$1"/0.tar bs=1 seek=512 conv=notrunc 2>&1`, dir)
 	wantRefusal(t, run(t, shardfs, "cat", dir, "cat/1.jpg"), 1, "does not match its checksum")
+}
+
+func TestCatGivesOnlyWhatTheMountHasUnderThatName(t *testing.T) {
+	t.Parallel()
+	s := serve(t, directoryOf(t, map[string][]byte{
+		"train-000000.tar": pack(tar.FormatUSTAR, member{name: "d/a.jpg", data: "first"},
+			member{name: "alias", kind: tar.TypeSymlink, target: "d"}, member{name: "b.jpg", kind: tar.TypeSymlink, target: "gone"}),
+		"train-000001.tar": tarOf("d/a.jpg", "d/a.cls", "train-000001/c.x"),
+	}))
+	asked := noteRequests(s)
+	for _, cacheDir := range []func() string{t.TempDir, sync.OnceValue(t.TempDir)} {
+		cat := func(shards int, name string) result {
+			return run(t, shardfs, "cat", "--cache-dir", cacheDir(), numberedURL(s, shards), name)
+		}
+		refused := cat(2, "d/a.cls")
+		mentions(t, refused.stderr, "there is no member")
+		equal(t, "the label of another sample", refused.stdout, "")
+		for name, want := range map[string]string{
+			"d/a.jpg": "first", "train-000000/alias/a.jpg": "first", "d/a~train-000001.cls": "d/a.cls", "train-000001/c.x": "train-000001/c.x",
+		} {
+			equal(t, name, cat(2, name).stdout, want)
+		}
+		equal(t, "a member before a missing shard", cat(4, "train-000001/c.x").stdout, "train-000001/c.x")
+		asked()
+		mentions(t, cat(2, "train-000000/typo.jpg").stderr, "there is no member")
+		equal(t, "shards asked for", asked(), "train-000000.tar")
+	}
 }
 
 func TestLsAndCatStopWhenTheyCan(t *testing.T) {

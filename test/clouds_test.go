@@ -8,13 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"shardfs/test/internal/store"
-	"shardfs/test/internal/synthetic"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"shardfs/test/internal/store"
+	"shardfs/test/internal/synthetic"
 )
 
 // A cloud is a store that speaks some protocol, and has a dataset in top/data.
@@ -151,7 +152,7 @@ func TestAListingWhoseETagsDifferIsNotTrusted(t *testing.T) {
 	c := cloudNamed(t, "s3")
 	check(t, synthetic.Spec{Files: 8, Size: 20, Shards: 8, Classes: 1}.WriteShards(c.dir))
 	c.before(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
-		w.Header().Set("ETag", `"of the object"`)
+		w.Header().Set("ETag", `"of-the-object"`)
 		serve(w, r)
 	})
 	equal(t, "samples", c.mount(c.url).stats().Samples, 8)
@@ -202,7 +203,7 @@ func TestReplicasWithETagsOfTheirOwnAreReadWhereTheIndexVouches(t *testing.T) {
 	s := serve(t, dir)
 	var requests atomic.Int64
 	s.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
-		w.Header().Set("ETag", fmt.Sprintf(`"request %d"`, requests.Add(1)))
+		w.Header().Set("ETag", fmt.Sprintf(`"request-%d"`, requests.Add(1)))
 		serve(w, r)
 	})
 	m := mount(t, "--cache-dir", t.TempDir(), s.URL+"/")

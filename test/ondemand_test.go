@@ -12,14 +12,15 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"shardfs/test/internal/store"
-	"shardfs/test/internal/synthetic"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"shardfs/test/internal/store"
+	"shardfs/test/internal/synthetic"
 
 	"golang.org/x/sys/unix"
 )
@@ -166,6 +167,21 @@ func TestScansOnDemandSurviveACrashAndAReplacedShardIsNotMixedIn(t *testing.T) {
 	mentions(t, m.log(), "has changed since it was first used")
 	equal(t, "a new shard", string(readFile(t, m.path("by-shard/train-000002/e.x"))), "e.x")
 	equal(t, "samples", m.stats().Samples, 5)
+}
+
+func TestAMountOnDemandOutlastsACrashInAnOutageAndANewUploadOfItsIndex(t *testing.T) {
+	t.Parallel()
+	dir := generateIndexed(t, synthetic.Spec{Files: 4000, Size: 16, Shards: 4, Classes: 1})
+	s := serve(t, dir)
+	m := mountOnDemand(t, "--io-timeout", "1s", s.URL+"/")
+	s.Intercept(store.Status(503))
+	m.crash()
+	wantEIO(t, m.path("by-shard/train-000000/a"))
+	s.Intercept(nil)
+	equal(t, "files", len(list(t, m.path("by-shard/train-000001/000"))), 1000)
+	succeed(t, "touch", dir+"/shardfs.index")
+	equal(t, "files", len(list(t, m.path("by-shard/train-000002/000"))), 1000)
+	equal(t, "bytes of shards", sentBytes(s), 0)
 }
 
 func TestReadersThatWaitForAScanBlockNoOthersAndCanBeKilled(t *testing.T) {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
-	"shardfs/test/internal/synthetic"
-	"shardfs/test/internal/tools"
 	"strings"
 	"testing"
+
+	"shardfs/test/internal/synthetic"
+	"shardfs/test/internal/tools"
 )
 
 // writeParts returns the directory of the parts. Each has a cache of its own, as on another machine.

@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strconv"
+
 	"shardfs/cmd/internal/console"
 	"shardfs/fs"
 	"shardfs/index"
-	"strconv"
 
 	"github.com/spf13/cobra"
 )

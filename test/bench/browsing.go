@@ -8,10 +8,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"shardfs/test/internal/synthetic"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"shardfs/test/internal/synthetic"
 )
 
 // These rows look into a dataset, and do not train on it.

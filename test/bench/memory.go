@@ -6,9 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"shardfs/test/internal/synthetic"
 	"strings"
 	"time"
+
+	"shardfs/test/internal/synthetic"
 )
 
 // These rows check that memory does not grow with the dataset.

@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+
 	"shardfs/test/internal/store"
 )
 

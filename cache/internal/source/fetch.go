@@ -78,3 +78,6 @@ type ranged struct {
 func (r ranged) Range(ctx context.Context, off, end int64) io.ReadCloser {
 	return r.source.Range(WithAnyVersion(ctx), off, end, r.timeout)
 }
+
+// Seeks is Source.Seeks.
+func (r ranged) Seeks() bool { return r.source.Seeks() }

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"shardfs/cache/internal/backend"
 	"slices"
 	"strings"
 	"sync"
+
+	"shardfs/cache/internal/backend"
 )
 
 // This file remembers what listings have said of objects, so that opening one takes no request.

@@ -3,6 +3,9 @@ package browse
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+
 	"shardfs/cache"
 	"shardfs/fs/internal/dataset"
 	"shardfs/index"
@@ -59,11 +62,21 @@ func list(ctx context.Context, roster *dataset.Roster, shards []int, opts index.
 
 func listBatch(ctx context.Context, roster *dataset.Roster, batch []int, opts index.ListOptions, yield yieldFunc) error {
 	selection, err := roster.Select(ctx, batch, dataset.Opening{})
+	if errors.Is(err, fs.ErrNotExist) && len(batch) > 1 && !opts.Labels { // the shards before the missing one come first
+		half := len(batch) / 2
+		if err := listBatch(ctx, roster, batch[:half], opts, yield); err != nil {
+			return err
+		}
+		return listBatch(ctx, roster, batch[half:], opts, yield)
+	}
 	if err != nil {
 		return err
 	}
 	defer selection.Files.Close()
-	cfg := selection.IndexConfig()
+	cfg, err := selection.IndexConfig()
+	if err != nil {
+		return err
+	}
 	cfg.ForExtraction = true // a link to nothing is worth listing
 	return index.List(ctx, cfg, opts, func(m index.Listed) error { return yield(selection, m) })
 }

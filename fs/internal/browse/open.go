@@ -2,11 +2,12 @@ package browse
 
 import (
 	"context"
+	"slices"
+	"sync"
+
 	"shardfs/fs/internal/dataset"
 	"shardfs/fs/internal/iofs"
 	"shardfs/fs/internal/view"
-	"slices"
-	"sync"
 )
 
 // A Whole is a dataset whose shards have all been indexed.
@@ -31,9 +32,9 @@ func Open(ctx context.Context, cfg dataset.Config) (*Whole, error) {
 	return w, nil
 }
 
-// open shows only one view, unless that is "".
+// open shows only one view, unless that is "". With one view, a link to nothing is no damage.
 func open(ctx context.Context, src *dataset.Source, only string) (*Whole, error) {
-	d, err := dataset.Open(ctx, src, dataset.Scope{})
+	d, err := dataset.Open(ctx, src, dataset.Scope{ForExtraction: only != ""})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -145,6 +146,7 @@ type watchedReader struct {
 
 type rangeReader interface {
 	Range(ctx context.Context, off, end int64) io.ReadCloser
+	Seeks() bool
 }
 
 func (w *watchedReader) Read(p []byte) (int, error) {
@@ -218,9 +220,20 @@ func (s *loader) indexAt(l cache.Location, patience time.Duration) sidecar[*inde
 			if isTransfer {
 				r.err = err
 			}
+			if err == nil && !r.ranges.Seeks() { // each part would cost all before it
+				portable.Close()
+				return index.FetchPortable(l.String(), version, r, dir, s.cfg.Log)
+			}
 			return portable, err
 		})
 	})
+}
+
+// forgetFailedIndexes lets them be asked for again. None may be being read.
+func (s *loader) forgetFailedIndexes() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.indexes, func(_ string, loaded func() sidecar[*index.Portable]) bool { return loaded().failed != nil })
 }
 
 // exists asks the storage whether there is a file.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
+
 	"shardfs/cache"
 	"shardfs/fs/internal/shardset"
 	"shardfs/index"
@@ -15,8 +17,10 @@ type Roster struct {
 	RosterCheckpoint
 	Source *Source
 
-	indexes *Indexes
-	skips   *SkipList
+	skips *SkipList
+
+	finding sync.Mutex
+	indexes *Indexes // after a restart, nil until they are needed
 }
 
 // A RosterCheckpoint is what a roster has found out, in a form that gob can store.
@@ -89,16 +93,21 @@ func (f *Files) pinsByFile() (byFile [][]cache.Pin) {
 	return byFile
 }
 
-// RestoreRoster opens the roster of a checkpoint. It looks for the portable indexes again. The caller closes its Source.
-func RestoreRoster(ctx context.Context, cfg Config, c RosterCheckpoint) (*Roster, error) {
+// RestoreRoster opens the roster of a checkpoint. It makes no request. The caller closes its Source.
+func RestoreRoster(ctx context.Context, cfg Config, c RosterCheckpoint) *Roster {
 	src := &Source{Config: cfg, Set: &shardset.Set{Dir: c.Dir, Shards: c.Files, Searched: c.Searched}, sidecars: newLoader(ctx, cfg)}
 	src.sidecars.onDemand = true
-	indexes, err := FindIndexes(src)
-	if err != nil {
-		src.Close()
-		return nil, err
+	return &Roster{RosterCheckpoint: c, Source: src}
+}
+
+func (r *Roster) findIndexes() (_ *Indexes, err error) {
+	r.finding.Lock()
+	defer r.finding.Unlock()
+	if r.indexes == nil {
+		r.Source.sidecars.forgetFailedIndexes()
+		r.indexes, err = FindIndexes(r.Source)
 	}
-	return &Roster{RosterCheckpoint: c, Source: src, indexes: indexes}, nil
+	return r.indexes, err
 }
 
 // An Opening has the fields of cache.Config that say how to open a single file.
@@ -202,10 +211,14 @@ func (s *Selection) Stamps() []string {
 }
 
 // IndexConfig is Files.IndexConfig, with the checks of the stated counts.
-func (s *Selection) IndexConfig() index.Config {
-	cfg := s.Files.IndexConfig(s.List, s.roster.indexes)
+func (s *Selection) IndexConfig() (index.Config, error) {
+	indexes, err := s.roster.findIndexes()
+	if err != nil {
+		return index.Config{}, err
+	}
+	cfg := s.Files.IndexConfig(s.List, indexes)
 	cfg.Judge = s.roster.Counts.judgeOf(s.List)
-	return cfg
+	return cfg, nil
 }
 
 // Index indexes all the shards, with a config from IndexConfig. If it succeeds, the dataset owns the files.

@@ -87,7 +87,7 @@ func (d *Dataset) usedSpans(layouts []cache.Layout) (free func(), err error) {
 			free()
 			return nil, err
 		}
-		layouts[shard].Used = used
+		layouts[shard].Used = &used
 		room = room[len(used):]
 	}
 	return free, nil

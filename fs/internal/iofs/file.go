@@ -3,10 +3,11 @@ package iofs
 import (
 	"io"
 	"io/fs"
-	"shardfs/fs/internal/view"
 	"slices"
 	"syscall"
 	"time"
+
+	"shardfs/fs/internal/view"
 )
 
 type info struct {

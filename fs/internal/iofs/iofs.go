@@ -7,12 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"shardfs/fs/internal/ondemand"
-	"shardfs/fs/internal/view"
-	"shardfs/index"
 	"strings"
 	"sync"
 	"syscall"
+
+	"shardfs/fs/internal/ondemand"
+	"shardfs/fs/internal/view"
+	"shardfs/index"
 )
 
 // maxHops is how many symlinks the kernel follows in one path.
@@ -90,6 +91,8 @@ func (f *FS) resolve(name string, followLast bool) (view.Attr, error) {
 		var entry view.Attr
 		entry, err = f.tree.Lookup(dir.Node, part)
 		switch {
+		case errors.Is(err, fs.ErrNotExist): // a shard has gone, which must not pass for a name that is not there
+			err = errors.New(err.Error())
 		case err != nil:
 		case entry.Node == 0:
 			err = fs.ErrNotExist

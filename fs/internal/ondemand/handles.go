@@ -1,12 +1,13 @@
 package ondemand
 
 import (
-	"shardfs/cache"
-	"shardfs/fs/internal/dataset"
-	"shardfs/index"
 	"slices"
 	"sync"
 	"time"
+
+	"shardfs/cache"
+	"shardfs/fs/internal/dataset"
+	"shardfs/index"
 )
 
 // This file opens shards, and closes those that have been idle longest.
@@ -139,13 +140,21 @@ func openStored(selection *dataset.Selection, _ int) (*contents, error) {
 	}}, nil
 }
 
-// openMembers takes over the selection's files.
-func (d *Dataset) openMembers(selection *dataset.Selection, i int) (*contents, error) {
+func (d *Dataset) scan(selection *dataset.Selection) (*dataset.Dataset, error) {
 	d.scans <- struct{}{}
 	defer func() { <-d.scans }()
-	cfg := selection.IndexConfig()
+	cfg, err := selection.IndexConfig()
+	if err != nil {
+		return nil, err
+	}
 	cfg.Progress = nil
-	scanned, err := selection.IndexShard(d.ctx, cfg)
+	cfg.ForExtraction = d.allowsDanglingLinks
+	return selection.IndexShard(d.ctx, cfg)
+}
+
+// openMembers takes over the selection's files.
+func (d *Dataset) openMembers(selection *dataset.Selection, i int) (*contents, error) {
+	scanned, err := d.scan(selection)
 	if err != nil {
 		selection.Files.Close()
 		return nil, err

@@ -8,13 +8,14 @@ package ondemand
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
 	"shardfs/cache"
 	"shardfs/fs/internal/dataset"
 	"shardfs/fs/internal/keep"
 	"shardfs/index"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/zeebo/xxh3"
 )
@@ -49,6 +50,8 @@ type Dataset struct {
 	modTime int64
 	kept    *keep.Store
 	group   *cache.Group
+
+	allowsDanglingLinks bool
 
 	ctx     context.Context // ends the scans
 	cancel  context.CancelFunc
@@ -114,6 +117,9 @@ func New(roster *dataset.Roster, modTime time.Time, kept *keep.Store) (*Dataset,
 
 // maxShards is as many as a node has room for.
 const maxShards = 1 << 20
+
+// AllowDanglingLinks keeps a link to nothing from counting as damage. It must come before any other call.
+func (d *Dataset) AllowDanglingLinks() { d.allowsDanglingLinks = true }
 
 // Interrupt ends the scans, and fails every read that waits for storage.
 func (d *Dataset) Interrupt() {

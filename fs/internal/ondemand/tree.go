@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"slices"
+
 	"shardfs/cache"
 	"shardfs/index"
-	"slices"
 )
 
 // This file has the methods of index.Index and cache.Reader that a mount uses. It translates

@@ -8,11 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
+	"strings"
+
 	"shardfs/fs/internal/dataset"
 	"shardfs/fs/internal/osutil"
 	"shardfs/index"
-	"strconv"
-	"strings"
 )
 
 // This file divides the scans among the parts of a job. Part K of N takes every Nth shard from the Kth on.
@@ -78,7 +79,10 @@ func WritePart(ctx context.Context, cfg dataset.Config, number, parts int, dir s
 	if err := checkWritable(part.Path); err != nil {
 		return Report{}, cannotWrite(part.Path, err)
 	}
-	indexCfg := own.IndexConfig()
+	indexCfg, err := own.IndexConfig()
+	if err != nil {
+		return Report{}, err
+	}
 	indexCfg.Checksums = true
 	total, err := index.WritePart(ctx, indexCfg, part)
 	return Report{part.Path, len(own.Shards), total.Samples, total.Files}, err

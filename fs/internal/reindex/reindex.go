@@ -115,9 +115,9 @@ func scan(ctx context.Context, src *dataset.Source, partsDir string) (*dataset.D
 	if err != nil {
 		return nil, err
 	}
-	cfg := all.IndexConfig()
+	cfg, err := all.IndexConfig()
 	cfg.Checksums = true
-	if partsDir != "" {
+	if err == nil && partsDir != "" {
 		cfg.Parts, err = findParts(partsDir, roster, all.Stamps())
 	}
 	var d *dataset.Dataset

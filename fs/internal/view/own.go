@@ -3,9 +3,10 @@ package view
 import (
 	"iter"
 	"path"
-	"shardfs/index"
 	"slices"
 	"strings"
+
+	"shardfs/index"
 )
 
 // This file holds the top of the tree. A dataset may have a million shards, so a

@@ -53,7 +53,7 @@ func (b *builder) borrow(ctx context.Context, i int) error {
 			continue
 		}
 		if err := e.File.Fetch(ctx, e.Section); err != nil {
-			return fmt.Errorf("index %s: %w", e.File.Path, err)
+			return fmt.Errorf("its part of index %s cannot be fetched, or that has been replaced: %w", e.File.Path, err)
 		}
 		reason, usable := b.canReplaceScan(e, i)
 		if usable {

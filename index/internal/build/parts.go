@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
+
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/portable"
-	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 )
@@ -34,7 +35,8 @@ func (f *partFile) Append(data []byte) (uint64, error) {
 	return uint64(start), err
 }
 
-// WritePart takes no lock, since all the parts of a job may share a cache directory.
+// WritePart takes no lock, since all the parts of a job may share a cache directory. It leaves
+// the scans of remote shards there, for when the part is run again.
 func WritePart(ctx context.Context, cfg Config, opts Options, part Part) (total file.Summary, err error) {
 	b := newBuilder(cfg, opts)
 	b.checksLinks = true
@@ -62,7 +64,6 @@ func WritePart(ctx context.Context, cfg Config, opts Options, part Part) (total 
 		return err
 	})
 	if err == nil {
-		b.removePartials()
 		b.reportPortables()
 	}
 	return total, err

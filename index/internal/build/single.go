@@ -3,6 +3,7 @@ package build
 import (
 	"context"
 	"fmt"
+
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/memberlist"
 	"shardfs/index/internal/scratch"

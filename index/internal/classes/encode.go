@@ -1,12 +1,13 @@
 package classes
 
 import (
+	"slices"
+	"strconv"
+
 	"shardfs/index/internal/loaders"
 	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/table"
 	"shardfs/index/internal/warning"
-	"slices"
-	"strconv"
 )
 
 // This file names the files of the classes, puts them in order, and writes the tables.

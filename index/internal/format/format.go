@@ -5,6 +5,7 @@ package format
 
 import (
 	"errors"
+
 	"shardfs/index/internal/memberlist"
 	"shardfs/index/internal/names"
 	"shardfs/index/internal/section"

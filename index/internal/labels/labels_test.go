@@ -3,10 +3,11 @@ package labels
 import (
 	"errors"
 	"io"
-	"shardfs/index/internal/scratch"
 	"slices"
 	"strings"
 	"testing"
+
+	"shardfs/index/internal/scratch"
 )
 
 func TestFieldsOfJSON(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+
 	"shardfs/index/internal/build"
 	"shardfs/index/internal/classes"
 	"shardfs/index/internal/file"
@@ -15,7 +17,6 @@ import (
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/table"
 	"shardfs/index/internal/warning"
-	"strings"
 )
 
 // Member is index.Listed, which documents the fields.
@@ -123,7 +124,7 @@ func (m *earlyMembers) watch(e *memberlist.Entry, isCompressed bool) error {
 	if e.InSample {
 		member.Key = e.Dot.KeyPath(member.Path)
 	}
-	if e.Link != nil || !m.Match.matches(member.Path, member.Key) {
+	if e.Link != nil || !m.Match.matches(member.Path, member.Key, m.Config.Shards[m.shard].Stem) {
 		return nil
 	}
 	err := m.Yield(member)
@@ -186,8 +187,8 @@ func (l *sectionLister) list(ctx context.Context) error {
 		row := l.section.Member(number)
 		m := l.describe(row)
 		stored := row.WithoutMarks(m.Path)
-		isMatch := l.Match.matches(m.Path, m.Key) || stored != m.Path && l.Match.matches(stored, row.Dot().KeyPath(stored))
-		if !isMatch || l.early.has(row, m.Path) {
+		isMatch := l.Match.matches(m.Path, m.Key, l.info.Stem) || stored != m.Path && l.Match.matchesNames(stored, row.Dot().KeyPath(stored))
+		if !isMatch || l.early.has(row, stored) {
 			continue
 		}
 		var err error

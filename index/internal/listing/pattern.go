@@ -1,14 +1,16 @@
 package listing
 
 import (
+	"cmp"
 	"iter"
 	"path"
+	"slices"
+	"strings"
+
 	"shardfs/index/internal/file"
 	"shardfs/index/internal/names"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/warning"
-	"slices"
-	"strings"
 )
 
 // A Pattern chooses members. The empty one chooses all.
@@ -17,12 +19,30 @@ type Pattern string
 // isGlob reports whether the pattern can match anything but its own text.
 func (p Pattern) isGlob() bool { return strings.ContainsAny(string(p), `*?[\`) }
 
-// matches tries a member's path and its key, each with and without its directories. The key is
-// empty for a file outside samples. A text that equals the pattern matches, whatever it holds.
-func (p Pattern) matches(memberPath, key string) bool {
-	if p == "" {
+// matches tries a member's path and its key. The key is empty for a file outside samples. If the pattern has
+// a ~, it also tries the names that the member may have in files/ and classes/, given its shard's stem.
+func (p Pattern) matches(memberPath, key, stem string) bool {
+	if p == "" || p.matchesNames(memberPath, key) {
 		return true
 	}
+	if !p.hasMark() {
+		return false
+	}
+	keyEnd := len(cmp.Or(key, names.FirstDot.KeyPath(memberPath)))
+	for _, mark := range [...]string{"", names.StemMark(stem)} {
+		markedKey := memberPath[:keyEnd] + mark
+		marked := markedKey + memberPath[keyEnd:]
+		if p.matchesNames(marked, markedKey) || p.matchesNames(strings.ReplaceAll(marked, "/", "~"), strings.ReplaceAll(markedKey, "/", "~")) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p Pattern) hasMark() bool { return strings.Contains(string(p), "~") }
+
+// matchesNames tries both with and without their directories. A text that equals the pattern matches, whatever it holds.
+func (p Pattern) matchesNames(memberPath, key string) bool {
 	_, name := names.Split(memberPath)
 	_, bareKey := names.Split(key)
 	for _, text := range [...]string{name, memberPath, key, bareKey} {
@@ -37,7 +57,7 @@ func (p Pattern) matches(memberPath, key string) bool {
 // candidates yields the members of a section that may match, in order.
 func (p Pattern) candidates(s *section.Section, info *file.Shard) iter.Seq[uint64] {
 	hasMarks := info.Warnings.Has(warning.MemberRepeats) || info.Warnings.Has(warning.NameTaken) || info.Warnings.Has(warning.FileReplaced)
-	if p == "" || p.isGlob() || hasMarks {
+	if p == "" || p.isGlob() || p.hasMark() || hasMarks {
 		return func(yield func(uint64) bool) {
 			for number := uint64(0); number < s.Len() && yield(number); number++ {
 			}

@@ -3,12 +3,13 @@ package merge
 import (
 	"context"
 	"iter"
+	"slices"
+	"strconv"
+
 	"shardfs/index/internal/names"
 	"shardfs/index/internal/scratch"
 	"shardfs/index/internal/section"
 	"shardfs/index/internal/warning"
-	"slices"
-	"strconv"
 )
 
 // This file gives marks to the names that would repeat in a merged directory.

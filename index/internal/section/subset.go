@@ -3,6 +3,7 @@ package section
 import (
 	"iter"
 	"math"
+
 	"shardfs/index/internal/scratch"
 )
 

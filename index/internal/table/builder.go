@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+
 	"shardfs/index/internal/scratch"
 )
 

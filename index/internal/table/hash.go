@@ -2,6 +2,7 @@ package table
 
 import (
 	"iter"
+
 	"shardfs/index/internal/scratch"
 )
 

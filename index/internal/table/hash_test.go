@@ -2,9 +2,10 @@ package table
 
 import (
 	"math/rand/v2"
-	"shardfs/index/internal/scratch"
 	"slices"
 	"testing"
+
+	"shardfs/index/internal/scratch"
 )
 
 func TestAStoredHashTableYieldsEveryValue(t *testing.T) {

@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"math"
 	"math/rand/v2"
-	"shardfs/index/internal/scratch"
 	"slices"
 	"testing"
+
+	"shardfs/index/internal/scratch"
 )
 
 // content is what the tests store: a table, a text, and the table again, so that

@@ -9,11 +9,12 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/httpstore"
 	"slices"
 	"strings"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/httpstore"
 )
 
 // An account is where a storage account is, and the secrets that have been given for it.

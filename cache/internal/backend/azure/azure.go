@@ -13,10 +13,11 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/httpstore"
 	"strings"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/httpstore"
 )
 
 // Scheme registers the backend.

@@ -8,10 +8,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"shardfs/cache/internal/backend"
 	"strings"
 	"testing"
 	"time"
+
+	"shardfs/cache/internal/backend"
 )
 
 func TestAURLAndTheEnvironmentChooseTheAccount(t *testing.T) {

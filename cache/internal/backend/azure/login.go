@@ -3,10 +3,11 @@ package azure
 import (
 	"context"
 	"errors"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/httpstore"
 	"sync"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/httpstore"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"

@@ -15,13 +15,14 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
+	"testing"
+
 	"shardfs/cache/internal/backend"
 	"shardfs/cache/internal/backend/azure"
 	"shardfs/cache/internal/backend/backendtest"
 	"shardfs/cache/internal/backend/gcs"
 	"shardfs/cache/internal/backend/hub"
-	"slices"
-	"testing"
 )
 
 func send(method, address string, body []byte, header ...string) error {

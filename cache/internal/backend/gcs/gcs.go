@@ -10,9 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
+
 	"shardfs/cache/internal/backend"
 	"shardfs/cache/internal/backend/httpstore"
-	"strings"
 )
 
 // Scheme registers the backend.

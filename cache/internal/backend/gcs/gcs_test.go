@@ -13,12 +13,13 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/retry"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/retry"
 )
 
 var shard = backend.URL{Origin: "gs://bucket", Path: "/0.tar"}

@@ -9,9 +9,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
+
 	"shardfs/cache/internal/backend"
 	"shardfs/cache/internal/backend/httpstore"
-	"time"
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"

@@ -8,8 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"shardfs/cache/internal/backend"
 	"strings"
+
+	"shardfs/cache/internal/backend"
 )
 
 // This file has what the backends share that send their own requests.

@@ -2,9 +2,10 @@ package httpstore
 
 import (
 	"context"
-	"shardfs/cache/internal/backend"
 	"sync"
 	"time"
+
+	"shardfs/cache/internal/backend"
 )
 
 const (

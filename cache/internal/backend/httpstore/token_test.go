@@ -3,10 +3,11 @@ package httpstore
 import (
 	"context"
 	"errors"
-	"shardfs/cache/internal/backend"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"shardfs/cache/internal/backend"
 )
 
 func TestATokenIsRenewedThroughAWeekOfFaults(t *testing.T) {

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/httpstore"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/httpstore"
 
 	"golang.org/x/sync/singleflight"
 )

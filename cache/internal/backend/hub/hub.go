@@ -15,10 +15,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/httpstore"
 	"strings"
 	"sync"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/httpstore"
 )
 
 // Scheme registers the backend.

@@ -9,12 +9,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"shardfs/cache/internal/backend"
-	"shardfs/cache/internal/backend/retry"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"shardfs/cache/internal/backend"
+	"shardfs/cache/internal/backend/retry"
 )
 
 // anyHost sends the requests for every host to one server, so that host names can be tested with no resolver.
