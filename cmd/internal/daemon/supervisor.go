@@ -278,6 +278,8 @@ func (s *supervisor) takeFiles(r readiness, restarts int) error {
 func makeEnvironmentAbsolute() {
 	names := []string{
 		"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_CA_BUNDLE", "AWS_WEB_IDENTITY_TOKEN_FILE", "SSL_CERT_FILE",
+		"GOOGLE_APPLICATION_CREDENTIALS", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE", "AZURE_CONFIG_DIR",
+		"HF_TOKEN_PATH", "HF_HOME",
 	}
 	for _, name := range names {
 		path := os.Getenv(name)
