@@ -5,13 +5,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 # The linters and the tests compile as the command does, and so share its packages in Go's cache.
 STATIC   = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: help build install uninstall dist demo test race lint fuzz slurm soak bench clean
+.PHONY: help build install uninstall dist demo test race lint fuzz slurm kubernetes soak bench clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
 
-build: ## write bin/shardfs
-	$(STATIC) go build -ldflags '-X main.version=$(VERSION)' -o bin/shardfs ./cmd/shardfs
+build: ## write bin/shardfs and bin/shardfs-csi
+	$(STATIC) go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/shardfs ./cmd/shardfs-csi
 
 install: build ## install it with its manual, completions, unit and mount helper (PREFIX=/usr/local, DESTDIR)
 	packaging/install.sh $(WHERE)
@@ -53,6 +53,10 @@ fuzz: ## run each fuzzer for FUZZTIME (30s)
 slurm: ## run the recipes for Slurm under a real one, as root
 	@test/tools.sh slurm
 	go test ./test -count 1 -v -run '^TestSlurm$$' -slurm
+
+kubernetes: build ## run the CSI plugin in a real cluster of one node, as root
+	@test/tools.sh kubernetes
+	$(STATIC) test/kubernetes.sh go test ./test -count 1 -v -timeout 20m -run '^TestKubernetes$$' -kubernetes
 
 soak: ## have 32 readers use a faulty store, as root (SOAKTIME=10m)
 	go test ./test -count 1 -v -timeout 0 -run '^TestSoak$$' -soak $(or $(SOAKTIME),10m)

@@ -55,6 +55,9 @@ type Config struct {
 	// since a restarted server may run in another directory.
 	Env map[string]string
 
+	// Within, unless it is empty, lists the URLs of the only remote directories that may be reached.
+	Within []string
+
 	// Log receives warnings, and the cause of every failed read. It is required.
 	Log *slog.Logger `json:"-"`
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the demo, the tests or the benchmarks need, and nothing that is there already.
 #
-#   test/tools.sh demo|test|slurm|bench
+#   test/tools.sh demo|test|slurm|kubernetes|bench
 #
 # What cannot be had is reported and left out: the tests that need it skip, or fail under CI=true.
 set -euo pipefail
@@ -10,6 +10,7 @@ dev=${SHARDFS_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/shardfs-dev}
 golangci_lint=2.12.2
 fake_gcs=v1.56.1
 azurite=3.35.0
+csi_sanity=v5.6.0
 apidiff=v0.0.0-20261211212107-2c960c75c82f
 
 say() { echo "tools: $*" >&2; }
@@ -76,6 +77,12 @@ emulators() {
 	fi
 }
 
+sanity_checker() {
+	go version -m "$dev/csi-sanity/bin/csi-sanity" 2>/dev/null | grep -qF "$csi_sanity" && return
+	say "building csi-sanity"
+	GOBIN=$dev/csi-sanity/bin go install "github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity@$csi_sanity" || say "could not build csi-sanity"
+}
+
 linter() {
 	if command -v micromamba >/dev/null; then
 		conda lint "golangci-lint=$golangci_lint"
@@ -101,13 +108,19 @@ test)
 	linter
 	api_checker
 	debian fuse3 gcc libc6-dev libarchive-tools rsync dataset-fashion-mnist nginx-light pigz zstd tabix xz-utils bzip2 zip man-db systemd git strace qemu-user
-	emulators &
+	{ emulators && sanity_checker; } &
 	pytorch
 	minio
 	wait
 	;;
 slurm)
 	debian fuse3 slurmctld slurmd slurm-client munge iproute2
+	;;
+kubernetes)
+	debian containerd runc containernetworking-plugins busybox-static iproute2 openssl
+	conda kubernetes kubernetes-server kubernetes-node kubernetes-client etcd
+	pytorch
+	minio
 	;;
 bench)
 	debian file fuse3 squashfuse squashfs-tools curl pigz zstd dataset-fashion-mnist
@@ -120,7 +133,7 @@ bench)
 	fi
 	;;
 *)
-	echo "usage: $0 demo|test|slurm|bench" >&2
+	echo "usage: $0 demo|test|slurm|kubernetes|bench" >&2
 	exit 2
 	;;
 esac

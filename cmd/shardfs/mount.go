@@ -17,6 +17,7 @@ type mountCommand struct {
 	cfg            fs.MountConfig
 	foreground     bool
 	metricsAddress string
+	ownCredentials bool
 }
 
 func (a *app) mountCommand() *cobra.Command {
@@ -54,6 +55,11 @@ func (a *app) mountCommand() *cobra.Command {
 	for _, name := range []string{"noexec", "source", "kernel-option"} {
 		flags.Lookup(name).Hidden = true
 	}
+	// These two are for shardfs-csi.
+	flags.BoolVar(&c.ownCredentials, "own-credentials", false, "use only keys in the environment, and no identity of the machine")
+	flags.StringArrayVar(&c.cfg.Within, "within", nil, "reach no URL outside this directory; may be repeated")
+	flags.Lookup("own-credentials").Hidden = true
+	flags.Lookup("within").Hidden = true
 	flags.BoolVar(&c.cfg.Preload, "preload", false, "fill the caches at once, in the background")
 	flags.Var(choiceFlag[cache.ReadPath]{&c.cfg.Cache.Path, []cache.ReadPath{cache.Auto, cache.Direct, cache.Blocks, cache.Kernel}},
 		"read-path", "read through the page cache or through blocks in the daemon, or let the kernel serve local tars")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -25,6 +26,9 @@ import (
 func (c *mountCommand) run(ctx context.Context, args []string) error {
 	c.cfg.Shards = args[:len(args)-1]
 	c.cfg.MountPoint = args[len(args)-1]
+	if c.ownCredentials {
+		c.cfg.Env = environment()
+	}
 	child := daemon.Self()
 	switch {
 	case c.server != nil: // the server
@@ -41,6 +45,15 @@ func (c *mountCommand) run(ctx context.Context, args []string) error {
 		}
 		return nil
 	})
+}
+
+func environment() map[string]string {
+	env := map[string]string{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	return env
 }
 
 // resume runs a server that replaces another. It parses no flag and no SHARDFS_ variable: the

@@ -131,6 +131,10 @@ type Config struct {
 	// and the system's certificate authorities remain those of the process.
 	Env map[string]string
 
+	// Within, unless it is empty, lists the URLs of the only remote directories that may be reached.
+	// Their redirects are followed wherever they lead.
+	Within []string
+
 	// Timeout is how long an outage is waited out.
 	Timeout time.Duration
 }

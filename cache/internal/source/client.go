@@ -103,6 +103,9 @@ func (c *Client) backendFor(ctx context.Context, l Location) (backend.Backend, *
 	if l.IsLocal() {
 		return c.files, c.hostOf(l), nil
 	}
+	if err := checkWithin(l, c.options.Within); err != nil {
+		return nil, nil, err
+	}
 	b, err := c.remotes[l.scheme()].get(ctx, l.scheme(), c.options)
 	return b, c.hostOf(l), err
 }

@@ -37,14 +37,17 @@ func (l Location) CanList() bool { return l.IsLocal() || l.scheme().CanList }
 
 // Path returns the clean, unescaped path, with no host or query.
 func (l Location) Path() string {
-	name := l.url.Path
 	if l.IsLocal() {
-		return name
+		return l.url.Path
 	}
-	if strings.Contains(name, "%") && l.scheme().Unescape != nil {
-		name = l.scheme().Unescape(name)
+	return path.Clean(l.unescapedPath())
+}
+
+func (l Location) unescapedPath() string {
+	if strings.Contains(l.url.Path, "%") && l.scheme().Unescape != nil {
+		return l.scheme().Unescape(l.url.Path)
 	}
-	return path.Clean(name)
+	return l.url.Path
 }
 
 // EndsInSlash reports whether l was spelt as a directory.

@@ -57,23 +57,31 @@ const maxConnections = 64
 
 // Serve answers on a socket until stop is called.
 func Serve(socket *os.File, activity func() *fs.Activity) (stop func(), err error) {
+	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
+	registry.MustRegister(Collector(activity), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	return ServeRoutes(socket, routes)
+}
+
+// ServeRoutes is Serve with the caller's own pages.
+func ServeRoutes(socket *os.File, routes http.Handler) (stop func(), err error) {
 	listener, err := net.FileListener(socket)
 	if err != nil {
 		return nil, err
 	}
-	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
-	registry.MustRegister(collector(activity), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	server := &http.Server{Handler: routes, ReadTimeout: 2 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it ends with an error
 	return func() { server.Close() }, nil
 }
 
-type collector func() *fs.Activity
+// A Collector gives the counters of one mount, or none while it returns nil.
+type Collector func() *fs.Activity
 
-func (collector) Describe(chan<- *prometheus.Desc) {}
+// Describe implements prometheus.Collector.
+func (Collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
+// Collect implements prometheus.Collector.
+func (c Collector) Collect(out chan<- prometheus.Metric) {
 	a := c()
 	if a == nil {
 		return

@@ -49,7 +49,10 @@ type sidecar[T any] struct {
 func (s sidecar[T]) err() error { return errors.Join(s.absent, s.invalid, s.failed) }
 
 func newLoader(ctx context.Context, cfg Config) *loader {
-	access := cache.Access{Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, RequesterPays: cfg.RequesterPays, Timeout: cfg.Timeout, Env: cfg.Env}
+	access := cache.Access{
+		Endpoint: cfg.Endpoint, Anonymous: cfg.Anonymous, RequesterPays: cfg.RequesterPays,
+		Timeout: cfg.Timeout, Env: cfg.Env, Within: cfg.Within,
+	}
 	if len(cfg.Headers) > 0 {
 		access.Header, access.Renewable = headers.Loader(cfg.Headers)
 	}

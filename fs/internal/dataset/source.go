@@ -35,6 +35,7 @@ type Config struct {
 	RequesterPays bool
 	Timeout       time.Duration
 	Env           map[string]string
+	Within        []string
 	Log           *slog.Logger
 	Progress      func(done, total int64)
 }

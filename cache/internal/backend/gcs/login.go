@@ -46,6 +46,9 @@ func (c *client) logIn(ctx context.Context, options backend.Options) error {
 var errNoCredentials = errors.New("there are no Google credentials; run gcloud auth application-default login, " +
 	"set GOOGLE_APPLICATION_CREDENTIALS, or use [Config.Anonymous] for a public bucket")
 
+// keyVariable holds the content of a key file. It is looked for in Env alone.
+const keyVariable = "GOOGLE_CREDENTIALS_JSON"
+
 // credentialFinder returns a function that finds Application Default Credentials. It reads their file at
 // each call, since that may be replaced under a mount.
 func credentialFinder(options backend.Options) func() (*auth.Credentials, error) {
@@ -61,6 +64,8 @@ func credentialFinder(options backend.Options) func() (*auth.Credentials, error)
 		switch {
 		case path != "":
 			return readCredentials(path, options.Env == nil, detect)
+		case options.Env[keyVariable] != "":
+			return parseCredentials(keyVariable, []byte(options.Env[keyVariable]), false, detect)
 		case options.Env != nil:
 			return nil, errNoCredentials
 		}
@@ -72,21 +77,25 @@ func credentialFinder(options backend.Options) func() (*auth.Credentials, error)
 	}
 }
 
-// readCredentials accepts only keys unless mayActAsProcess is set. The other kinds of file can
-// have a program run, or take the identity of the machine.
 func readCredentials(path string, mayActAsProcess bool, detect *credentials.DetectOptions) (*auth.Credentials, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("GOOGLE_APPLICATION_CREDENTIALS: %w", err)
 	}
+	return parseCredentials(path+", which GOOGLE_APPLICATION_CREDENTIALS names,", data, mayActAsProcess, detect)
+}
+
+// parseCredentials accepts only keys unless mayActAsProcess is set. The other kinds of file can
+// have a program run, or take the identity of the machine.
+func parseCredentials(name string, data []byte, mayActAsProcess bool, detect *credentials.DetectOptions) (*auth.Credentials, error) {
 	var file struct{ Type credentials.CredType }
 	_ = json.Unmarshal(data, &file) // the type is then empty
 	if !mayActAsProcess && file.Type != credentials.ServiceAccount && file.Type != credentials.AuthorizedUser {
-		return nil, fmt.Errorf("%s is no key of a service account or a user, as a mount with its own environment needs", path)
+		return nil, fmt.Errorf("%s is no key of a service account or a user, as a mount with its own environment needs", name)
 	}
 	found, err := credentials.NewCredentialsFromJSON(file.Type, data, detect)
 	if err != nil { // it could quote the file
-		return nil, fmt.Errorf("%s, which GOOGLE_APPLICATION_CREDENTIALS names, is no file of Google credentials", path)
+		return nil, fmt.Errorf("%s is no file of Google credentials", name)
 	}
 	return found, nil
 }

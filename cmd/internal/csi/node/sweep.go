@@ -1,0 +1,56 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Sweep removes what no call of kubelet will: the claims of pods that are gone, mounts without
+// a claim, and caches that no mount has used for keepCache.
+func (n *Node) Sweep(ctx context.Context, keepCache time.Duration) {
+	for _, c := range n.ledger.all() {
+		// Kubelet makes a target's parent before it publishes, and removes it with the pod.
+		if isGone(filepath.Dir(c.Target)) {
+			if err := n.Unpublish(ctx, c.Target); err != nil {
+				n.log.Warn(fmt.Sprintf("cannot release %s, whose pod is gone: %v", c.Target, err))
+			}
+		}
+	}
+	for _, mount := range names(n.dirs.Mounts()) {
+		n.ifUnclaimed(ctx, mount, func() error { return n.unmount(ctx, mount) })
+	}
+	for _, mount := range names(n.dirs.Caches()) {
+		n.ifUnclaimed(ctx, mount, func() error { return n.expireCache(mount, keepCache) })
+	}
+}
+
+func (n *Node) expireCache(mount string, keep time.Duration) error {
+	cache := filepath.Join(n.dirs.Caches(), mount)
+	info, err := os.Stat(cache)
+	if err != nil {
+		return err
+	}
+	if time.Since(info.ModTime()) < keep || !isGone(filepath.Join(n.dirs.Mounts(), mount)) {
+		return nil
+	}
+	return os.RemoveAll(cache)
+}
+
+func isGone(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func names(dir string) []string {
+	entries, _ := os.ReadDir(dir) // it is made with the first mount
+	var found []string
+	for _, entry := range entries {
+		found = append(found, entry.Name())
+	}
+	return found
+}
