@@ -48,6 +48,9 @@ func (s *Storage) List(ctx context.Context, prefix Location) ([]Location, error)
 	return s.client.List(ctx, prefix)
 }
 
+// ListAhead takes files that are about to be opened, and lists them if that saves requests.
+func (s *Storage) ListAhead(ctx context.Context, files []Location) { s.client.ListAhead(ctx, files) }
+
 // ForgetListings frees what List has remembered.
 func (s *Storage) ForgetListings() { s.client.ForgetListings() }
 

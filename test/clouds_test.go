@@ -188,10 +188,36 @@ func TestARefusedIndexIsNotTakenForNone(t *testing.T) {
 	for _, shards := range []string{c.url, c.URL + "/top/data/0.tar"} {
 		mentions(t, c.mount(shards).warnings, "shardfs.index cannot be fetched, so reads are not checked", "400")
 	}
-	refuseIndex(403, "AccessDenied")
-	wantRefusal(t, c.run("ls", c.url), 1, "shardfs.index", "AccessDenied")
+	mentions(t, c.run("verify", c.url).stdout, "cannot be fetched")
+	for code, status := range map[string]int{"AccessDenied": 403, "ExpiredToken": 400} {
+		refuseIndex(status, code)
+		for _, shards := range []string{"", "/0.tar", "/0*.tar"} {
+			wantRefusal(t, c.run("verify", "--io-timeout", "100ms", c.url+shards), 1, "shardfs.index", code)
+		}
+	}
 	refuseIndex(403, "InvalidObjectState")
 	wantRefusal(t, c.run("ls", c.url+"/0.tar"), 1, "shardfs.index", "archived")
+
+	c.before(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if r.URL.Path == "/top/data/0.tar" {
+			serve(w, r)
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	mentions(t, c.mount(c.url+"/0.tar").warnings, "reads are not checked", "will not say whether it exists")
+}
+
+func TestShardsInManyDirectoriesMountWithFewRequests(t *testing.T) {
+	t.Parallel()
+	eachCloud(t, func(t *testing.T, c *cloud) {
+		for n := range 300 {
+			writeFile(t, fmt.Sprintf("%s/%03d/%d.tar", c.dir, n/3, n%3), tarOf(fmt.Sprint(n, ".x")))
+		}
+		succeed(t, shardfs, "index", c.dir)
+		equal(t, "shards", c.mount(c.url+"/{000..099}/{0..2}.tar").stats().Shards, 300)
+		atMost(t, "requests", c.Requests(), 20)
+	})
 }
 
 func TestReplicasWithETagsOfTheirOwnAreReadWhereTheIndexVouches(t *testing.T) {

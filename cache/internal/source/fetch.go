@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"time"
+
+	"shardfs/cache/internal/backend"
 )
 
 // Fetch returns the content of a file that is not a shard, and its version. Unlike Open, it takes a file whose
@@ -54,11 +57,27 @@ func (c *Client) openToFetch(ctx context.Context, l Location) (File, error) {
 		return File{}, err
 	}
 	f, err := h.open(ctx, b.Object(l.url), new(Counters))
-	if errors.Is(err, fs.ErrPermission) && h.listings.has(l.url) {
-		// Some stores refuse what is missing, so a caller would take the refusal to mean that.
-		err = errors.New(err.Error())
+	if errors.Is(err, fs.ErrPermission) && l.CanList() {
+		err = h.explainRefusal(ctx, b, l.url, err)
 	}
 	return f, err
+}
+
+// explainRefusal asks a listing whether a refused file is there, since some stores refuse what is missing.
+// The result is fs.ErrPermission only if that stays unknown.
+func (h *host) explainRefusal(ctx context.Context, b backend.Backend, u backend.URL, refusal error) error {
+	exists := errors.New(refusal.Error())
+	if h.listings.has(u) {
+		return exists
+	}
+	entries, isWhole, err := h.ListSome(ctx, b, u, 1)
+	switch {
+	case slices.ContainsFunc(entries, func(e backend.Entry) bool { return e.URL.Path == u.Path }):
+		return exists
+	case err == nil && isWhole:
+		return errNotListed
+	}
+	return refusal
 }
 
 type sized struct {

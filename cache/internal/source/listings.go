@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 // This file remembers what listings have said of objects, so that opening one takes no request.
 
 const (
-	// minToList is how many files of a directory must be about to be opened for a listing to be worth its requests.
+	// minToList is how many files must be about to be opened for a listing to be worth its requests.
 	minToList = 50
 
 	// minToTrust is how many entries a listing must have for a request to be spent on checking it.
@@ -129,30 +130,45 @@ func (c *Client) List(ctx context.Context, prefix Location) ([]Location, error) 
 	return found, err
 }
 
-// ListAhead takes files that are about to be opened. Where many lie in one directory of a store that
+// ListAhead takes files that are about to be opened. Where many lie together in a store that
 // can list, it lists those. It gives up where that is not allowed, or would save few requests.
 func (c *Client) ListAhead(ctx context.Context, locations []Location) {
-	const filesForEachPage = 25
-	pathsByDir := map[Location][]string{}
+	// The directory above them all may hold much else, so it gets fewer pages than one of their own.
+	const filesForEachPageAbove, filesForEachPage = 250, 25
+	for store, paths := range c.groupUnlisted(locations, Location.root) {
+		start := sharedStart(slices.Min(paths), slices.Max(paths))
+		above := start[:strings.LastIndexByte(start, '/')+1]
+		isInSubdirectory := func(path string) bool { return strings.Contains(path[len(above):], "/") }
+		if slices.ContainsFunc(paths, isInSubdirectory) {
+			c.tryListing(ctx, store, above, 2+len(paths)/filesForEachPageAbove)
+		}
+	}
+	for dir, paths := range c.groupUnlisted(locations, Location.Dir) {
+		c.tryListing(ctx, dir, sharedStart(slices.Min(paths), slices.Max(paths)), len(paths)/filesForEachPage)
+	}
+}
+
+// groupUnlisted returns the paths that no listing has described, in those groups that are worth one.
+func (c *Client) groupUnlisted(locations []Location, groupOf func(Location) Location) map[Location][]string {
+	groups := map[Location][]string{}
 	for _, l := range locations {
 		if l.IsLocal() || !l.CanList() {
 			continue
 		}
 		if _, isKnown, _ := c.hostOf(l).listings.lookUp(l.url); !isKnown {
-			pathsByDir[l.Dir()] = append(pathsByDir[l.Dir()], l.url.Path)
+			groups[groupOf(l)] = append(groups[groupOf(l)], l.url.Path)
 		}
 	}
-	for dir, paths := range pathsByDir {
-		if len(paths) < minToList {
-			continue
-		}
-		b, h, err := c.backendFor(ctx, dir)
-		if err != nil || h.listings.isDistrusted() {
-			continue
-		}
-		prefix := dir.url
-		prefix.Path = sharedStart(slices.Min(paths), slices.Max(paths))
-		_, _ = h.list(ctx, b, prefix, len(paths)/filesForEachPage) // each file is then asked for by itself
+	maps.DeleteFunc(groups, func(_ Location, paths []string) bool { return len(paths) < minToList })
+	return groups
+}
+
+// tryListing lists the paths in a store that start in a given way. If it fails, each file is asked for by itself.
+func (c *Client) tryListing(ctx context.Context, store Location, start string, pages int) {
+	store.url.Path = start
+	b, h, err := c.backendFor(ctx, store)
+	if err == nil && !h.listings.isDistrusted() {
+		_, _ = h.list(ctx, b, store.url, pages)
 	}
 }
 

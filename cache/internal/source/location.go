@@ -71,6 +71,12 @@ func (l Location) Dir() Location {
 	return l
 }
 
+// root returns the top of l's store, with l's query.
+func (l Location) root() Location {
+	l.url.Path = "/"
+	return l
+}
+
 // Join returns the location of a relative path below l. An empty name gives a URL
 // with a slash at its end.
 func (l Location) Join(name string) Location {

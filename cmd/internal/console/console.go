@@ -68,7 +68,7 @@ func (c *Console) Handle(_ context.Context, r slog.Record) error {
 
 var (
 	password = regexp.MustCompile(`(?i)(https?:/+)[^/\s]*@`)
-	query    = regexp.MustCompile(`(?i)(https?:/[^?\s]*)\?[^\s"]*|\?[\w.-]+=[^\s"]*`)
+	query    = regexp.MustCompile(`(?i)(?:(https?:/[^?\s]*)\?|\?[\w.-]+=)(?:[^\s"]*[^\s":])?`)
 )
 
 // WithoutSecrets is for a URL that was given where none is expected, such as in

@@ -48,3 +48,10 @@ func TestAFileGetsOneLineForEachMessageAndNoBar(t *testing.T) {
 		}
 	})
 }
+
+func TestAHiddenQueryLeavesItsColon(t *testing.T) {
+	got := WithoutSecrets("list az://c/keys?sig=a:b: it must be a file, as https://h/a?b is")
+	if want := "list az://c/keys: it must be a file, as https://h/a is"; got != want {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -175,6 +176,7 @@ func (s *Source) findIndexes(named []*PlacedIndex) (*Indexes, error) {
 		maps.DeleteFunc(dirs, func(key string, _ cache.Location) bool { return !searched[key] })
 	}
 	inParallel(dirs, func(dir cache.Location) { s.sidecars.indexIn(dir) })
+	var refused []InvalidFile
 	for _, key := range slices.Sorted(maps.Keys(dirs)) {
 		file := s.sidecars.indexIn(dirs[key])
 		p := &PlacedIndex{At: dirs[key].Join(shardset.IndexName), portable: file.content, root: rootOf(dirs[key])}
@@ -183,6 +185,8 @@ func (s *Source) findIndexes(named []*PlacedIndex) (*Indexes, error) {
 			return nil, fmt.Errorf("index %s: %w", p.At, file.failed)
 		case file.invalid != nil:
 			x.Invalid = append(x.Invalid, InvalidFile{p.At, file.invalid})
+		case errors.Is(file.absent, os.ErrPermission) && !p.At.IsHTTP(): // many web servers refuse all that is missing
+			refused = append(refused, InvalidFile{p.At, file.absent})
 		case file.content == nil:
 		case key == s.Set.Dir.String():
 			x.outer = append(x.outer, p)
@@ -191,6 +195,10 @@ func (s *Source) findIndexes(named []*PlacedIndex) (*Indexes, error) {
 		}
 	}
 	s.addIndexesAbove(x)
+	if len(refused) > 0 && !x.listEveryFile() {
+		s.Config.Log.Warn(fmt.Sprintf("reads are not checked against %s: the store refuses it, and will not say whether it exists: %v",
+			refused[0].At, refused[0].Cause))
+	}
 	return x, nil
 }
 

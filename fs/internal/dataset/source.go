@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -91,6 +92,9 @@ func resolve(ctx context.Context, cfg Config, onDemand bool) (*Source, error) {
 		return nil, err
 	}
 	s := &Source{Config: cfg, Set: set, sidecars: sidecars}
+	if slices.ContainsFunc(set.Shards, func(file shardset.Shard) bool { return file.Location.Dir().String() != set.Dir.String() }) {
+		sidecars.storage.ListAhead(ctx, s.locations()) // it saves asking for the sidecars of each directory
+	}
 	s.ClassNames, err = s.chooseClassNames(givenNames)
 	if err != nil {
 		sidecars.close()

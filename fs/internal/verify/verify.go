@@ -4,7 +4,9 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"shardfs/cache"
@@ -91,6 +93,10 @@ func (v *verifier) run(ctx context.Context) error {
 		return err
 	}
 	for _, file := range indexes.Damaged() {
+		if errors.Is(file.Cause, os.ErrInvalid) {
+			v.add(index.NotAsListed, "", "index %s cannot be fetched: %v", file.At, file.Cause)
+			continue
+		}
 		v.add(index.NotAsListed, "", "index %s is damaged: %v; copy it again and verify once more, "+
 			"since shardfs index would accept the shards as they are", file.At, file.Cause)
 	}

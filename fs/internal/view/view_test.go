@@ -34,6 +34,7 @@ func newTree(t *testing.T, shards *fixture.Memory, cfg Config) testTree {
 	cfg.Index, cfg.Shards, cfg.Cache = shards.Index, shards.Shards, shards
 	cfg.Splits = []string{"train", "validation"}
 	cfg.Classes = true
+	cfg.Stats = func() []byte { return []byte("{}") }
 	cfg.Epochs = epochs.New(epochs.Config{
 		Index: shards.Index, Tracker: noTracker{}, Sets: []epochs.Set{{Labelled: true}}, Window: 1 << 20, Tail: plan.Pad,
 	})

@@ -26,7 +26,10 @@ type account struct {
 }
 
 // settings is the account that the environment describes. Its name and endpoint may be unknown.
-type settings account
+type settings struct {
+	account
+	isEndpointAssumed bool // no setting gives it, so it is that of the public cloud
+}
 
 // developmentStorage is what UseDevelopmentStorage=true stands for. Microsoft publishes this key for its emulator.
 const developmentStorage = "AccountName=devstoreaccount1;BlobEndpoint=http://127.0.0.1:10000/devstoreaccount1;" +
@@ -59,7 +62,8 @@ func readSettings(options backend.Options) (s settings, err error) {
 			return s, errors.New("AZURE_STORAGE_CONNECTION_STRING has neither AccountName nor BlobEndpoint; quote it, since it holds semicolons")
 		}
 	}
-	s = settings{name: fields["accountname"], sas: strings.TrimPrefix(fields["sharedaccesssignature"], "?")}
+	s.account = account{name: fields["accountname"], sas: strings.TrimPrefix(fields["sharedaccesssignature"], "?")}
+	s.isEndpointAssumed = fields["blobendpoint"] == "" && fields["endpointsuffix"] == ""
 	if key := fields["accountkey"]; key != "" {
 		if s.key, err = base64.StdEncoding.DecodeString(key); err != nil {
 			return s, errors.New("the Azure account key is not base64; copy it again")
@@ -90,10 +94,10 @@ func (s settings) accountOf(u backend.URL) (a account, container string, err err
 	case name == "" && s.endpoint == nil:
 		return a, "", errors.New("it is not known which Azure account is meant; set AZURE_STORAGE_ACCOUNT or " +
 			"AZURE_STORAGE_CONNECTION_STRING, or write az://container@account/")
-	case name == "" || name == s.name:
-		return account(s), container, nil
-	case s.name == "":
-		a = account(s)
+	case name == "" || name == s.name && (suffix == "" || !s.isEndpointAssumed):
+		return s.account, container, nil
+	case s.name == "" || name == s.name:
+		a = s.account
 	}
 	a.name = name
 	if suffix, isDFS := strings.CutPrefix(suffix, "dfs."); isDFS {

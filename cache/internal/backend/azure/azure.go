@@ -31,6 +31,9 @@ var (
 
 	// signature tells a SAS from the ? of a glob.
 	signature = regexp.MustCompile(`\?((?:[^?/&]*=[^?&]*&)*sig=[^?]*)$`)
+
+	// straySignature finds a SAS that has been joined to the path in another way.
+	straySignature = regexp.MustCompile(`(?i)(&|%26|\?|%3f)sig(=|%3d)`)
 )
 
 func parseURL(scheme, rest string) (backend.URL, error) {
@@ -38,6 +41,9 @@ func parseURL(scheme, rest string) (backend.URL, error) {
 	if match := signature.FindStringSubmatch(rest); match != nil {
 		rest = strings.TrimSuffix(rest, match[0])
 		sas = match[1]
+	}
+	if straySignature.MatchString(rest) {
+		return backend.URL{}, fmt.Errorf("an %s:// URL has a SAS in its path; put a ? before the SAS", scheme)
 	}
 	start, name, _ := strings.Cut(rest, "/")
 	if !authority.MatchString(start) {
@@ -111,6 +117,8 @@ func (c *client) refuse(request *http.Request, response *http.Response, workedBe
 	switch code {
 	case "BlobArchived", "BlobBeingRehydrated":
 		return httpstore.RefuseAs(response, code, nil, "the blob is in the archive tier; move it to another, and wait until that is done")
+	case "AccountIsDisabled", "ContainerDisabled":
+		return httpstore.RefuseAs(response, code, nil, "ask the account's owner")
 	case "AuthorizationFailure":
 		return httpstore.RefuseAs(response, code, fs.ErrPermission, "check the account's firewall, and what the SAS allows if there is one")
 	case "AuthorizationPermissionMismatch":

@@ -25,6 +25,9 @@ func TestAURLAndTheEnvironmentChooseTheAccount(t *testing.T) {
 		{"KEY", "a2V5", "c@two/a", "https://two.blob.core.windows.net c /a key "},
 		{"KEY", "secret!", "c@two/a", "not base64"},
 		{"ACCOUNT", "one", "c/a?.tar?sv=1&sig=s%2F", "https://one.blob.core.windows.net c /a?.tar  sv=1&sig=s%2F"},
+		{"ACCOUNT", "one", "c@one.dfs.core.usgovcloudapi.net/a", "https://one.blob.core.usgovcloudapi.net c /a  "},
+		{"ACCOUNT", "one", "c/a/sv=1&sig=secret", "put a ? before the SAS"},
+		{"ACCOUNT", "one", "c/a%3Fsv%3D1%26sig%3Dsecret", "put a ? before the SAS"},
 		{"ACCOUNT", "", "c/a", "which Azure account"},
 		{"ACCOUNT", "one", "user:secret@host/a", "must start with a container"},
 	} {

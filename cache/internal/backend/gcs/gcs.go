@@ -92,6 +92,8 @@ func (c *client) refuse(response *http.Response, workedBefore bool) error {
 		return httpstore.RefuseAs(response, "", nil, "the bucket charges its readers; to accept that, give [Config.RequesterPays]")
 	case strings.Contains(text, "userprojectinvalid") || strings.Contains(text, "serviceusage.services.use"):
 		return httpstore.RefuseAs(response, "", nil, "the project that is to pay cannot be charged; name another in GOOGLE_CLOUD_PROJECT")
+	case strings.Contains(text, "accountdisabled"):
+		return httpstore.RefuseAs(response, "accountDisabled", nil, "the project's billing account is disabled; ask the bucket's owner")
 	case strings.Contains(text, "vpcservicecontrols"):
 		return httpstore.RefuseAs(response, "", nil, "a service perimeter keeps this machine out; ask the bucket's owner")
 	}

@@ -106,3 +106,15 @@ func TestAMountWithItsOwnEnvironmentTakesOnlyKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyMayBeInTheEnvironmentItself(t *testing.T) {
+	path := t.TempDir() + "/key.json"
+	serviceAccount(t, path, "reader@example.com", "http://127.0.0.1:0")
+	key, _ := os.ReadFile(path)
+	for text, want := range map[string]string{string(key): "<nil>", `{"type": "external_account"}`: keyVariable + " is no key"} {
+		_, err := connect(t.Context(), backend.Options{Config: backend.Config{Env: map[string]string{keyVariable: text}}})
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

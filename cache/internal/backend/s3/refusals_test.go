@@ -2,6 +2,7 @@ package s3
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -13,6 +14,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"shardfs/cache/internal/backend"
 	"shardfs/cache/internal/backend/retry"
@@ -201,6 +205,25 @@ func TestRotatedCredentialsAreTakenUp(t *testing.T) {
 		rotate("rotated")
 		b.(*client).credentials.checkedAt = time.Time{}
 		wantETag(t, b, shard, "rotated,its-region,")
+	}
+}
+
+func TestAFailedReloadIsTriedAgainAfterARefusal(t *testing.T) {
+	failure := errors.New("the service is down")
+	r := &renewing{
+		fileState: "before the rotation",
+		provider:  credentials.NewStaticCredentialsProvider("old", "s", ""),
+		reload: func(context.Context) (aws.Config, error) {
+			return aws.Config{Credentials: credentials.NewStaticCredentialsProvider("new", "s", "")}, failure
+		},
+	}
+	for _, want := range []string{"old", "new"} {
+		if got, err := r.Retrieve(t.Context()); got.AccessKeyID != want {
+			t.Errorf("got %s, %v; want %s", got.AccessKeyID, err, want)
+		}
+		failure = nil
+		r.refused()
+		r.checkedAt = time.Time{}
 	}
 }
 

@@ -20,6 +20,9 @@ type renewing struct {
 	provider  aws.CredentialsProvider
 	fileState string
 	checkedAt time.Time
+
+	// A reload that failed is tried again only when the old credentials are refused, since it may wait for a service.
+	reloadFailed, wasRefused bool
 }
 
 func (r *renewing) Retrieve(ctx context.Context) (aws.Credentials, error) {
@@ -34,7 +37,8 @@ func (r *renewing) current(ctx context.Context) aws.CredentialsProvider {
 		return r.provider
 	}
 	state := r.files.state()
-	if state != r.fileState {
+	if state != r.fileState || r.reloadFailed && r.wasRefused {
+		r.wasRefused = false
 		settings, err := r.reload(ctx)
 		if err == nil {
 			_, err = settings.Credentials.Retrieve(ctx)
@@ -44,6 +48,7 @@ func (r *renewing) current(ctx context.Context) aws.CredentialsProvider {
 		}
 		if ctx.Err() == nil {
 			r.fileState = state
+			r.reloadFailed = err != nil
 		}
 	}
 	r.checkedAt = time.Now()
@@ -54,6 +59,7 @@ func (r *renewing) current(ctx context.Context) aws.CredentialsProvider {
 func (r *renewing) refused() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.wasRefused = true
 	if cached, ok := r.provider.(*aws.CredentialsCache); ok {
 		cached.Invalidate()
 	}
