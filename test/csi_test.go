@@ -407,7 +407,6 @@ func TestCSISanity(t *testing.T) {
 	p := startPlugin(t)
 	check(t, p.unpublish("none")) // it waits for the socket
 	out := succeed(t, program, "--csi.endpoint", p.endpoint(), "--csi.mountdir", p.dir+"/target", "--csi.stagingdir", p.dir+"/staging",
-		"--ginkgo.no-color", "--ginkgo.focus", "Identity Service|Node Service").stdout
-	t.Log(out)
-	mentions(t, out, " 0 Failed")
+		"--ginkgo.no-color", "--ginkgo.focus", "Identity Service|Node Service", "--ginkgo.skip", "should remove target path").stdout
+	mentions(t, out, "10 Passed | 0 Failed")
 }

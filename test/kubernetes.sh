@@ -19,8 +19,9 @@ address=10.99.0.1 # the API server will not advertise 127.0.0.1
 
 # await COMMAND... repeats a command until it succeeds, for two minutes at most.
 await() {
-	for _ in {1..240}; do
-		"$@" >/dev/null 2>&1 && return
+	local end=$((SECONDS + 120))
+	while ((SECONDS < end)); do
+		"$@" >$state/await.log 2>&1 && return
 		sleep 0.5
 	done
 	echo "gave up on: $*" >&2
@@ -54,13 +55,14 @@ start_control_plane() {
 	echo "$token,admin,admin,system:masters" >$state/tokens.csv
 	openssl genrsa -out $state/accounts.key 2048 2>/dev/null
 	start etcd --data-dir $state/etcd --unsafe-no-fsync
-	start kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir $state --token-auth-file $state/tokens.csv \
+	# The watch cache needs a newer etcd than conda-forge has.
+	start kube-apiserver --watch-cache=false --etcd-servers http://127.0.0.1:2379 --cert-dir $state --token-auth-file $state/tokens.csv \
 		--authorization-mode RBAC --advertise-address $address --service-cluster-ip-range 10.98.0.0/24 --allow-privileged \
 		--service-account-issuer test --service-account-key-file $state/accounts.key \
 		--service-account-signing-key-file $state/accounts.key --kubelet-preferred-address-types InternalIP
 	export KUBECONFIG=$state/kubeconfig KUBECACHEDIR=$state/kubectl
 	{
-		kubectl config set-cluster test --server https://127.0.0.1:6443 --certificate-authority $state/apiserver.crt
+		kubectl config set-cluster test --server https://$address:6443 --certificate-authority $state/apiserver.crt
 		kubectl config set-credentials admin --token "$token"
 		kubectl config set-context test --cluster test --user admin
 		kubectl config use-context test

@@ -18,7 +18,7 @@ const clusterOverlay = `
 resources: [base]
 patches:
   - target: {name: shardfs-mounter, kind: DaemonSet}
-    patch: '[{op: add, path: /spec/template/spec/hostNetwork, value: true}]'
+    patch: '- {op: add, path: /spec/template/spec/hostNetwork, value: true}'
   - target: {name: shardfs-csi, kind: DaemonSet}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --inline-allow=s3://data/train}
@@ -71,7 +71,7 @@ func TestKubernetes(t *testing.T) {
 	kubectl := func(script string) string { return shell(t, `cd "$1"; `+script, home) }
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(kubectl(`kubectl get pods,events -A; kubectl logs -n shardfs ds/shardfs-csi; kubectl logs job/train || :`))
+			t.Log(kubectl(`kubectl get pods,events -A; kubectl logs -n shardfs ds/shardfs-csi || :; kubectl logs job/train || :`))
 		}
 	})
 	mounts := func() string { return kubectl(`ls /var/lib/shardfs-csi/mounts | wc -l`) }
