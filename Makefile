@@ -58,7 +58,7 @@ kubernetes: build ## run the CSI plugin in a real cluster of one node, as root
 	@test/tools.sh kubernetes
 	$(STATIC) test/kubernetes.sh go test ./test -count 1 -v -timeout 20m -run '^TestKubernetes$$' -kubernetes
 
-soak: ## have 32 readers use a faulty store, as root (SOAKTIME=10m)
+soak: ## have readers and loaders use five faulty stores, as root (SOAKTIME=10m)
 	go test ./test -count 1 -v -timeout 0 -run '^TestSoak$$' -soak $(or $(SOAKTIME),10m)
 
 bench: build ## measure shardfs beside its peers, as root, into metrics/ (ROWS=small,mount RUNS=5)

@@ -52,7 +52,7 @@ func startPlugin(t *testing.T, flags ...string) *plugin {
 	if out, err := buildPlugin(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	dir, err := os.MkdirTemp(shared, "csi") // the path of a socket must be short
+	dir, err := os.MkdirTemp(shared, "csi") //nolint:usetesting // the path of a socket must be short
 	check(t, err)
 	check(t, os.Chmod(dir, 0o755))
 	p := &plugin{t: t, dir: dir, flags: flags}

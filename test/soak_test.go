@@ -5,6 +5,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -69,65 +71,112 @@ func (w countingWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// TestSoak has a mount of each kind of store at once.
 func TestSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("run make soak")
 	}
 	needRoot(t)
-	faulty := store.Start(generateIndexed(t, soakSpec), store.Speed{Latency: 5 * time.Millisecond})
-	t.Cleanup(faulty.Close)
+	root, loose := t.TempDir(), t.TempDir()
+	shell(t, `mkdir "$1/top"; mv "$2" "$1/top/data"; cat "$1"/top/data/*.tar | tar -xi -C "$3"`, root, generateIndexed(t, soakSpec), loose)
+	var mounts sync.WaitGroup
+	for _, protocol := range append([]store.Cloud{{Name: "http"}}, store.Clouds...) {
+		mounts.Go(func() {
+			t.Run(protocol.Name, func(t *testing.T) {
+				c := &cloud{Store: store.Start(root, store.Speed{Latency: 5 * time.Millisecond}), t: t}
+				t.Cleanup(c.Close)
+				c.url = c.URL + "/top/data/"
+				c.hook = func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) { serve(w, r) }
+				if protocol.Hook != nil {
+					c.url, c.env, c.hook = protocol.URL("top/data"), protocol.Env(c.Store), protocol.Hook(c.Store)
+				}
+				c.Intercept(c.hook)
+				soakOneMount(t, c, loose)
+			})
+		})
+	}
+	for end := time.Now().Add(*soak); time.Now().Before(end); time.Sleep(5 * time.Second) {
+		if err := os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0); err != nil {
+			t.Error(err)
+		}
+	}
+	mounts.Wait()
+}
+
+func soakOneMount(t *testing.T, c *cloud, loose string) {
 	address := freeAddress(t)
-	m := mountFresh(t, "--memory", "64M", "--cache-size", "200M", "--shuffle-window", "4M", "--metrics-addr", address, faulty.URL+"/")
-	faulty.Intercept(store.Sometimes(1, 0.02, store.Faults...))
+	m := c.mount("--memory", "64M", "--cache-size", "200M", "--shuffle-window", "4M", "--metrics-addr", address, c.url)
+	c.before(store.Sometimes(1, 0.02, store.Faults...))
+	const order = "distributed --seed 7 --world 8 --rank 3 --workers 2"
+	onMount, onFiles := startLoader(t, m.path("files"), order), startLoader(t, loose, order)
 
 	ctx, cancel := context.WithTimeout(t.Context(), *soak)
 	defer cancel()
 	var running sync.WaitGroup
-	var files, started atomic.Int64
-	for r := range 32 {
+	var files, started, epochs atomic.Int64
+	for r := range 6 {
 		running.Go(func() {
 			for rng := seeded(r); ctx.Err() == nil; {
-				life, end := context.WithTimeout(ctx, time.Duration(1+rng.IntN(40))*time.Second)
-				var stderr bytes.Buffer
-				reader := exec.CommandContext(life, os.Args[0])
-				reader.Env, reader.Stdout, reader.Stderr = []string{fmt.Sprint(readerVariable, "=", started.Add(1), " ", m.point)}, countingWriter{&files}, &stderr
-				for err := reader.Start(); err == nil && life.Err() == nil; time.Sleep(time.Duration(rng.IntN(200)) * time.Millisecond) {
-					for _, signal := range pick(rng, []os.Signal{unix.SIGUSR1}, []os.Signal{unix.SIGSTOP, unix.SIGCONT}) {
-						_ = reader.Process.Signal(signal) // it may be dead
-					}
-				}
-				_ = reader.Wait() // it was killed
-				if end(); stderr.Len() > 0 {
-					t.Error(stderr.String())
-				}
+				harassReader(ctx, t, fmt.Sprint(started.Add(1), " ", m.point), rng, &files)
 			}
 		})
 	}
-
-	gauges := map[string][]float64{"process_resident_memory_bytes": nil, "process_open_fds": nil, "go_goroutines": nil}
-	for round := 0; ctx.Err() == nil; round++ {
-		if time.Sleep(time.Second); round%5 == 0 {
-			check(t, os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0))
+	running.Go(func() {
+		for ctx.Err() == nil && !t.Failed() {
+			equal(t, "the digest of an epoch", onMount.epoch(), onFiles.epoch())
+			epochs.Add(1)
 		}
+	})
+
+	wasPredicted := false
+	gauges := map[string][]float64{"process_resident_memory_bytes": nil, "process_open_fds": nil, "go_goroutines": nil}
+	for ; ctx.Err() == nil; time.Sleep(time.Second) {
 		text := []byte(scrape(t, address))
 		for name := range gauges {
 			gauges[name] = append(gauges[name], must(strconv.ParseFloat(string(regexp.MustCompile(`\n` + name + ` (.*)`).FindSubmatch(text)[1]), 64)))
 		}
+		wasPredicted = wasPredicted || strings.Contains(m.status().Prediction, "DistributedSampler")
 	}
 	running.Wait()
 
 	s := m.status()
-	t.Logf("%d files were right, for %d readers; %d requests, %d retries", files.Load(), started.Load(), s.Total.SourceRequests, s.Total.Retries)
+	t.Logf("%d files were right, for %d readers, and %d epochs; %d requests, %d retries",
+		files.Load(), started.Load(), epochs.Load(), s.Total.SourceRequests, s.Total.Retries)
 	equal(t, "errors and restarts", fmt.Sprint(s.Total.Errors, s.Restarts), "0 0")
 	equal(t, "files were read, and faults met", files.Load() > 0 && s.Total.Retries > 0, true)
+	equal(t, "the loader's order was predicted", wasPredicted, true)
 	for name, values := range gauges {
-		quarter := func(n int) float64 {
-			part := slices.Sorted(slices.Values(values[n*len(values)/4 : (n+1)*len(values)/4]))
-			return part[len(part)/2]
+		wantNoGrowth(t, name, values)
+	}
+}
+
+// harassReader runs one soakReader, stops and signals it, and after a while kills it.
+func harassReader(ctx context.Context, t *testing.T, job string, rng *rand.Rand, files *atomic.Int64) {
+	life, end := context.WithTimeout(ctx, time.Duration(1+rng.IntN(40))*time.Second)
+	defer end()
+	var stderr bytes.Buffer
+	reader := exec.CommandContext(life, os.Args[0])
+	reader.Env = []string{readerVariable + "=" + job}
+	reader.Stdout = countingWriter{files}
+	reader.Stderr = &stderr
+	for err := reader.Start(); err == nil && life.Err() == nil; time.Sleep(time.Duration(rng.IntN(200)) * time.Millisecond) {
+		for _, signal := range pick(rng, []os.Signal{unix.SIGUSR1}, []os.Signal{unix.SIGSTOP, unix.SIGCONT}) {
+			_ = reader.Process.Signal(signal) // it may be dead
 		}
-		t.Logf("%s: medians of the quarters %.0f %.0f %.0f %.0f, most %.0f", name, quarter(0), quarter(1), quarter(2), quarter(3), slices.Max(values))
-		if quarter(3) > 1.15*quarter(1)+20 {
-			t.Errorf("%s grows", name)
-		}
+	}
+	_ = reader.Wait() // it was killed
+	if stderr.Len() > 0 {
+		t.Error(stderr.String())
+	}
+}
+
+func wantNoGrowth(t *testing.T, name string, values []float64) {
+	quarter := func(n int) float64 {
+		part := slices.Sorted(slices.Values(values[n*len(values)/4 : (n+1)*len(values)/4]))
+		return part[len(part)/2]
+	}
+	t.Logf("%s: medians of the quarters %.0f %.0f %.0f %.0f, most %.0f", name, quarter(0), quarter(1), quarter(2), quarter(3), slices.Max(values))
+	if quarter(3) > 1.15*quarter(1)+20 {
+		t.Errorf("%s grows", name)
 	}
 }

@@ -34,7 +34,7 @@ func newTree(t *testing.T, shards *fixture.Memory, cfg Config) testTree {
 	cfg.Index, cfg.Shards, cfg.Cache = shards.Index, shards.Shards, shards
 	cfg.Splits = []string{"train", "validation"}
 	cfg.Classes = true
-	cfg.Stats = func() []byte { return []byte("{}") }
+	cfg.Stats = func() []byte { return []byte("now") }
 	cfg.Epochs = epochs.New(epochs.Config{
 		Index: shards.Index, Tracker: noTracker{}, Sets: []epochs.Set{{Labelled: true}}, Window: 1 << 20, Tail: plan.Pad,
 	})
@@ -105,7 +105,7 @@ func TestOneViewCanStandAtTheRoot(t *testing.T) {
 }
 
 func TestTheSidecarsKeepSplitsApart(t *testing.T) {
-	tree := newTree(t, twoShards(t), Config{Stats: func() []byte { return []byte("now") }})
+	tree := newTree(t, twoShards(t), Config{})
 	for _, name := range []string{"sizes.json", "_info.json", "shardindex.json", "shardindex-validation.json"} {
 		fixture.Equal(t, json.Valid([]byte(tree.content("shards/"+name))), true)
 	}
