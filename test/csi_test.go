@@ -224,6 +224,17 @@ func TestPodsShareAMountUntilTheLastLeaves(t *testing.T) {
 	eventually(t, "the caches have expired", func() bool { return len(list(t, p.dir+"/state/caches")) == 0 })
 }
 
+func TestANewRevisionSeesNewShards(t *testing.T) {
+	t.Parallel()
+	p := startPlugin(t)
+	shards := directoryOf(t, map[string][]byte{"0.tar": tarOf("a.x")})
+	check(t, p.publish("old", attributes{"shards": shards}, nil))
+	writeFile(t, shards+"/1.tar", tarOf("b.x"))
+	check(t, p.publish("new", attributes{"shards": shards, "revision": "2"}, nil))
+	equal(t, "the old pod's files", fmt.Sprint(list(t, p.target("old")+"/files")), "[a.x]")
+	equal(t, "the new pod's files", fmt.Sprint(list(t, p.target("new")+"/files")), "[a.x b.x]")
+}
+
 func fetchPage(t *testing.T, address string) string {
 	t.Helper()
 	response, err := http.Get("http://" + address)

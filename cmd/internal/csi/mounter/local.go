@@ -167,15 +167,26 @@ func (l *Local) Unmount(ctx context.Context, id string) error {
 	}
 	defer lock.Close()
 	point := l.Dirs.Point(id)
-	// The command waits for the daemon to exit, and cuts off one that is frozen. It fails if
-	// nothing is mounted, or if something on the node still uses the mount.
-	_ = exec.CommandContext(ctx, l.Shardfs, "unmount", point).Run()
+	l.stopDaemon(ctx, id)
 	if err := Detach(point); err != nil {
 		return err
 	}
 	now := time.Now()
 	_ = os.Chtimes(l.Dirs.cache(id), now, now) // when it was last used; there may be none
 	return os.RemoveAll(filepath.Dir(point))
+}
+
+// exitTimeout is short, since new pods that ask for the mount wait meanwhile.
+const exitTimeout = 10 * time.Second
+
+// stopDaemon runs shardfs unmount, which waits for the daemon to exit and cuts off one that is frozen.
+func (l *Local) stopDaemon(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, exitTimeout)
+	defer cancel()
+	_ = exec.CommandContext(ctx, l.Shardfs, "unmount", l.Dirs.Point(id)).Run() // it fails if nothing is mounted
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		l.Log.Warn("mount " + id + ": its daemon runs on until the last process on the node has closed its files")
+	}
 }
 
 // interruptStart signals the shardfs mount that is running, if any.

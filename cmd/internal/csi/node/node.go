@@ -60,7 +60,7 @@ func (n *Node) Publish(ctx context.Context, target string, r volume.Request, spe
 	}
 	err = n.mounter.Mount(ctx, wanted.Mount, spec)
 	if err == nil {
-		err = bind(n.dirs.Point(wanted.Mount), target)
+		err = bind(ctx, n.dirs.Point(wanted.Mount), target)
 	}
 	switch {
 	case err == nil:
@@ -101,8 +101,8 @@ func (n *Node) claim(ctx context.Context, c claim) error {
 	return n.ledger.add(c)
 }
 
-// bind needs no second step, since a bind mount is read-only, nosuid and nodev as its source is.
-func bind(point, target string) error {
+// bind needs no remount, since a bind mount is read-only, nosuid and nodev as its source is.
+func bind(ctx context.Context, point, target string) error {
 	if err := mounter.Detach(target); err != nil { // a dead mount may be there
 		return err
 	}
@@ -112,7 +112,12 @@ func bind(point, target string) error {
 	if err := unix.Mount(point, target, "", unix.MS_BIND, ""); err != nil {
 		return &os.PathError{Op: "bind", Path: target, Err: err}
 	}
-	return nil
+	// If the mount has just ended, the pod would get the empty directory below it.
+	isServing, err := mounter.IsServing(ctx, target)
+	if err == nil && !isServing {
+		return errors.New("the mount ended before the pod could get it")
+	}
+	return err
 }
 
 // Unpublish removes a target, and its mount if no other target uses that.

@@ -53,7 +53,7 @@ func publish(t *testing.T, n *Node, target, token string) {
 	t.Helper()
 	spec := volume.Spec{Shards: []string{"/a"}, Env: map[string]string{"HF_TOKEN": token}}
 	if n.Publish(t.Context(), target, volume.Request{ID: "v"}, spec) == nil {
-		t.Fatal("the fake's failure was lost")
+		t.Fatal("it was published without a mount")
 	}
 }
 
@@ -69,6 +69,16 @@ func TestAFinalFailureLeavesNoClaim(t *testing.T) {
 	n, _ := setUp(t, &mounter.StartError{Message: "no shards"})
 	publish(t, n, t.TempDir()+"/mount", "a")
 	wantState(t, n, 0, 0, 1)
+}
+
+func TestAMountThatEndsAtOnceIsNotPublishedAsAnEmptyDirectory(t *testing.T) {
+	n, _ := setUp(t, nil)
+	target := t.TempDir() + "/mount"
+	publish(t, n, target, "a")
+	wantState(t, n, 0, 0, 1)
+	if !isGone(target) {
+		t.Error("the target is left")
+	}
 }
 
 func TestAWaitingVolumeKeepsItsClaimUntilItsSecretChangesOrItsPodGoes(t *testing.T) {

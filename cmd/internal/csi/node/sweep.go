@@ -14,11 +14,8 @@ import (
 // a claim, and caches that no mount has used for keepCache.
 func (n *Node) Sweep(ctx context.Context, keepCache time.Duration) {
 	for _, c := range n.ledger.all() {
-		// Kubelet makes a target's parent before it publishes, and removes it with the pod.
-		if isGone(filepath.Dir(c.Target)) {
-			if err := n.Unpublish(ctx, c.Target); err != nil {
-				n.log.Warn(fmt.Sprintf("cannot release %s, whose pod is gone: %v", c.Target, err))
-			}
+		if err := n.releaseIfAbandoned(ctx, c.Target); err != nil {
+			n.log.Warn(fmt.Sprintf("cannot release %s, whose pod is gone: %v", c.Target, err))
 		}
 	}
 	for _, mount := range names(n.dirs.Mounts()) {
@@ -27,6 +24,23 @@ func (n *Node) Sweep(ctx context.Context, keepCache time.Duration) {
 	for _, mount := range names(n.dirs.Caches()) {
 		n.ifUnclaimed(ctx, mount, func() error { return n.expireCache(mount, keepCache) })
 	}
+}
+
+// releaseIfAbandoned goes by a target's parent, which kubelet makes before it publishes and removes with the pod.
+func (n *Node) releaseIfAbandoned(ctx context.Context, target string) error {
+	parent := filepath.Dir(target)
+	if !isGone(parent) { // a call that waits for a scan may hold the lock
+		return nil
+	}
+	unlock, err := n.targets.Lock(ctx, target)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if !isGone(parent) {
+		return nil
+	}
+	return n.release(ctx, target)
 }
 
 func (n *Node) expireCache(mount string, keep time.Duration) error {

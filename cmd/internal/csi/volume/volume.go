@@ -22,6 +22,9 @@ type Spec struct {
 	Shards []string
 	Flags  []string // of shardfs mount, each as --name=value
 
+	// Revision is any text. It only keeps volumes from sharing a mount of an older state of their shards.
+	Revision string
+
 	// Env holds the volume's secret. It must reach no log, file or command line.
 	Env map[string]string
 
@@ -57,6 +60,8 @@ func (p Policy) Spec(r Request) (Spec, error) {
 		value := strings.TrimSpace(r.Attributes[name])
 		switch {
 		case isFromKubernetes(name):
+		case name == "revision":
+			spec.Revision = value
 		case name == "shards":
 			spec.Shards = lines(value)
 			reached = append(reached, spec.Shards...)
@@ -98,7 +103,7 @@ func parseFlag(name, value string) (values, places []string, err error) {
 	case name == "header":
 		return nil, nil, errors.New("header is no attribute, since it holds credentials; put it in the volume's secret")
 	case !isKnown:
-		return nil, nil, fmt.Errorf("%q is no attribute of a volume; those are shards, %s", name, strings.Join(slices.Sorted(maps.Keys(flags)), ", "))
+		return nil, nil, fmt.Errorf("%q is no attribute of a volume; those are shards, revision, %s", name, strings.Join(slices.Sorted(maps.Keys(flags)), ", "))
 	case name == "read-path" && value == "kernel":
 		return nil, nil, errors.New("read-path cannot be kernel, since the daemon could not take the kernel's views away from a pod")
 	}
