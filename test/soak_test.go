@@ -106,6 +106,10 @@ func TestSoak(t *testing.T) {
 func soakOneMount(t *testing.T, c *cloud, loose string) {
 	address := freeAddress(t)
 	m := c.mount("--memory", "64M", "--cache-size", "200M", "--shuffle-window", "4M", "--metrics-addr", address, c.url)
+	atRest := map[string]float64{}
+	for _, name := range []string{"process_open_fds", "go_goroutines"} {
+		atRest[name] = gauge(t, address, name)
+	}
 	c.before(store.Sometimes(1, 0.02, store.Faults...))
 	const order = "distributed --seed 7 --world 8 --rank 3 --workers 2"
 	onMount, onFiles := startLoader(t, m.path("files"), order), startLoader(t, loose, order)
@@ -129,12 +133,9 @@ func soakOneMount(t *testing.T, c *cloud, loose string) {
 	})
 
 	wasPredicted := false
-	gauges := map[string][]float64{"process_resident_memory_bytes": nil, "process_open_fds": nil, "go_goroutines": nil}
+	var resident []float64
 	for ; ctx.Err() == nil; time.Sleep(time.Second) {
-		text := []byte(scrape(t, address))
-		for name := range gauges {
-			gauges[name] = append(gauges[name], must(strconv.ParseFloat(string(regexp.MustCompile(`\n` + name + ` (.*)`).FindSubmatch(text)[1]), 64)))
-		}
+		resident = append(resident, gauge(t, address, "process_resident_memory_bytes"))
 		wasPredicted = wasPredicted || strings.Contains(m.status().Prediction, "DistributedSampler")
 	}
 	running.Wait()
@@ -145,8 +146,28 @@ func soakOneMount(t *testing.T, c *cloud, loose string) {
 	equal(t, "errors and restarts", fmt.Sprint(s.Total.Errors, s.Restarts), "0 0")
 	equal(t, "files were read, and faults met", files.Load() > 0 && s.Total.Retries > 0, true)
 	equal(t, "the loader's order was predicted", wasPredicted, true)
-	for name, values := range gauges {
-		wantNoGrowth(t, name, values)
+	wantNoGrowth(t, "resident memory", resident)
+	for name, before := range atRest {
+		wantBackAtRest(t, address, name, before)
+	}
+}
+
+func gauge(t *testing.T, address, name string) float64 {
+	found := regexp.MustCompile(`\n` + name + ` (.*)`).FindStringSubmatch(scrape(t, address))
+	return must(strconv.ParseFloat(found[1], 64))
+}
+
+// wantBackAtRest is for gauges that follow the number of requests in flight, and so show a leak only
+// once the readers have gone and the idle connections have been closed.
+func wantBackAtRest(t *testing.T, address, name string, before float64) {
+	const slack = 20 // for the files of the disk cache, and the workers that readers have started
+	now := gauge(t, address, name)
+	for end := time.Now().Add(patience); now > before+slack && time.Now().Before(end); time.Sleep(time.Second) {
+		now = gauge(t, address, name)
+	}
+	t.Logf("%s: %.0f before, %.0f after", name, before, now)
+	if now > before+slack {
+		t.Errorf("%s has grown", name)
 	}
 }
 
@@ -176,7 +197,7 @@ func wantNoGrowth(t *testing.T, name string, values []float64) {
 		return part[len(part)/2]
 	}
 	t.Logf("%s: medians of the quarters %.0f %.0f %.0f %.0f, most %.0f", name, quarter(0), quarter(1), quarter(2), quarter(3), slices.Max(values))
-	if quarter(3) > 1.15*quarter(1)+20 {
+	if quarter(3) > 1.15*quarter(1) {
 		t.Errorf("%s grows", name)
 	}
 }
