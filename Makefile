@@ -5,7 +5,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 # The linters and the tests compile as the command does, and so share its packages in Go's cache.
 STATIC   = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: help build install uninstall dist demo test race lint fuzz slurm kubernetes soak bench clean
+.PHONY: help build install uninstall dist demo test test-slow race lint fuzz slurm kubernetes soak bench clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -26,18 +26,27 @@ demo: build ## mount a small dataset, look at it and read a shuffled epoch
 	@test/tools.sh demo
 	@$(STATIC) go run ./test/demo bin/shardfs
 
-# The race detector would take the tests of the command past a quarter of an hour, so it
-# watches those in which the daemon does most at once.
-RACY = 64Readers|TwentyKills|AfterACrash|StatusSays
+# make test must end within 20 minutes on a fresh machine with two cores. So the race detector watches
+# only the packages that do most at once, and the slowest tests of the command are left to make test-slow.
+CONCURRENT = ./cache $(addprefix ./cache/internal/,backend/retry blockstore disk memory prefetch source) \
+	$(addprefix ./fs/internal/,frontend/fuse mpsc order) ./cmd/internal/csi/...
+SLOW := FashionMNISTGoes|ExamplesOfEpochPlans|ExamplesOfLatents|LightningsDefaults|ManyIndexedShards|PackagesInstall
+SLOW := $(SLOW)|RunsTheDemo|ADetectionDataset|CannotBeWorkedOut|AStockLoaderIsRecognised/^(generator|shuffle|accelerate|python|numpy)
+UNITS = $$(go list ./... | grep -v '/test$$')
 
-test: lint ## fetch what the tests need, lint, and run every test
-	go test -race -count 1 $$(go list ./... | grep -v '/test$$')
+test: lint ## fetch what the tests need, lint, and run all tests but the slowest
+	$(STATIC) go test -count 1 $(UNITS)
+	go test -race -count 1 $(CONCURRENT)
 	test/neon.sh
-	$(STATIC) go test -count 1 -parallel 4 -timeout 13m ./test
-	go test -race -count 1 -parallel 4 -timeout 5m -run '$(RACY)' ./test
+	$(STATIC) go test -count 1 -parallel 4 -timeout 13m -skip '$(SLOW)' ./test
 
-race: ## run all tests of the command under the race detector
+test-slow: ## run the tests that make test leaves out
 	@test/tools.sh test
+	$(STATIC) go test -count 1 -parallel 4 -timeout 20m -run '$(SLOW)' ./test
+
+race: ## run every test under the race detector
+	@test/tools.sh test
+	go test -race -count 1 $(UNITS)
 	go test -race -count 1 -parallel 4 -timeout 40m ./test
 
 lint: ## run go vet, golangci-lint, ruff and mypy, and compare the Go API with the latest release
