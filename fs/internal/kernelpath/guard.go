@@ -93,7 +93,6 @@ func (v *Views) describeWriter() string {
 
 // takeAway leaves later opens to FUSE.
 func (v *Views) takeAway(base Base, why string) {
-	v.isServing.Store(false)
 	err := base.DetachViews()
 	for _, name := range v.cfg.Views {
 		base.Invalidate(name)
@@ -102,6 +101,7 @@ func (v *Views) takeAway(base Base, why string) {
 		v.cfg.Log.Error(fmt.Sprintf("%s, but the kernel's views cannot be taken away (%v), so reads may give wrong bytes; unmount now", why, err))
 		return
 	}
+	v.isServing.Store(false) // not before, since status would then promise checks that reads do not get yet
 	v.cfg.Log.Warn(why + "; the kernel's views are taken away, and the daemon serves and checks all reads until you mount again")
 }
 
