@@ -131,6 +131,7 @@ func Tune(t *http.Transport, options backend.Options) {
 	t.MaxConnsPerHost = options.MaxConnections
 	t.MaxIdleConnsPerHost = options.MaxConnections
 	t.MaxIdleConns = options.MaxConnections
+	t.IdleConnTimeout = 90 * time.Second // or those of one burst would stay for as long as the mount
 
 	// A dial goes on after its request is cancelled, and counts as a connection until it ends.
 	dialTimeout := min(options.Timeout, 30*time.Second)
