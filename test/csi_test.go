@@ -3,7 +3,6 @@ package test
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -205,7 +204,7 @@ func TestPodsShareAMountUntilTheLastLeaves(t *testing.T) {
 	wantCode(t, p.publish("bad", attributes{"shards": shards + "/absent"}, nil), codes.FailedPrecondition, "absent")
 
 	equal(t, "readiness", fetchPage(t, address+"/readyz"), "ok\n")
-	mentions(t, fetchPage(t, address+"/metrics"), `shardfs_csi_calls_total{code="OK",method="NodePublishVolume"} 4`,
+	mentions(t, scrape(t, address), `shardfs_csi_calls_total{code="OK",method="NodePublishVolume"} 4`,
 		"shardfs_csi_volumes{mount=", "shardfs_samples{mount=")
 
 	for _, pod := range []string{"first", "first", "other", "never"} {
@@ -233,16 +232,6 @@ func TestANewRevisionSeesNewShards(t *testing.T) {
 	check(t, p.publish("new", attributes{"shards": shards, "revision": "2"}, nil))
 	equal(t, "the old pod's files", fmt.Sprint(list(t, p.target("old")+"/files")), "[a.x]")
 	equal(t, "the new pod's files", fmt.Sprint(list(t, p.target("new")+"/files")), "[a.x b.x]")
-}
-
-func fetchPage(t *testing.T, address string) string {
-	t.Helper()
-	response, err := http.Get("http://" + address)
-	check(t, err)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	check(t, err)
-	return string(page)
 }
 
 func TestAVolumeHasOnlyItsOwnCredentials(t *testing.T) {

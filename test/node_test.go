@@ -199,7 +199,12 @@ func TestStatusSaysWhetherReadersWait(t *testing.T) {
 
 func scrape(t *testing.T, address string) string {
 	t.Helper()
-	response, err := http.Get("http://" + address + "/metrics")
+	return fetchPage(t, address+"/metrics")
+}
+
+func fetchPage(t *testing.T, address string) string {
+	t.Helper()
+	response, err := http.Get("http://" + address)
 	check(t, err)
 	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body)))
