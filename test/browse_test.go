@@ -128,9 +128,9 @@ func TestLsAndCatStopWhenTheyCan(t *testing.T) {
 	asked := noteRequests(s)
 	const partOfAShard = 15e6
 	for script, want := range map[string]string{
-		`head -1 <("$1" ls --cache-dir "$2" "$3")`:                                      "train-000000.tar\t512\t30000\t000/000000000000.bin",
-		`"$1" cat --cache-dir "$2" "$3" 000/000000000005.bin | head -c 16`:              "000000000005.bin",
-		`"$1" cat --cache-dir "$2" "$3" train-000002/000/000000002005.bin | head -c 16`: "000000002005.bin",
+		`head -1 <("$1" ls --cache-dir "$2" "$3")`:                                                           "train-000000.tar\t512\t30000\t000/000000000000.bin",
+		`"$1" cat --cache-dir "$2" "$3" 000/000000000005.bin | { head -c 16; cat >/dev/null; }`:              "000000000005.bin",
+		`"$1" cat --cache-dir "$2" "$3" train-000002/000/000000002005.bin | { head -c 16; cat >/dev/null; }`: "000000002005.bin",
 	} {
 		equal(t, script, shell(t, script, shardfs, t.TempDir(), numberedURL(s, 3)), want)
 		atMost(t, "bytes for "+script, sentBytes(s), partOfAShard)

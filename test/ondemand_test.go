@@ -63,7 +63,7 @@ func TestAMountOnDemandShowsWhatAFullOneDoes(t *testing.T) {
 			shards[i] = randomMembers(rng, "a", "a", "b", "001", "._a", "é \n", "\xff\xfe")
 		}
 		dir := writeShards(t, rng, shards)
-		shell(t, `cd "$1"; find . -name '*.tar' | head -"$2" | xargs -r gzip`, dir, fmt.Sprint(rng.IntN(3)))
+		shell(t, `cd "$1"; find . -name '*.tar' | awk -v n="$2" 'NR <= n' | xargs -r gzip`, dir, fmt.Sprint(rng.IntN(3)))
 		source := dir
 		if rng.IntN(3) > 0 {
 			succeed(t, shardfs, "index", dir)

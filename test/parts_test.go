@@ -39,7 +39,7 @@ func TestAMergedIndexIsTheOneThatASingleRunWrites(t *testing.T) {
 			shards[i] = randomMembers(rng, "a", "a", "b", "001", "\xff")
 		}
 		dir := writeShards(t, rng, shards)
-		shell(t, `cd "$1"; find . -name '*.tar' | head -1 | xargs gzip`, dir)
+		shell(t, `cd "$1"; find . -name '*.tar' | sed -n 1p | xargs gzip`, dir)
 		if rng.IntN(2) == 0 {
 			succeed(t, shardfs, "index", filepath.Join(dir, "sub"))
 		}
@@ -105,7 +105,7 @@ func TestSlurm(t *testing.T) {
 	out := shell(t, `cd "$2"; chmod +x *.sh; PATH="$(dirname "$1"):$PATH" "$3" sh -ec '
 		shardfs index --output single data >/dev/null
 		./index-all.sh "$PWD/data" 6 >/dev/null
-		while squeue --noheader | grep -q .; do sleep 0.2; done
+		while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done
 		cmp single data/shardfs.index; ls parts | wc -l
 		SLURM_TMPDIR=$PWD USER=me srun --ntasks-per-node=1 ./with-shards.sh "$PWD/data" sh -c "ls \$MOUNT/files; exit 3" 2>/dev/null || echo $?
 		ls me; grep -c shardfs /proc/self/mounts || :'`, shardfs, home, filepath.Join(tools.Checkout(), "test/slurm.sh"))

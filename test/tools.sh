@@ -65,7 +65,7 @@ minio() {
 }
 
 emulators() {
-	if ! go version -m "$dev/gcs/bin/fake-gcs-server" 2>/dev/null | grep -qF "$fake_gcs"; then
+	if ! grep -qF "$fake_gcs" <(go version -m "$dev/gcs/bin/fake-gcs-server" 2>/dev/null); then
 		say "building fake-gcs-server"
 		GOBIN=$dev/gcs/bin go install "github.com/fsouza/fake-gcs-server@$fake_gcs" || say "could not build fake-gcs-server"
 	fi
@@ -78,7 +78,7 @@ emulators() {
 }
 
 sanity_checker() {
-	go version -m "$dev/csi-sanity/bin/csi-sanity" 2>/dev/null | grep -qF "$csi_sanity" && return
+	grep -qF "$csi_sanity" <(go version -m "$dev/csi-sanity/bin/csi-sanity" 2>/dev/null) && return
 	say "building csi-sanity"
 	GOBIN=$dev/csi-sanity/bin go install "github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity@$csi_sanity" || say "could not build csi-sanity"
 }
@@ -94,7 +94,7 @@ linter() {
 }
 
 api_checker() {
-	go version -m "$dev/apidiff/bin/apidiff" 2>/dev/null | grep -qF "$apidiff" && return
+	grep -qF "$apidiff" <(go version -m "$dev/apidiff/bin/apidiff" 2>/dev/null) && return
 	say "building apidiff"
 	GOBIN=$dev/apidiff/bin go install "golang.org/x/exp/cmd/apidiff@$apidiff" || say "could not build apidiff"
 }
