@@ -33,7 +33,7 @@ type Waits struct {
 	Sum time.Duration // over all of them
 }
 
-// Waits returns Stats().Waits, for less.
+// Waits returns Stats().Waits, without the cost of counting the disk cache.
 func (r *Reader) Waits() (w Waits) {
 	w.Any, w.Sum = r.files.tiers.meter.Waited()
 	return w

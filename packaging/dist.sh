@@ -40,7 +40,7 @@ for arch; do
 		Priority: optional
 		Description: mount packed tar shards as a read-only tree of samples
 		 A loader that opens one file for each sample gets the throughput of one that
-		 streams shards, from a local disk, a network filesystem, a web server or S3.
+		 streams shards, from a local disk, a network filesystem, a web server or an object store.
 	END
 	dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/shardfs_${number}_$arch.deb" >/dev/null
 	echo "$out/$name.tar.gz"

@@ -43,7 +43,7 @@ func TestTFRecords(t *testing.T) {
 
 	t.Run("are left out beside tars", func(t *testing.T) {
 		mixed := directoryOf(t, map[string][]byte{"0.tar": tarOf("a.x"), "0.tfrecord": readFile(t, shards+"/a.tfrecord"), "model-00001-of-00002": nil})
-		mentions(t, mount(t, mixed).warnings, "2 files that are named as TFRecords", "left out")
+		mentions(t, mount(t, mixed).warnings, "2 files with the names of TFRecords", "left out")
 		equal(t, "samples of both", mount(t, mixed+"/0.*").stats().Samples, 21)
 	})
 

@@ -61,16 +61,22 @@ func FilesystemOf(dir string) (Filesystem, error) {
 	}
 	defer unix.Close(fd)
 	var f Filesystem
-	if f.Directory, err = os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); err != nil {
+	f.Directory, err = os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+	if err != nil {
 		return f, err
 	}
-	if room := new(unix.Statfs_t); unix.Fstatfs(fd, room) == nil {
-		f.SizeBytes, f.FreeBytes = int64(room.Blocks)*room.Frsize, int64(room.Bavail)*room.Frsize
+	room := new(unix.Statfs_t)
+	if unix.Fstatfs(fd, room) == nil {
+		f.SizeBytes = int64(room.Blocks) * room.Frsize
+		f.FreeBytes = int64(room.Bavail) * room.Frsize
 	}
 	id := field(fmt.Sprint("/proc/self/fdinfo/", fd), "mnt_id")
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return strconv.Itoa(m.ID) != id, false })
 	for _, m := range mounts {
-		f.Type, f.Source, f.MountPoint, f.Options = m.FSType, console.WithoutSecrets(m.Source), m.Mountpoint, m.Options+","+m.VFSOptions
+		f.Type = m.FSType
+		f.Source = console.WithoutSecrets(m.Source)
+		f.MountPoint = m.Mountpoint
+		f.Options = m.Options + "," + m.VFSOptions
 	}
 	return f, err
 }

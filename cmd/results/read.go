@@ -32,11 +32,13 @@ func readYAML(dir, name string, into any) error {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is not the folder of a finished run: it has no %s", dir, name)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	var header struct{ Format int }
-	switch err = yaml.Unmarshal(text, &header); {
+	err = yaml.Unmarshal(text, &header)
+	switch {
 	case err != nil:
 	case header.Format > format:
 		err = fmt.Errorf("it has format %d, which needs a newer shardfs", header.Format)

@@ -37,7 +37,7 @@ func marshal(value any) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// makePlain quotes every text, and spares numbers an exponent, with which 1.1 takes them for text.
+// makePlain quotes every string, and writes numbers without an exponent, since YAML 1.1 takes 1e6 for a string.
 func makePlain(n *yaml.Node) {
 	switch n.ShortTag() {
 	case "!!binary":
@@ -47,11 +47,13 @@ func makePlain(n *yaml.Node) {
 		n.Tag, n.Style = "!!str", yaml.DoubleQuotedStyle
 	case "!!float":
 		if v, err := strconv.ParseFloat(n.Value, 64); err == nil {
-			n.Tag, n.Value = "", strconv.FormatFloat(v, 'f', -1, 64)
+			n.Tag = ""
+			n.Value = strconv.FormatFloat(v, 'f', -1, 64)
 		}
 	}
 	for i, child := range n.Content {
-		if isKey := n.Kind == yaml.MappingNode && i%2 == 0; !isKey {
+		isKey := n.Kind == yaml.MappingNode && i%2 == 0
+		if !isKey {
 			makePlain(child)
 		}
 	}

@@ -26,13 +26,16 @@ type Writer struct {
 // Create makes the folder m.Run in out, and never takes over one that is there. If m has no
 // name, it gets one from its workload and the time. Create fills in the machine and the start.
 func Create(out string, m Metadata) (*Writer, error) {
-	m.Format, m.Machine, m.Started = format, thisMachine(), time.Now().Truncate(time.Second)
+	m.Format = format
+	m.Machine = thisMachine()
+	m.Started = time.Now().Truncate(time.Second)
 	dir, err := makeFolder(out, &m)
 	if err != nil {
 		return nil, fmt.Errorf("cannot keep the results: %w", err)
 	}
 	w := &Writer{run: Run{Path: dir, Metadata: m, Summary: Summary{Format: format, Run: m.Run, Workload: m.Workload}}}
-	if w.raw, err = os.Create(filepath.Join(dir, rawFile)); err != nil {
+	w.raw, err = os.Create(filepath.Join(dir, rawFile))
+	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	w.csv = csv.NewWriter(w.raw)
@@ -44,7 +47,8 @@ func makeFolder(out string, m *Metadata) (string, error) {
 	if err := os.MkdirAll(out, 0o777); err != nil {
 		return "", err
 	}
-	named, stamped := m.Run != "", m.Workload+m.Started.Format("-20060102-150405")
+	named := m.Run != ""
+	stamped := m.Workload + m.Started.Format("-20060102-150405")
 	if !named {
 		m.Run = stamped
 	}
@@ -78,7 +82,8 @@ func (w *Writer) Add(phase string, figures map[string]float64, calls ...[]Call) 
 		p.Latency[operation] = latencyOf(durations)
 	}
 	w.run.Summary.Phases = append(w.run.Summary.Phases, p)
-	if w.csv.Flush(); w.csv.Error() != nil {
+	w.csv.Flush()
+	if w.csv.Error() != nil {
 		_ = w.raw.Truncate(w.kept) // which may make room for the summary
 		return w.csv.Error()
 	}
@@ -95,7 +100,8 @@ func (w *Writer) DroppedCaches() { w.run.Metadata.CachesDropped = true }
 // Close finishes the folder. stopped is what ended the run early, if anything did. A run
 // that has no phase leaves no folder, and its Path is empty.
 func (w *Writer) Close(stopped error) (Run, error) {
-	dir, err := w.run.Path, w.raw.Close()
+	dir := w.run.Path
+	err := w.raw.Close()
 	if len(w.run.Summary.Phases) == 0 {
 		return Run{}, errors.Join(os.Remove(w.raw.Name()), os.Remove(dir))
 	}
@@ -103,7 +109,9 @@ func (w *Writer) Close(stopped error) (Run, error) {
 		w.run.Summary.Stopped = stopped.Error()
 	}
 	// The summary comes last, and so marks a folder as finished.
-	return w.run, cmp.Or(err, writeYAML(filepath.Join(dir, metadataFile), w.run.Metadata), writeYAML(filepath.Join(dir, summaryFile), w.run.Summary))
+	metadataErr := writeYAML(filepath.Join(dir, metadataFile), w.run.Metadata)
+	summaryErr := writeYAML(filepath.Join(dir, summaryFile), w.run.Summary)
+	return w.run, cmp.Or(err, metadataErr, summaryErr)
 }
 
 func writeYAML(path string, value any) error {

@@ -69,7 +69,8 @@ func applyConfig(cmd *cobra.Command, path string) error {
 	top, err := readConfig(path)
 	if err != nil {
 		return err
-	} else if len(top) == 0 {
+	}
+	if len(top) == 0 {
 		return errors.New("it has no settings")
 	}
 	i := slices.IndexFunc(top, func(s setting) bool { return s.name == "settings" })
@@ -156,7 +157,8 @@ func readConfig(path string) ([]setting, error) {
 	data, err := io.ReadAll(io.LimitReader(f, maxConfig+1))
 	if err != nil {
 		return nil, errors.Unwrap(err)
-	} else if len(data) > maxConfig {
+	}
+	if len(data) > maxConfig {
 		return nil, errors.New("it is too large for a file of settings")
 	}
 	text, err := fs.DecodeText(data)

@@ -22,7 +22,8 @@ var began = time.Now()
 
 func (f *figures) add(name string, value float64) {
 	if f.values == nil {
-		f.values, f.calls = map[string][]float64{}, map[string][]results.Call{}
+		f.values = map[string][]float64{}
+		f.calls = map[string][]results.Call{}
 	}
 	if f.values[name] == nil {
 		f.names = append(f.names, name)

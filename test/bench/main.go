@@ -120,7 +120,8 @@ func (b *bench) run(names string) (err error) {
 	var stop func()
 	b.ctx, stop = signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	if b.python, err = tools.Python(); err != nil {
+	b.python, err = tools.Python()
+	if err != nil {
 		return err
 	}
 	version, err := b.output(b.python, "--version")

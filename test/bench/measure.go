@@ -33,7 +33,8 @@ func (b *bench) alternate(contenders []contender, measure func(name, root string
 // record with the seconds that the epoch took.
 func (b *bench) epochs(args []string, n int, before func(epoch int) error, record func(epoch int, seconds float64)) (err error) {
 	cmd := exec.CommandContext(b.ctx, b.python, args...)
-	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stderr = os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) } // its workers too
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()

@@ -25,9 +25,15 @@ func newCgroup(bytes int) (dir string, err error) {
 	if err != nil {
 		return "", err
 	}
-	parent, limit, swap, noSwap := "/sys/fs/cgroup", "memory.max", "memory.swap.max", 0
+	parent := "/sys/fs/cgroup"
+	limit := "memory.max"
+	swap := "memory.swap.max"
+	noSwap := 0
 	if found := regexp.MustCompile(`:memory:(.*)`).FindSubmatch(own); found != nil {
-		parent, limit, swap, noSwap = "/sys/fs/cgroup/memory"+string(found[1]), "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", bytes
+		parent = "/sys/fs/cgroup/memory" + string(found[1])
+		limit = "memory.limit_in_bytes"
+		swap = "memory.memsw.limit_in_bytes"
+		noSwap = bytes
 	}
 	dir, err = os.MkdirTemp(parent, "shardfs-bench")
 	if err != nil {

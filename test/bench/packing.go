@@ -71,11 +71,13 @@ func (b *bench) packInTurn(packers []packer) (f figures, err error) {
 			if err == nil {
 				_, err = b.shell(`tar cf - -C "$1" . | cat >/dev/null; rm -rf "$2"; mkdir "$2"`, source, out)
 			}
-			if syscall.Sync(); err != nil {
+			syscall.Sync()
+			if err != nil {
 				return f, err
 			}
 			seconds, err := p.pack(source, out)
-			if f.addTime(p.name, seconds); err != nil {
+			f.addTime(p.name, seconds)
+			if err != nil {
 				return f, err
 			}
 		}

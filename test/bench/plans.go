@@ -52,7 +52,8 @@ indices = list(range(1_250_000)); start = time.perf_counter(); random.shuffle(in
 	var f figures
 	for run := range b.runs {
 		seconds, err := b.number(b.python, "-c", shuffle)
-		if f.addTime("random.shuffle", seconds); err != nil {
+		f.addTime("random.shuffle", seconds)
+		if err != nil {
 			return err
 		}
 		for _, form := range []string{"txt", "tsv", "idx"} {
@@ -66,7 +67,8 @@ indices = list(range(1_250_000)); start = time.perf_counter(); random.shuffle(in
 				}
 				start := time.Now()
 				text, err := os.ReadFile(fmt.Sprintf("%s/../epochs/%d/0/3-of-8.%s", root, run, form))
-				if f.addTime("."+form, time.Since(start).Seconds()); err == nil && bytes.Count(text, []byte("\n")) != d.spec.Files/8 {
+				f.addTime("."+form, time.Since(start).Seconds())
+				if err == nil && bytes.Count(text, []byte("\n")) != d.spec.Files/8 {
 					return fmt.Errorf("the .%s plan has the wrong length", form)
 				}
 				return err
@@ -109,7 +111,8 @@ func (b *bench) accuracy() error {
 	}
 	// A window counts each member as 1 KiB more than it is. This one has 3,000 samples.
 	plan := d.shardfsWith("plan", "--shuffle-window", fmt.Sprint(3000*(784+1+2*1024)))
-	plan.source, plan.within = at("shards"), ""
+	plan.source = at("shards")
+	plan.within = ""
 	var means figures
 	for _, c := range []contender{{name: "loose", source: at("loose")}, plan, {name: "streaming", source: at("shards")}} {
 		mean := 0.0

@@ -77,7 +77,8 @@ func (r *remote) raceStock(order string, peer contender, peerEpoch func(root str
 			return peerEpoch(root)
 		}
 		args := []string{order}
-		if seed++; order != "shuffle" {
+		seed++
+		if order != "shuffle" {
 			args = append(args, "--seed", fmt.Sprint(seed))
 		}
 		e, err := r.stockEpoch(root, args...)

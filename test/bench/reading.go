@@ -93,7 +93,8 @@ func (b *bench) smallFiles() error {
 
 // withoutIoctl is smallFiles with Python 3.14, whose open() does not ask whether a file is a terminal.
 func (b *bench) withoutIoctl() (err error) {
-	if b.python, err = tools.Find("python3.14", "python3.14"); err != nil {
+	b.python, err = tools.Find("python3.14", "python3.14")
+	if err != nil {
 		return err
 	}
 	d := b.dataset(smallSpec)

@@ -129,7 +129,8 @@ func (r *remote) ratarmount() contender {
 func (r *remote) epoch(name, root, order string, before func() error, flags ...string) error {
 	d := r.dataset
 	if name == "ratarmount" || name == "one GET per file" {
-		d, flags = r.bench.dataset(largeSpec), append(flags, "--limit", peerLimit)
+		d = r.bench.dataset(largeSpec)
+		flags = append(flags, "--limit", peerLimit)
 	}
 	args, err := d.reader(root, order, append(flags, "--paced")...)
 	if err != nil {

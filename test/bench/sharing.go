@@ -17,7 +17,8 @@ var tenGigabytes = synthetic.Spec{Files: 100 * 904, Size: 110_000, Shards: 100, 
 // jobs has some loaders read one epoch each, at once and in orders of their own. It calls
 // meanwhile once all have begun, and returns the seconds that each took.
 func (r *remote) jobs(root string, orders []string, meanwhile func() error, flags ...string) ([]float64, error) {
-	seconds, errs := make([]float64, len(orders)), make([]error, len(orders)+1)
+	seconds := make([]float64, len(orders))
+	errs := make([]error, len(orders)+1)
 	var ready, running sync.WaitGroup
 	ready.Add(len(orders))
 	for job, order := range orders {
@@ -25,7 +26,8 @@ func (r *remote) jobs(root string, orders []string, meanwhile func() error, flag
 		running.Go(func() {
 			arrive := sync.OnceFunc(ready.Done)
 			defer arrive()
-			if errs[job] = err; err == nil {
+			errs[job] = err
+			if err == nil {
 				errs[job] = r.epochs(args, 1, func(int) error {
 					arrive()
 					ready.Wait()
@@ -51,7 +53,8 @@ func (r *remote) look(root, when string, from int, pause time.Duration, times *f
 		if err := errors.Join(lsErr, catErr); err != nil {
 			return err
 		}
-		if times.addTime("ls, "+when, listing); roundTrips(reading) >= 1 {
+		times.addTime("ls, "+when, listing)
+		if roundTrips(reading) >= 1 {
 			times.addTime("cat, "+when, reading)
 		}
 	}

@@ -47,7 +47,8 @@ func main() {
 		most := 0
 		for column, p := range line {
 			bars, err := p.draw(&body, os.Args[1], 16+column*panelWidth, y)
-			if most = max(most, bars); err != nil {
+			most = max(most, bars)
+			if err != nil {
 				log.Fatal(err)
 			}
 		}
@@ -80,7 +81,9 @@ func (p panel) draw(out *strings.Builder, prefix string, x, y int) (bars int, er
 	fmt.Fprintf(out, `<text x="%d" y="%d" font-weight="bold">%s</text>`+"\n", x, y+14, p.title)
 	for _, phase := range phases {
 		y += lineHeight
-		name, colour, width := strings.TrimSuffix(phase.Name, p.suffix), "#aab", 1+int(barWidth*rate(phase)/rate(phases[0]))
+		name := strings.TrimSuffix(phase.Name, p.suffix)
+		colour := "#aab"
+		width := 1 + int(barWidth*rate(phase)/rate(phases[0]))
 		switch name {
 		case "shardfs", "shardfs, kernel":
 			colour = "#0072b2"

@@ -52,7 +52,9 @@ func demo(binary string) (err error) {
 		for _, command := range commands {
 			fmt.Println("\n$", command)
 			cmd := exec.Command("sh", "-c", command)
-			cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
+			cmd.Dir = dir
+			cmd.Stdout = os.Stdout
+			cmd.Stderr = os.Stderr
 			cmd.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"), "SHARDFS_CACHE_DIR="+dir+"/cache")
 			if err := cmd.Run(); err != nil {
 				return fmt.Errorf("%s: %w", command, err)

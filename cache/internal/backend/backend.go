@@ -1,8 +1,8 @@
 // Package backend defines what shardfs needs from a place that stores files: to describe
 // an object, to list objects, and to read a range of one version of an object.
 //
-// The packages file, web, s3, gcs, azure and hub implement it, and mem fakes it. A backend makes one attempt
-// at each request and caches no data. Package retry repeats what fails, and package
+// The packages file, web, s3, gcs, azure and hub implement it, and mem fakes it. A backend makes
+// one attempt at each request and caches no data. Package retry repeats what fails, and package
 // backendtest holds the suite that every backend must pass.
 //
 // No error of a backend may hold a query, a password, a header or a server's own text,

@@ -99,11 +99,13 @@ func (r *read) gather(p []byte) error {
 func (r *read) readCached(p []byte, rest extent.Extent) (n int, pending *memory.Entry) {
 	s := r.store
 	pending = s.memory.Find(s.space.Block(rest.Source, rest.Off), memory.Reader)
-	if n = copyFrom(pending, p, rest.Off); n > 0 {
+	n = copyFrom(pending, p, rest.Off)
+	if n > 0 {
 		return n, nil
 	}
 	if pending == nil && s.disk != nil {
-		if n = r.readDisk(p, rest); n > 0 {
+		n = r.readDisk(p, rest)
+		if n > 0 {
 			return n, nil
 		}
 	}
@@ -112,7 +114,8 @@ func (r *read) readCached(p []byte, rest extent.Extent) (n int, pending *memory.
 			continue
 		}
 		buffer := s.memory.Find(whole, memory.Reader)
-		if n = copyFrom(buffer, p, rest.Off); n > 0 {
+		n = copyFrom(buffer, p, rest.Off)
+		if n > 0 {
 			return n, nil
 		}
 		if pending == nil {

@@ -34,7 +34,8 @@ type wait struct {
 
 // begin returns an error if the read is not to wait at all.
 func (w *wait) begin(callers context.Context) error {
-	s, r := w.store, &w.request
+	s := w.store
+	r := &w.request
 	now := time.Now()
 	w.since = now
 	switch {

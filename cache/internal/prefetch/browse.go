@@ -40,7 +40,9 @@ func (b *browsing) begin(size int64, now time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if now.Sub(b.latest) > browsePause {
-		b.overlaps, b.jumps, b.bytes = 0, 0, 0
+		b.overlaps = 0
+		b.jumps = 0
+		b.bytes = 0
 	}
 	b.latest = now
 	b.jumps++

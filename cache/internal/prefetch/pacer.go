@@ -84,12 +84,13 @@ func (p *pacer) note(took time.Duration) {
 		p.best = mean
 	}
 	limit := p.limit
-	switch retries := p.retries() - p.retriesBefore; {
+	retries := p.retries() - p.retriesBefore
+	switch {
 	case 8*retries > int64(p.fetches):
 		limit = max(limit/2, min(minScheduled, p.usual))
 	case retries > 0 && limit >= p.usual:
 	case limit < p.usual:
-		limit++ // it has been refused before, so it feels its way back
+		limit++ // the store has refused requests before, so the limit grows slowly
 	case mean < 2*p.best && p.scheduler.isFull(scheduled):
 		limit = min(limit+(limit+1)/2, maxScheduled)
 	case mean > 3*p.best:

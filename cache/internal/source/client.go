@@ -28,6 +28,7 @@ var schemes = backend.Registry{
 // A Client opens sources, and owns their descriptors and connections.
 type Client struct {
 	options backend.Options
+	allowed allowedDirs
 	log     *slog.Logger
 	files   *file.Backend
 	remotes map[*backend.Scheme]*lazyBackend
@@ -77,6 +78,7 @@ func NewClient(cfg Config, log *slog.Logger) *Client {
 	}
 	return &Client{
 		options: backend.Options{Config: backend.Config(cfg), MaxConnections: connections},
+		allowed: parseAllowedDirs(cfg.Within),
 		log:     log,
 		files:   file.New(files),
 		remotes: remotes,
@@ -103,7 +105,7 @@ func (c *Client) backendFor(ctx context.Context, l Location) (backend.Backend, *
 	if l.IsLocal() {
 		return c.files, c.hostOf(l), nil
 	}
-	if err := checkWithin(l, c.options.Within); err != nil {
+	if err := c.allowed.check(l); err != nil {
 		return nil, nil, err
 	}
 	b, err := c.remotes[l.scheme()].get(ctx, l.scheme(), c.options)

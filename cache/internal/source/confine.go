@@ -6,16 +6,25 @@ import (
 	"strings"
 )
 
-// checkWithin returns an error that is fs.ErrPermission, unless a remote location lies below one of the
-// prefixes or there are none. Every request passes it, so it also holds for the names that come
-// from braces, listings and indexes.
-func checkWithin(l Location, prefixes []string) error {
-	if len(prefixes) == 0 {
+// allowedDirs are the URLs of the only remote directories that may be reached. With none, all may.
+type allowedDirs []string
+
+func parseAllowedDirs(prefixes []string) (dirs allowedDirs) {
+	for _, prefix := range prefixes {
+		dirs = append(dirs, asDirectory(prefix))
+	}
+	return dirs
+}
+
+// check returns an error that is fs.ErrPermission, unless a remote location is allowed. Every request
+// passes it, so it also holds for the names that come from braces, listings and indexes.
+func (dirs allowedDirs) check(l Location) error {
+	if len(dirs) == 0 {
 		return nil
 	}
 	if !hasParentStep(l.unescapedPath()) {
-		for _, prefix := range prefixes {
-			if strings.HasPrefix(l.url.Origin+l.unescapedPath(), asDirectory(prefix)) {
+		for _, dir := range dirs {
+			if strings.HasPrefix(l.url.Origin+l.unescapedPath(), dir) {
 				return nil
 			}
 		}

@@ -30,7 +30,7 @@ func TestOnlyLocationsBelowAPrefixAreWithin(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = checkWithin(l, prefixes)
+		err = parseAllowedDirs(prefixes).check(l)
 		if refused := errors.Is(err, fs.ErrPermission); refused == want {
 			t.Errorf("%s: got %v", text, err)
 		}

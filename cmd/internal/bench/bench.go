@@ -56,8 +56,8 @@ func Run(ctx context.Context, w Workload, cfg Config, out *results.Writer) error
 
 func (s *session) path(name string) string { return s.Dir + "/" + name }
 
-// chill comes before a phase that is to start cold.
-func (s *session) chill() error {
+// dropCachesIfAsked comes before a phase that is to start cold.
+func (s *session) dropCachesIfAsked() error {
 	if !s.DropCaches {
 		return nil
 	}
@@ -80,9 +80,9 @@ func writeDropCaches(what string) error {
 	return nil
 }
 
-// pause sleeps until a time. The runtime's timers may be a millisecond late, which is all
-// that a step may take, so the kernel times the end.
-func pause(ctx context.Context, until time.Time) {
+// sleepUntil leaves the last 50 ms to the kernel's timer. Those of the Go runtime may be a
+// millisecond late, and a simulated step may be no longer than that.
+func sleepUntil(ctx context.Context, until time.Time) {
 	if coarse := time.Until(until) - 50*time.Millisecond; coarse > 0 {
 		select {
 		case <-time.After(coarse):

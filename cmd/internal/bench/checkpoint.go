@@ -35,7 +35,7 @@ func (c *Checkpoint) run(ctx context.Context, s *session) (err error) {
 		if err := k.save(ctx); err != nil {
 			return err
 		}
-		if err := s.chill(); err != nil {
+		if err := s.dropCachesIfAsked(); err != nil {
 			return err
 		}
 		if err := k.restore(ctx); err != nil {
@@ -48,8 +48,8 @@ func (c *Checkpoint) run(ctx context.Context, s *session) (err error) {
 	return nil
 }
 
-// A keeper owns a new folder. It removes by name what it wrote there, and nothing else.
-type keeper struct {
+// A checkpointFolder owns a new folder. It removes by name what it wrote there, and nothing else.
+type checkpointFolder struct {
 	*Checkpoint
 	dir, folder  string
 	noise        noise
@@ -58,38 +58,44 @@ type keeper struct {
 	writing, reading, removing *phase
 }
 
-func (c *Checkpoint) open(s *session, dir string, cycles int64) (*keeper, error) {
+func (c *Checkpoint) open(s *session, dir string, cycles int64) (*checkpointFolder, error) {
 	folder, err := os.MkdirTemp(dir, "shardfs-bench-")
 	if err != nil {
 		return nil, fmt.Errorf("checkpoints need a writable directory, which %s is not: %w", dir, errors.Unwrap(err))
 	}
-	if err := checkRoom(dir, float64(min(c.Keep+1, cycles))*float64(c.Shards)*float64(c.ShardSize), "--shards, --shard-size or --keep"); err != nil {
+	need := float64(min(c.Keep+1, cycles)) * float64(c.Shards) * float64(c.ShardSize)
+	if err := checkRoom(dir, need, "--shards, --shard-size or --keep"); err != nil {
 		return nil, errors.Join(err, os.Remove(folder))
 	}
-	return &keeper{
+	return &checkpointFolder{
 		Checkpoint: c, dir: dir, folder: filepath.Base(folder), noise: newNoise(s.Seed),
-		writing: s.newPhase("checkpoint write", c.Writers), reading: s.newPhase("checkpoint read", c.Writers), removing: s.newPhase("retention", c.Writers),
+		writing:  s.newPhase("checkpoint write", c.Writers),
+		reading:  s.newPhase("checkpoint read", c.Writers),
+		removing: s.newPhase("retention", c.Writers),
 	}, nil
 }
 
-// checkRoom trusts a filesystem that tells no size to have enough.
+// checkRoom fails if dir has fewer than need bytes free. A filesystem that reports no size passes.
 func checkRoom(dir string, need float64, flags string) error {
 	f, err := results.FilesystemOf(dir)
 	if err == nil && f.SizeBytes > 0 && need > float64(f.FreeBytes) {
-		return fmt.Errorf("this needs %s in %s, which has %s free; lower %s", humanize.IBytes(uint64(min(need, math.MaxInt64))), dir, humanize.IBytes(uint64(f.FreeBytes)), flags)
+		return fmt.Errorf("this needs %s in %s, which has %s free; lower %s",
+			humanize.IBytes(uint64(min(need, math.MaxInt64))), dir, humanize.IBytes(uint64(f.FreeBytes)), flags)
 	}
 	return err
 }
 
-func (k *keeper) step(n int64) string { return fmt.Sprintf("%s/step-%06d", k.folder, n) }
-func (k *keeper) shard(n, shard int64) string {
+func (k *checkpointFolder) step(n int64) string { return fmt.Sprintf("%s/step-%06d", k.folder, n) }
+func (k *checkpointFolder) shard(n, shard int64) string {
 	return fmt.Sprintf("%s/shard-%05d.bin", k.step(n), shard)
 }
-func (k *keeper) path(name string) string { return k.dir + "/" + name }
+func (k *checkpointFolder) path(name string) string { return k.dir + "/" + name }
 
 // save renames nothing, which the mounters of object stores may not allow.
-func (k *keeper) save(ctx context.Context) error {
-	n, p, began := k.next, k.writing, time.Now()
+func (k *checkpointFolder) save(ctx context.Context) error {
+	n := k.next
+	p := k.writing
+	began := time.Now()
 	if err := p.timed(func() error { return os.Mkdir(k.path(k.step(n)), 0o700) }); err != nil {
 		return err
 	}
@@ -100,7 +106,7 @@ func (k *keeper) save(ctx context.Context) error {
 	}
 	if err == nil {
 		p.workers[0].note("checkpoint", began, 1, k.Shards*k.ShardSize, k.step(n))
-		p.settle()
+		p.commit()
 	}
 	return err
 }
@@ -114,16 +120,17 @@ func syncDir(path string) error {
 	if err := dir.Sync(); !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
-	return nil // the filesystem has no way to
+	return nil // this filesystem cannot sync a directory
 }
 
-func (k *keeper) write(ctx context.Context, w *worker, n, shard int64) error {
+func (k *checkpointFolder) write(ctx context.Context, w *worker, n, shard int64) error {
 	name, began := k.shard(n, shard), time.Now()
 	f, err := os.OpenFile(k.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = k.noise.write(ctx, f, w, n*k.Shards+shard, k.ShardSize); err == nil && !k.NoFsync {
+	err = k.noise.write(ctx, f, w, n*k.Shards+shard, k.ShardSize)
+	if err == nil && !k.NoFsync {
 		written := time.Now()
 		err = f.Sync()
 		w.note("fsync", written, 1, 0, name)
@@ -133,11 +140,12 @@ func (k *keeper) write(ctx context.Context, w *worker, n, shard int64) error {
 	return err
 }
 
-// restore reads the latest checkpoint, which the kernel is first asked to forget.
-func (k *keeper) restore(ctx context.Context) error {
-	n, p := k.next-1, k.reading
+// restore evicts the latest checkpoint from the page cache, and reads it.
+func (k *checkpointFolder) restore(ctx context.Context) error {
+	n := k.next - 1
+	p := k.reading
 	for shard := range k.Shards {
-		if err := withFile(k.path(k.shard(n, shard)), forget); err != nil {
+		if err := withFile(k.path(k.shard(n, shard)), evictFromPageCache); err != nil {
 			return err
 		}
 	}
@@ -153,19 +161,20 @@ func (k *keeper) restore(ctx context.Context) error {
 	})
 	if err == nil {
 		p.workers[0].note("checkpoint", began, 1, k.Shards*k.ShardSize, k.step(n))
-		p.settle()
+		p.commit()
 	}
 	return err
 }
 
-func forget(fd int, _ int64) error {
+func evictFromPageCache(fd int, _ int64) error {
 	_ = unix.Fdatasync(fd) // the kernel keeps dirty pages; a filesystem that cannot sync has none
 	return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED)
 }
 
 // retain removes all but the latest checkpoints.
-func (k *keeper) retain(ctx context.Context) error {
-	for p := k.removing; k.next-k.oldest > k.Keep; k.oldest++ {
+func (k *checkpointFolder) retain(ctx context.Context) error {
+	p := k.removing
+	for ; k.next-k.oldest > k.Keep; k.oldest++ {
 		err := p.each(ctx, k.Shards, func(_ context.Context, w *worker, shard int64) error {
 			defer w.note("delete", time.Now(), 1, k.ShardSize, k.shard(k.oldest, shard))
 			return os.Remove(k.path(k.shard(k.oldest, shard)))
@@ -176,7 +185,7 @@ func (k *keeper) retain(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		p.settle()
+		p.commit()
 	}
 	return nil
 }
@@ -190,36 +199,36 @@ func removeIfThere(path string) error {
 }
 
 // close reports the checkpoints that were whole when the run stopped, and removes the rest of its files.
-func (k *keeper) close(stopped error) error {
-	if err := k.remove(); err != nil && stopped != nil {
+func (k *checkpointFolder) close(stopped error) error {
+	err := k.remove()
+	if err != nil && stopped != nil {
 		k.writing.Log.Warn(err.Error())
-	} else if err != nil {
-		stopped = err
 	}
-	return cmp.Or(stopped, k.finish())
+	return cmp.Or(stopped, err, k.finish())
 }
 
-func (k *keeper) remove() (err error) {
+func (k *checkpointFolder) remove() (err error) {
 	for n := k.oldest; n < k.next; n++ {
 		for shard := range k.Shards {
 			err = cmp.Or(err, removeIfThere(k.path(k.shard(n, shard))))
 		}
 		err = cmp.Or(err, removeIfThere(k.path(k.step(n))))
 	}
-	if err = cmp.Or(err, removeIfThere(k.path(k.folder))); err != nil {
+	err = cmp.Or(err, removeIfThere(k.path(k.folder)))
+	if err != nil {
 		return fmt.Errorf("%s is left behind: %w", k.path(k.folder), err)
 	}
 	return nil
 }
 
-func (k *keeper) finish() (err error) {
+func (k *checkpointFolder) finish() (err error) {
 	for _, p := range []*phase{k.writing, k.reading} {
-		p.rewind()
+		p.rollBack()
 		if t := p.tally("checkpoint"); t.items > 0 {
 			err = cmp.Or(err, p.finish(figures{"checkpoints": t.items}.count(p, "bytes", t.bytes)))
 		}
 	}
-	k.removing.rewind()
+	k.removing.rollBack()
 	if t := k.removing.tally("delete"); t.items > 0 {
 		err = cmp.Or(err, k.removing.finish(figures{}.count(k.removing, "files", t.items)))
 	}

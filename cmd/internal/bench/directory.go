@@ -30,13 +30,15 @@ func (d *directory) read(n int64, found func(name []byte, kind byte) error) (ent
 	for {
 		if len(d.left) == 0 {
 			size, err := retried(func() (int, error) { return unix.Getdents(d.fd, d.buf) })
-			if d.ended = size <= 0; d.ended {
+			d.ended = size <= 0
+			if d.ended {
 				return entries, err
 			}
 			d.left = d.buf[:size]
 		}
 		entry := d.left[:binary.NativeEndian.Uint16(d.left[lengthAt:])]
-		if name, _, _ := bytes.Cut(entry[nameAt:], []byte{0}); string(name) != "." && string(name) != ".." {
+		name, _, _ := bytes.Cut(entry[nameAt:], []byte{0})
+		if string(name) != "." && string(name) != ".." {
 			if entries == n {
 				return entries, nil
 			}

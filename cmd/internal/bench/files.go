@@ -25,14 +25,15 @@ func (s *session) findFiles(ctx context.Context, pattern string) ([]string, erro
 			return err
 		}
 		entries, err := os.ReadDir(s.path(dir))
-		if isOutOfBounds(dir, err) {
+		if isLostAndFound(dir, err) {
 			return nil
 		}
 		for _, e := range entries {
 			if err != nil {
 				break
 			}
-			name, kind := path.Join(dir, e.Name()), e.Type()
+			name := path.Join(dir, e.Name())
+			kind := e.Type()
 			matches, _ := path.Match(pattern, e.Name()) // the flag checks it
 			if kind == fs.ModeSymlink {                 // loaders follow them
 				if target, err := os.Stat(s.path(name)); err == nil {
@@ -59,8 +60,8 @@ func (s *session) findFiles(ctx context.Context, pattern string) ([]string, erro
 	return names, nil
 }
 
-// isOutOfBounds spares users the one directory at the top of a volume that only root may list.
-func isOutOfBounds(dir string, err error) bool {
+// isLostAndFound reports whether err comes from listing a volume's lost+found, which only root may do.
+func isLostAndFound(dir string, err error) bool {
 	return dir == "lost+found" && errors.Is(err, fs.ErrPermission)
 }
 
@@ -102,7 +103,8 @@ func withFile(path string, use func(fd int, size int64) error) error {
 	if err == nil {
 		defer unix.Close(fd)
 		var st unix.Stat_t
-		if _, err = retried(func() (int, error) { return 0, unix.Fstat(fd, &st) }); err == nil {
+		_, err = retried(func() (int, error) { return 0, unix.Fstat(fd, &st) })
+		if err == nil {
 			err = use(fd, st.Size)
 		}
 	}
@@ -122,14 +124,15 @@ func (w *worker) read(ctx context.Context, fd int, off, n int64) (got int64, err
 		if err != nil || more == 0 {
 			return got, err
 		}
-		if got += int64(more); ctx.Err() != nil {
+		got += int64(more)
+		if ctx.Err() != nil {
 			return got, ctx.Err()
 		}
 	}
 	return got, nil
 }
 
-// errShort keeps a filesystem from gaining by giving less than it lists.
+// errShort is the error of a file that is shorter than its size. A short read must not count as a fast one.
 func errShort(end, size int64) error {
 	return fmt.Errorf("it ends at byte %d, but its size is %d", end, size)
 }

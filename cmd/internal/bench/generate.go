@@ -41,19 +41,23 @@ type Generated struct {
 
 var generatedTime = time.Unix(1_700_000_000, 0)
 
-// name reads the directories off the digits of i/Files in base Fanout.
+// name returns the path of file i. Its directories are the digits of the fraction i/Files in base Fanout.
 func (d Dataset) name(i int64) string {
-	dirs, width, rest := "", len(strconv.FormatInt(d.Fanout-1, 10)), i
+	dirs := ""
+	width := len(strconv.FormatInt(d.Fanout-1, 10))
+	rest := i
 	for range d.Depth {
 		rest *= d.Fanout
-		dirs, rest = fmt.Sprintf("%s%0*d/", dirs, width, rest/d.Files), rest%d.Files
+		dirs = fmt.Sprintf("%s%0*d/", dirs, width, rest/d.Files)
+		rest %= d.Files
 	}
 	return fmt.Sprintf("%s%010d.bin", dirs, i)
 }
 
 func (d Dataset) content(i int64) *io.LimitedReader {
 	source := stream(d.Seed, i)
-	return &io.LimitedReader{R: source, N: d.Size + int64((2*rand.New(source).Float64()-1)*d.Spread*float64(d.Size))}
+	deviation := (2*rand.New(source).Float64() - 1) * d.Spread
+	return &io.LimitedReader{R: source, N: d.Size + int64(deviation*float64(d.Size))}
 }
 
 // Generate writes some forms of a dataset, each to a new directory in dir. progress is told of the bytes.
@@ -73,24 +77,32 @@ func Generate(ctx context.Context, d Dataset, dir string, forms []string, progre
 	if err := checkRoom(dir, float64(len(forms))*float64(d.Files)*float64(d.Size+overhead), "--files or --size"); err != nil {
 		return made, err
 	}
+	formSize := d.Files * d.Size
 	for n, form := range forms {
-		g.bytes, g.progress = 0, func() { progress(int64(n)*d.Files*d.Size+g.bytes, int64(len(forms))*d.Files*d.Size) }
-		write, path := g.writeLoose, filepath.Join(dir, form)
+		g.bytes = 0
+		g.progress = func() { progress(int64(n)*formSize+g.bytes, int64(len(forms))*formSize) }
+		write := g.writeLoose
+		path := filepath.Join(dir, form)
 		if form == Packed {
-			write, made.Shards = g.writeShards, g.Shards
+			write = g.writeShards
+			made.Shards = g.Shards
 		}
-		if err := whole(path, write); err != nil && n > 0 {
+		err := writeAtomically(path, write)
+		if err != nil && n > 0 {
 			return made, fmt.Errorf("%w; %s is whole, and --form %s writes the rest", err, made.Paths[0], form)
-		} else if err != nil {
+		}
+		if err != nil {
 			return made, err
 		}
-		made.Paths, made.Bytes = append(made.Paths, path), g.bytes
+		made.Paths = append(made.Paths, path)
+		made.Bytes = g.bytes
 	}
 	return made, nil
 }
 
-// whole fills a directory under a hidden name, so that no part of a dataset passes for all of it.
-func whole(path string, fill func(dir string) error) error {
+// writeAtomically fills a directory under a hidden name and then renames it, so that a part of a
+// dataset cannot pass for all of it.
+func writeAtomically(path string, fill func(dir string) error) error {
 	part := filepath.Join(filepath.Dir(path), fmt.Sprintf(".%s-%x.part", filepath.Base(path), rand.Uint32()))
 	if err := os.Mkdir(part, 0o777); err != nil {
 		return err
@@ -105,7 +117,7 @@ func whole(path string, fill func(dir string) error) error {
 	return syncFilesystem(path)
 }
 
-// syncFilesystem spares the next benchmark the write-back.
+// syncFilesystem waits for the write-back, which would otherwise slow the next benchmark.
 func syncFilesystem(dir string) error {
 	return withFile(dir, func(fd int, _ int64) error { return unix.Syncfs(fd) })
 }

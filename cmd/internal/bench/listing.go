@@ -21,12 +21,13 @@ type Listing struct {
 func (l *Listing) threads() int64 { return l.Workers }
 
 func (l *Listing) run(ctx context.Context, s *session) (err error) {
-	if err := s.chill(); err != nil {
+	if err := s.dropCachesIfAsked(); err != nil {
 		return err
 	}
 	var dirs []string
 	for pass := range l.Passes {
-		if dirs, err = l.pass(ctx, s.newPhase(fmt.Sprint("listing ", pass+1), l.Workers)); err != nil {
+		dirs, err = l.pass(ctx, s.newPhase(fmt.Sprint("listing ", pass+1), l.Workers))
+		if err != nil {
 			return err
 		}
 	}
@@ -53,7 +54,8 @@ func (l *Listing) pass(ctx context.Context, p *phase) ([]string, error) {
 
 func (l *Listing) lookForMissing(ctx context.Context, p *phase, dirs []string) error {
 	slices.Sort(dirs)
-	rng, names := p.random(0), make([]string, l.Missing)
+	rng := p.random(0)
+	names := make([]string, l.Missing)
 	for i := range names {
 		// The time keeps a run from meeting the misses that the last one left in a cache.
 		names[i] = path.Join(dirs[rng.IntN(len(dirs))], fmt.Sprintf("missing-%x-%d", p.began.UnixNano(), i))
@@ -61,7 +63,8 @@ func (l *Listing) lookForMissing(ctx context.Context, p *phase, dirs []string) e
 	err := p.each(ctx, l.Missing, func(_ context.Context, w *worker, i int64) error {
 		began := time.Now()
 		_, err := lstat(p.path(names[i]))
-		switch w.note("stat", began, 1, 0, names[i]); {
+		w.note("stat", began, 1, 0, names[i])
+		switch {
 		case err == nil:
 			return fmt.Errorf("the made-up name %s exists; leave missing names out with --missing 0", p.path(names[i]))
 		case !errors.Is(err, unix.ENOENT):
@@ -75,8 +78,8 @@ func (l *Listing) lookForMissing(ctx context.Context, p *phase, dirs []string) e
 	return p.finish(figures{}.count(p, "lookups", float64(l.Missing)))
 }
 
-// A walk shares out directories to list. Workers that have none stat the others'
-// pages, which is all that they can do for a flat tree.
+// A walk hands out directories to list. A worker that has none stats the entries that another has
+// listed, so that a tree with one directory keeps all workers busy too.
 type walk struct {
 	*Listing
 	phase *phase
@@ -121,11 +124,13 @@ func (k *walk) work(ctx context.Context, w *worker) (err error) {
 			continue
 		}
 		next := k.jobs[0]
-		k.jobs, k.busy = k.jobs[1:], k.busy+1
+		k.jobs = k.jobs[1:]
+		k.busy++
 		k.mu.Unlock()
 		err = next(ctx, w)
 		k.mu.Lock()
-		k.busy, k.failed = k.busy-1, k.failed || err != nil
+		k.busy--
+		k.failed = k.failed || err != nil
 	}
 	return err
 }
@@ -133,9 +138,10 @@ func (k *walk) work(ctx context.Context, w *worker) (err error) {
 func (k *walk) list(ctx context.Context, w *worker, dir string) error {
 	began := time.Now()
 	fd, err := open(k.phase.path(dir), unix.O_RDONLY|unix.O_DIRECTORY)
-	if isOutOfBounds(dir, err) {
+	if isLostAndFound(dir, err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("cannot list %s: %w", k.phase.path(dir), err)
 	}
 	k.mu.Lock()
@@ -147,7 +153,8 @@ func (k *walk) list(ctx context.Context, w *worker, dir string) error {
 		entries, err := d.read(k.PageSize, func(name []byte, kind byte) error {
 			if kind == unix.DT_UNKNOWN { // as some filesystems leave it
 				st, err := lstat(k.phase.path(path.Join(dir, string(name))))
-				if kind = byte(st.Mode >> 12); err != nil {
+				kind = byte(st.Mode >> 12)
+				if err != nil {
 					return fmt.Errorf("%s: %w", name, err)
 				}
 			}
@@ -159,7 +166,8 @@ func (k *walk) list(ctx context.Context, w *worker, dir string) error {
 			}
 			return nil
 		})
-		if w.note("page", began, entries, 0, dir); err != nil {
+		w.note("page", began, entries, 0, dir)
+		if err != nil {
 			return fmt.Errorf("cannot list %s: %w", k.phase.path(dir), err)
 		}
 		stat := func(ctx context.Context, w *worker) error { return k.stat(ctx, w, page) }
@@ -178,7 +186,8 @@ func (k *walk) stat(ctx context.Context, w *worker, names []string) error {
 		if _, err := lstat(k.phase.path(name)); err != nil {
 			return fmt.Errorf("cannot stat %s: %w", k.phase.path(name), err)
 		}
-		if w.note("stat", began, 1, 0, name); ctx.Err() != nil {
+		w.note("stat", began, 1, 0, name)
+		if ctx.Err() != nil {
 			break
 		}
 	}

@@ -34,14 +34,15 @@ func (l *Loader) run(ctx context.Context, s *session) error {
 // prepare finds the files, unless plans name them.
 func (l *Loader) prepare(ctx context.Context, s *session) (files []string, err error) {
 	if l.Order != Planned {
-		if files, err = s.findFiles(ctx, l.Match); err != nil {
+		files, err = s.findFiles(ctx, l.Match)
+		if err != nil {
 			return nil, err
 		}
 	}
-	return files, s.chill()
+	return files, s.dropCachesIfAsked()
 }
 
-// epochs also reports how much of each went along with checkpoints, if those are timed.
+// epochs runs all epochs. If checkpoints is set, it also reports the share of each in which one was being written.
 func (l *Loader) epochs(ctx context.Context, s *session, files []string, checkpoints *stopwatch) error {
 	for epoch := range l.Epochs {
 		p := s.newPhase(fmt.Sprint("epoch ", epoch+1), 1+l.Workers)
@@ -58,7 +59,8 @@ func (l *Loader) epochs(ctx context.Context, s *session, files []string, checkpo
 		}
 		overlap := checkpoints.read() - before
 		reads, waits := p.tally("read"), p.tally("wait")
-		f := figures{"first_batch_seconds": waits.firstDone, "accelerator_wait_share": (waits.seconds + p.tally("plan").seconds) / p.spent.Seconds()}
+		waited := waits.seconds + p.tally("plan").seconds
+		f := figures{"first_batch_seconds": waits.firstDone, "accelerator_wait_share": waited / p.spent.Seconds()}
 		if checkpoints != nil {
 			f["beside_checkpoints_share"] = min(overlap.Seconds()/p.spent.Seconds(), 1)
 		}
@@ -69,7 +71,7 @@ func (l *Loader) epochs(ctx context.Context, s *session, files []string, checkpo
 	return nil
 }
 
-// epoch has worker 0 stand for the accelerator. If there is no other, it loads as well.
+// epoch runs one epoch. Worker 0 simulates the accelerator, and also loads if it is the only worker.
 func (l *Loader) epoch(ctx context.Context, p *phase, batches [][]string) error {
 	loaded := make([]chan time.Time, l.Workers)
 	for i := range loaded {
@@ -92,7 +94,8 @@ func (l *Loader) epoch(ctx context.Context, p *phase, batches [][]string) error 
 	})
 }
 
-// train keeps the accelerator's own clock, so that a thread which wakes late adds nothing to a step.
+// train simulates the accelerator. It computes when each step ends and does not measure it, so a
+// thread that wakes late adds nothing to a step.
 func (l *Loader) train(ctx context.Context, p *phase, w *worker, batches [][]string, loaded []chan time.Time) error {
 	free := p.resumed
 	for i := 0; i < len(batches) && ctx.Err() == nil; i++ {
@@ -102,29 +105,33 @@ func (l *Loader) train(ctx context.Context, p *phase, w *worker, batches [][]str
 			case ready = <-loaded[i%len(loaded)]:
 			case <-ctx.Done():
 			}
-		} else if err := l.load(ctx, p, w, batches[i]); err != nil {
-			return err
 		} else {
+			if err := l.load(ctx, p, w, batches[i]); err != nil {
+				return err
+			}
 			ready = time.Now()
 		}
 		wait := max(ready.Sub(free), 0)
 		w.noteSpan("wait", free, wait, int64(len(batches[i])), 0, "")
 		free = free.Add(wait + l.StepTime)
-		pause(ctx, free)
+		sleepUntil(ctx, free)
 	}
 	return nil
 }
 
 func (l *Loader) load(ctx context.Context, p *phase, w *worker, batch []string) error {
-	batchBegan, bytes := time.Now(), int64(0)
+	batchBegan := time.Now()
+	var bytes int64
 	for _, name := range batch {
-		began, got := time.Now(), int64(0)
+		began := time.Now()
+		var got int64
 		err := withFile(p.path(name), func(fd int, size int64) (err error) {
 			if !l.NoIoctl {
 				_, _ = unix.IoctlGetTermios(fd, unix.TCGETS) // no file is a terminal
 			}
 			// As Python does, it reads on until it is told of the end.
-			if got, err = w.read(ctx, fd, 0, size+1); err == nil && got != size {
+			got, err = w.read(ctx, fd, 0, size+1)
+			if err == nil && got != size {
 				err = errShort(got, size)
 			}
 			return err

@@ -49,7 +49,8 @@ func (m *Mixed) run(ctx context.Context, s *session) (err error) {
 			if err := k.retain(ctx); err != nil {
 				return err
 			}
-			if pause(loading, time.Now().Add(m.Interval)); loading.Err() != nil {
+			sleepUntil(loading, time.Now().Add(m.Interval))
+			if loading.Err() != nil {
 				return nil
 			}
 		}
@@ -71,7 +72,8 @@ func (s *stopwatch) time(do func() error) error {
 	err := do()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.earlier, s.since = s.earlier+time.Since(s.since), time.Time{}
+	s.earlier += time.Since(s.since)
+	s.since = time.Time{}
 	return err
 }
 

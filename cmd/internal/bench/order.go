@@ -25,7 +25,7 @@ const (
 // MountPlan is where a mount has the plans of a job of one rank.
 const MountPlan = "epochs/{seed}/{epoch}/0-of-1.txt"
 
-// order counts the reading of a plan for the epoch, since storage has a part in it.
+// order returns an epoch's files. The time to read a plan counts for the epoch, since that is a read of the storage too.
 func (l *Loader) order(p *phase, files []string, epoch int64) (names []string, err error) {
 	switch l.Order {
 	case Sequential:
@@ -47,7 +47,8 @@ func (l *Loader) order(p *phase, files []string, epoch int64) (names []string, e
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the plan: %w; run on the top of a shardfs mount, or name a list of files with --plan", err)
 	}
-	if names, err = parsePlan(text, filepath.Ext(plan), p.Dir, p.Alias); err != nil {
+	names, err = parsePlan(text, filepath.Ext(plan), p.Dir, p.Alias)
+	if err != nil {
 		return nil, fmt.Errorf("the plan %s %w", plan, err)
 	}
 	return names, nil
@@ -66,7 +67,8 @@ func parsePlan(data []byte, extension, dir, alias string) (names []string, err e
 		if tab := strings.LastIndexByte(name, '\t'); tab >= 0 && extension == ".tsv" {
 			name = name[:tab]
 		}
-		if name = strings.TrimRight(name, " \t"); filepath.IsAbs(name) {
+		name = strings.TrimRight(name, " \t")
+		if filepath.IsAbs(name) {
 			if below, _ := filepath.Rel(alias, name); filepath.IsLocal(below) {
 				name = below
 			} else {

@@ -15,21 +15,21 @@ import (
 // A phase gathers calls in memory, so that writing them does not disturb it.
 type phase struct {
 	*session
-	name    string
-	workers []*worker
-	first   time.Duration // when it began
-	resumed time.Time     // when its latest timed part began
-	spent   time.Duration
-	settled time.Duration // of spent
+	name      string
+	workers   []*worker
+	first     time.Duration // when it began
+	resumed   time.Time     // when its latest timed part began
+	spent     time.Duration
+	committed time.Duration // spent at the last commit
 }
 
 // A worker is one thread's share of a phase.
 type worker struct {
-	id      int
-	origin  time.Time
-	calls   []results.Call
-	buf     []byte
-	settled int // of calls
+	id        int
+	origin    time.Time
+	calls     []results.Call
+	buf       []byte
+	committed int // how many calls it had at the last commit
 }
 
 func (s *session) newPhase(name string, workers int64) *phase {
@@ -79,25 +79,27 @@ func (p *phase) each(ctx context.Context, jobs int64, do func(ctx context.Contex
 }
 
 func (p *phase) timed(do func() error) error {
-	if p.resumed = time.Now(); p.spent == 0 {
+	p.resumed = time.Now()
+	if p.spent == 0 {
 		p.first = p.resumed.Sub(p.began)
 	}
 	defer func() { p.spent += time.Since(p.resumed) }()
 	return do()
 }
 
-// settle marks the end of a whole piece of work, and rewind forgets what came after the last.
-func (p *phase) settle() {
-	p.settled = p.spent
+// commit marks the end of a whole piece of work, such as one checkpoint.
+func (p *phase) commit() {
+	p.committed = p.spent
 	for _, w := range p.workers {
-		w.settled = len(w.calls)
+		w.committed = len(w.calls)
 	}
 }
 
-func (p *phase) rewind() {
-	p.spent = p.settled
+// rollBack drops the time and the calls since the last commit.
+func (p *phase) rollBack() {
+	p.spent = p.committed
 	for _, w := range p.workers {
-		w.calls = w.calls[:w.settled]
+		w.calls = w.calls[:w.committed]
 	}
 }
 
@@ -115,7 +117,9 @@ func (p *phase) tally(operation string) tally {
 				continue
 			}
 			t.calls++
-			t.items, t.bytes, t.seconds = t.items+float64(c.Items), t.bytes+float64(c.Bytes), t.seconds+c.Took.Seconds()
+			t.items += float64(c.Items)
+			t.bytes += float64(c.Bytes)
+			t.seconds += c.Took.Seconds()
 			if c.Items > 0 {
 				t.firstDone = min(t.firstDone, (c.Start + c.Took - p.first).Seconds())
 			}
@@ -129,7 +133,8 @@ type figures map[string]float64
 
 // count adds a total and its rate.
 func (f figures) count(p *phase, what string, n float64) figures {
-	f[what], f[what+"_per_second"] = n, n/p.spent.Seconds()
+	f[what] = n
+	f[what+"_per_second"] = n / p.spent.Seconds()
 	return f
 }
 

@@ -34,7 +34,7 @@ func (v *Serving) run(ctx context.Context, s *session) error {
 		return err
 	}
 	q := &queue{waiting: v.draw(s, files), most: int(v.BatchSize)}
-	if err := s.chill(); err != nil {
+	if err := s.dropCachesIfAsked(); err != nil {
 		return err
 	}
 	p := s.newPhase("serving", v.Workers)
@@ -66,29 +66,39 @@ func (v *Serving) draw(s *session, files []string) []request {
 	rng := s.random(0)
 	files = shuffled(files, rng)
 	hot := int(math.Ceil(v.HotFiles * float64(len(files))))
-	requests, now := make([]request, v.Requests), 0.0
+	requests := make([]request, v.Requests)
+	now := 0.0
 	for i := range requests {
 		r := &requests[i]
-		if r.hot = hot == len(files) || hot > 0 && rng.Float64() < v.HotRequests; r.hot {
+		r.hot = hot == len(files) || hot > 0 && rng.Float64() < v.HotRequests
+		if r.hot {
 			n := rng.IntN(hot)
-			r.name, r.place = files[n], float64(n)/float64(hot)
+			r.name = files[n]
+			r.place = float64(n) / float64(hot)
 		} else {
-			r.name, r.place = files[hot+rng.IntN(len(files)-hot)], rng.Float64()
+			r.name = files[hot+rng.IntN(len(files)-hot)]
+			r.place = rng.Float64()
 		}
-		if gap := rng.ExpFloat64(); v.Rate > 0 {
-			r.arrives, now = time.Duration(now*float64(time.Second)), now+gap/v.Rate
+		gap := rng.ExpFloat64() // drawn in any case, so that a rate changes no other choice
+		if v.Rate > 0 {
+			r.arrives = time.Duration(now * float64(time.Second))
+			now += gap / v.Rate
 		}
 	}
 	return requests
 }
 
 func (v *Serving) answer(ctx context.Context, p *phase, w *worker, batch []request, opened time.Time) error {
-	taken, bytes := time.Now(), int64(0)
+	taken := time.Now()
+	var bytes int64
 	for _, r := range batch {
-		began, got := time.Now(), int64(0)
+		began := time.Now()
+		var got int64
 		err := withFile(p.path(r.name), func(fd int, size int64) (err error) {
-			off, want := int64(r.place*float64(size/v.ReadSize))*v.ReadSize, min(v.ReadSize, size)
-			if got, err = w.read(ctx, fd, off, want); err == nil && got < want {
+			off := int64(r.place*float64(size/v.ReadSize)) * v.ReadSize
+			want := min(v.ReadSize, size)
+			got, err = w.read(ctx, fd, off, want)
+			if err == nil && got < want {
 				err = errShort(off+got, size)
 			}
 			return err
@@ -104,7 +114,7 @@ func (v *Serving) answer(ctx context.Context, p *phase, w *worker, batch []reque
 		bytes += got
 	}
 	w.note("fetch", taken, int64(len(batch)), bytes, "")
-	pause(ctx, time.Now().Add(v.StepTime))
+	sleepUntil(ctx, time.Now().Add(v.StepTime))
 	w.note("batch", taken, int64(len(batch)), bytes, "")
 	for _, r := range batch {
 		// A stall must count for all the requests that it kept waiting.
@@ -131,9 +141,10 @@ func (q *queue) take(ctx context.Context) (batch []request) {
 	if len(q.waiting) == 0 {
 		return nil
 	}
-	pause(ctx, q.opened.Add(q.waiting[0].arrives))
+	sleepUntil(ctx, q.opened.Add(q.waiting[0].arrives))
 	n := 0
-	for now := time.Since(q.opened); n < min(q.most, len(q.waiting)) && q.waiting[n].arrives <= now && ctx.Err() == nil; {
+	now := time.Since(q.opened)
+	for n < min(q.most, len(q.waiting)) && q.waiting[n].arrives <= now && ctx.Err() == nil {
 		n++
 	}
 	batch, q.waiting = q.waiting[:n], q.waiting[n:]

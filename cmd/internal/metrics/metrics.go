@@ -23,13 +23,14 @@ import (
 	"shardfs/fs"
 )
 
-// Address takes a port alone for one on loopback.
+// Address returns host:port. A port without a host is on loopback.
 func Address(text string) (string, error) {
 	host, port, err := net.SplitHostPort(text)
 	if !strings.Contains(text, ":") {
 		port, err = text, nil
 	}
-	if n, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || n == 0 {
+	n, portErr := strconv.ParseUint(port, 10, 16)
+	if err != nil || portErr != nil || n == 0 {
 		return "", errors.New("want a port, such as 9180, or an address with one, such as 0.0.0.0:9180")
 	}
 	if host == "" {
@@ -57,8 +58,9 @@ const maxConnections = 64
 
 // Serve answers on a socket until stop is called.
 func Serve(socket *os.File, activity func() *fs.Activity) (stop func(), err error) {
-	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
+	registry := prometheus.NewRegistry()
 	registry.MustRegister(Collector(activity), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	return ServeRoutes(socket, routes)
 }
@@ -69,7 +71,13 @@ func ServeRoutes(socket *os.File, routes http.Handler) (stop func(), err error) 
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: routes, ReadTimeout: 2 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{
+		Handler:        routes,
+		ReadTimeout:    2 * time.Second,
+		WriteTimeout:   10 * time.Second,
+		MaxHeaderBytes: 16 << 10,
+		ErrorLog:       log.New(io.Discard, "", 0),
+	}
 	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it ends with an error
 	return func() { server.Close() }, nil
 }
@@ -91,7 +99,8 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		if strings.HasSuffix(name, "_total") {
 			kind = prometheus.CounterValue
 		}
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("shardfs_"+name, help, label[:len(label)/2], nil), kind, value, label[len(label)/2:]...)
+		labelNames, labelValues := label[:len(label)/2], label[len(label)/2:]
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("shardfs_"+name, help, labelNames, nil), kind, value, labelValues...)
 	}
 	total := a.Total
 	put("shards", "Shards that are mounted.", float64(a.Shards))

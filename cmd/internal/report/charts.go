@@ -44,7 +44,8 @@ func (g *group) BarCharts() (charts []barChart) {
 }
 
 func (g *group) barChart(figure string) barChart {
-	chart, most := barChart{Title: console.Printable(label(figure))}, math.SmallestNonzeroFloat64
+	chart := barChart{Title: console.Printable(label(figure))}
+	most := math.SmallestNonzeroFloat64
 	if isShare(figure) {
 		most = 1
 	}
@@ -53,7 +54,8 @@ func (g *group) barChart(figure string) barChart {
 		for i, r := range g.Runs {
 			if v, ok := r.phase(phase).Figures[figure]; ok {
 				chart.Bars = append(chart.Bars, bar{heading, amount(figure, v), i, r.Name, max(v, 0)})
-				heading, most = "", max(most, v)
+				heading = ""
+				most = max(most, v)
 			}
 		}
 	}
@@ -99,7 +101,7 @@ func (g *group) CurveCharts() (charts []curveChart) {
 	return charts
 }
 
-// A point is in nines and powers of ten.
+// A point is a percentile as its number of nines (2 for p99), and a time as a power of ten.
 type point struct{ x, y float64 }
 
 func pointAt(beyond, seconds float64) point {
@@ -108,7 +110,9 @@ func pointAt(beyond, seconds float64) point {
 
 func (g *group) curveChart(phase, operation string) curveChart {
 	lines := make([][]point, len(g.Runs))
-	nines, low, high := 1.0, math.Inf(1), math.Inf(-1)
+	nines := 1.0
+	low := math.Inf(1)
+	high := math.Inf(-1)
 	for i, r := range g.Runs {
 		l := r.phase(phase).Latency[operation]
 		if l.Calls < minCurveCalls {
@@ -119,7 +123,9 @@ func (g *group) curveChart(phase, operation string) curveChart {
 		}
 		lines[i] = append(lines[i], pointAt(1/float64(l.Calls), l.Max))
 		for _, p := range lines[i] {
-			nines, low, high = max(nines, p.x), min(low, math.Floor(p.y)), max(high, math.Floor(p.y)+1)
+			nines = max(nines, p.x)
+			low = min(low, math.Floor(p.y))
+			high = max(high, math.Floor(p.y)+1)
 		}
 	}
 	x := func(v float64) float64 { return math.Round(v/nines*plotWidth*10) / 10 }

@@ -25,7 +25,9 @@ const colours = 7
 
 // WritePage writes a page that loads nothing and has no script. It replaces only one of its own.
 func WritePage(path string, runs []results.Run) error {
-	if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && !IsPage(path) && (err != nil || info.Size() > 0) {
+	info, err := os.Stat(path)
+	isEmpty := errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
+	if !isEmpty && !IsPage(path) {
 		return fmt.Errorf("%s is there already and is not a report; name another with --report", path)
 	}
 	// It is parsed here and not at the start, which every mount would pay for.

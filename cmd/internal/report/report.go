@@ -31,13 +31,15 @@ func groupsOf(runs []results.Run) (groups []*group) {
 		if name == "." {
 			name = r.Summary.Run
 		}
-		if slices.ContainsFunc(slices.Concat(runs[:i], runs[i+1:]), func(other results.Run) bool { return filepath.Base(other.Path) == name }) {
+		others := slices.Concat(runs[:i], runs[i+1:])
+		if slices.ContainsFunc(others, func(other results.Run) bool { return filepath.Base(other.Path) == name }) {
 			name = r.Path
 		}
 		workload := console.Printable(r.Summary.Workload)
 		at := slices.IndexFunc(groups, func(g *group) bool { return g.Workload == workload })
 		if at < 0 {
-			at, groups = len(groups), append(groups, &group{Workload: workload})
+			at = len(groups)
+			groups = append(groups, &group{Workload: workload})
 		}
 		groups[at].Runs = append(groups[at].Runs, run{r, console.Printable(name)})
 	}
@@ -96,7 +98,8 @@ func (g *group) row(label, figure string, value func(run) (float64, bool)) row {
 	for i, r := range g.Runs {
 		c := cell{Value: "-"}
 		if v, ok := value(r); ok {
-			if c.Value = amount(figure, v); i > 0 && hasBase && base > 0 {
+			c.Value = amount(figure, v)
+			if i > 0 && hasBase && base > 0 {
 				c.Ratio = digits(v/base) + "x"
 			}
 		}
@@ -220,7 +223,8 @@ func (g *group) sawOtherData() bool {
 	first := g.Runs[0].Summary.Phases[0]
 	return slices.ContainsFunc(g.Runs, func(r run) bool {
 		other := r.phase(first.Name).Figures
-		return other != nil && slices.ContainsFunc([]string{"bytes", "samples", "entries"}, func(total string) bool { return other[total] != first.Figures[total] })
+		differs := func(total string) bool { return other[total] != first.Figures[total] }
+		return other != nil && slices.ContainsFunc([]string{"bytes", "samples", "entries"}, differs)
 	})
 }
 

@@ -27,14 +27,19 @@ func Table(runs []results.Run) string {
 		for _, r := range g.Rows() {
 			fmt.Fprint(w, r.Phase, "\t", r.Label)
 			for _, c := range r.Cells {
-				if fmt.Fprint(w, "\t", c.Value); c.Ratio != "" {
+				fmt.Fprint(w, "\t", c.Value)
+				if c.Ratio != "" {
 					fmt.Fprint(w, " (", c.Ratio, ")")
 				}
 			}
 			fmt.Fprintln(w)
 		}
 		for _, v := range g.Verdicts() {
-			fmt.Fprintln(w, map[bool]string{true: "met:", false: "MISSED:"}[v.Met], v.Text)
+			outcome := "MISSED:"
+			if v.Met {
+				outcome = "met:"
+			}
+			fmt.Fprintln(w, outcome, v.Text)
 		}
 		for _, note := range g.Notes() {
 			fmt.Fprintln(w, "note:", note)

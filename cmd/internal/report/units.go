@@ -58,7 +58,7 @@ func scaled(v, step float64, units ...string) string {
 	return digits(v) + " " + units[0]
 }
 
-// digits keeps three of them, and all before the point.
+// digits rounds to three significant digits, but keeps all that come before the point.
 func digits(v float64) string {
 	if math.Abs(v) >= 100 {
 		return humanize.Commaf(math.Round(v))

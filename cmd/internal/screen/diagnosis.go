@@ -14,7 +14,8 @@ func Diagnosis(d *fs.Diagnosis) string {
 	var p page
 	p.line("%s, %s, %s, %s", count(int64(d.Shards), "shard", "shards"), count(d.Samples, "sample", "samples"), count(d.Files, "file", "files"), Size(d.Bytes))
 	p.line("")
-	left, right := histogram("shard size", d.ShardBytes), histogram("sample size", d.SampleBytes)
+	left := histogram("shard size", d.ShardBytes)
+	right := histogram("sample size", d.SampleBytes)
 	for i := range max(len(left), len(right)) {
 		left, right = append(left, ""), append(right, "")
 		p.line("%-*s%s", width/2, left[i], right[i])
@@ -27,7 +28,8 @@ func Diagnosis(d *fs.Diagnosis) string {
 	}
 	p.item("members", "%s", members(d))
 	p.item("classes", "%s", classes(d))
-	if p.line(""); len(d.Findings) == 0 {
+	p.line("")
+	if len(d.Findings) == 0 {
 		p.line("No findings.")
 	} else {
 		p.line("Findings")
@@ -43,7 +45,8 @@ func Diagnosis(d *fs.Diagnosis) string {
 
 func histogram(title string, s fs.Spread) []string {
 	const barWidth = 14
-	lines, most := []string{fmt.Sprintf("%s (median %s)", title, Size(s.Median))}, int64(1)
+	lines := []string{fmt.Sprintf("%s (median %s)", title, Size(s.Median))}
+	most := int64(1)
 	for _, b := range s.Buckets {
 		most = max(most, b.Count)
 	}
@@ -62,7 +65,8 @@ func members(d *fs.Diagnosis) string {
 	var parts []string
 	var others, inSamples int64
 	for _, e := range d.Extensions {
-		if inSamples += e.Files; len(parts) < shown && !strings.HasPrefix(e.Name, "/") {
+		inSamples += e.Files
+		if len(parts) < shown && !strings.HasPrefix(e.Name, "/") {
 			parts = append(parts, fmt.Sprintf("%s .%.40s (%s)", humanize.Comma(e.Files), e.Name, Size(e.Bytes)))
 		} else {
 			others += e.Files
@@ -97,10 +101,11 @@ func (p *page) settings(d *fs.Diagnosis) {
 	const indent = 2 + labelWidth
 	s := d.Settings
 	p.line("Settings for this machine")
-	verdict, order := "fits", "shuffle=True"
+	order := "shuffle=True"
 	if s.World > 1 {
 		order = "sampler=DistributedSampler(dataset)"
 	}
+	verdict := "fits"
 	if !s.Fits {
 		verdict = "does not fit"
 	}
@@ -123,13 +128,15 @@ func (p *page) settings(d *fs.Diagnosis) {
 	if s.Workers > 0 {
 		arguments += fmt.Sprintf(", persistent_workers=True, prefetch_factor=%d", s.PrefetchFactor)
 	}
-	if p.hang("  DataLoader", indent, "%s", arguments); s.Workers < min(s.AdvisedWorkers, 4) {
+	p.hang("  DataLoader", indent, "%s", arguments)
+	if s.Workers < min(s.AdvisedWorkers, 4) {
 		p.hang("", indent, "use 4 or more workers, so that reads overlap; here %d", s.AdvisedWorkers)
 	}
 	if s.World > 1 {
 		p.hang("", indent, "call loader.sampler.set_epoch(epoch) before each epoch, or all have the same order")
 	}
-	p.hang("  steps", indent, "%s per epoch on %s, or %s with drop_last=True", humanize.Comma(s.Steps), count(s.World, "rank", "ranks"), humanize.Comma(s.StepsDropLast))
+	p.hang("  steps", indent, "%s per epoch on %s, or %s with drop_last=True",
+		humanize.Comma(s.Steps), count(s.World, "rank", "ranks"), humanize.Comma(s.StepsDropLast))
 	buffer := fmt.Sprintf("a sample buffer of %s (%s in each worker)", humanize.Comma(s.SampleBuffer), Size(s.SampleBuffer*d.SampleBytes.Mean))
 	switch {
 	case !s.ShuffleShards:

@@ -21,7 +21,8 @@ func Status(mounts []fs.Status) string {
 		if i > 0 {
 			p.line("")
 		}
-		if p.line("%s: %s", m.MountPoint, m.Source); m.Activity == nil {
+		p.line("%s: %s", m.MountPoint, m.Source)
+		if m.Activity == nil {
 			p.line("  %s", m.Error)
 		} else {
 			p.activity(m.Activity)
@@ -33,13 +34,16 @@ func Status(mounts []fs.Status) string {
 func (p *page) activity(a *fs.Activity) {
 	const indent = 2 + labelWidth
 	item := func(label, format string, args ...any) { p.hang("  "+label, indent, format, args...) }
-	recent, skipped := a.Recent, ""
+	recent := a.Recent
+	skipped := ""
 	if a.SkippedShards > 0 {
 		skipped = fmt.Sprintf(" (%d skipped)", a.SkippedShards)
 	}
-	item("dataset", "%s%s, %s, mounted %s", count(int64(a.Shards), "shard", "shards"), skipped, count(a.Samples, "sample", "samples"), a.Since.Local().Format(time.DateTime))
+	item("dataset", "%s%s, %s, mounted %s",
+		count(int64(a.Shards), "shard", "shards"), skipped, count(a.Samples, "sample", "samples"), a.Since.Local().Format(time.DateTime))
+	readsPerSecond := float64(recent.Reads) / max(recent.Seconds, 1e-3)
 	item("throughput", "%s/s to readers, %s/s from storage, %s reads/s, over %.0f s",
-		Size(int64(recent.ServedPerSecond)), Size(int64(recent.SourcePerSecond)), humanize.Comma(int64(float64(recent.Reads)/max(recent.Seconds, 1e-3))), recent.Seconds)
+		Size(int64(recent.ServedPerSecond)), Size(int64(recent.SourcePerSecond)), humanize.Comma(int64(readsPerSecond)), recent.Seconds)
 	period, when := recent, ""
 	if recent.Reads == 0 {
 		period, when = a.Total, ", of earlier reads"
@@ -59,7 +63,8 @@ func (p *page) activity(a *fs.Activity) {
 		item("order", "%s", a.Prediction)
 	}
 	item("fill", "%s", fill(a))
-	item("faults", "%s, %s, %s", count(a.Total.Retries, "retry", "retries"), count(a.Total.Errors, "error", "errors"), count(int64(a.Restarts), "restart", "restarts"))
+	item("faults", "%s, %s, %s",
+		count(a.Total.Retries, "retry", "retries"), count(a.Total.Errors, "error", "errors"), count(int64(a.Restarts), "restart", "restarts"))
 	switch {
 	case a.SupervisorPID == 0:
 		item("daemon", "pid %d, with no supervisor: a crash would end the mount", a.PID)

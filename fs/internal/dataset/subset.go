@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"shardfs/cache"
@@ -28,10 +27,10 @@ func ReadKeyList(path string) (*index.KeyList, error) {
 		return nil, nil
 	}
 	list := &index.KeyList{Name: "key list " + path}
-	text, err := "", errors.New("it must be a file; download it first")
-	if !shardset.IsURL(path) {
-		text, err = textfile.Read(path)
+	if shardset.IsURL(path) {
+		return nil, fmt.Errorf("%s: it must be a file; download it first", list.Name)
 	}
+	text, err := textfile.Read(path)
 	if err == nil {
 		list.Readings, list.Fallbacks, err = labelmap.KeyColumns(text)
 	}

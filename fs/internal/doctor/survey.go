@@ -134,8 +134,11 @@ func (s *survey) count(sample *index.Sample) {
 // for another, as .png for .jpg, unless samples have both.
 func (s *survey) countsAs(extension string, e *extension) bool {
 	isImage := func(extension string) bool { return !strings.Contains(extension, ".") && index.IsImage("."+extension) }
-	if strings.EqualFold(extension, e.Name) || !isImage(e.Name) || !isImage(extension) {
-		return strings.EqualFold(extension, e.Name)
+	if strings.EqualFold(extension, e.Name) {
+		return true
+	}
+	if !isImage(e.Name) || !isImage(extension) {
+		return false
 	}
 	other := s.extensions[strings.ToLower(extension)]
 	return other != nil && other.Files+e.Files <= s.sampleBytes.count

@@ -1,6 +1,6 @@
 // Package frontend holds what front ends have in common: the counters that they keep for status and
-// stats.json, and a watch for misplaced loaders. Each front end is a package below it, which translates between one
-// interface of the kernel and a view.Tree.
+// stats.json, and a watch for loaders that were given the top of a mount. Each front end is a package
+// below it, which translates between one interface of the kernel and a view.Tree.
 package frontend
 
 import (

@@ -4,6 +4,7 @@
 package labelmap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -171,14 +172,21 @@ func isHeader(names []string) bool {
 // columns returns where a header puts the key and the label, or -1.
 func columns(names []string) (key, label int, err error) {
 	keys, labels := candidates(names)
-	for i, found := range [][]int{keys, labels} {
-		what := []string{"key", "label"}[i]
-		if len(found) > 1 {
-			return 0, 0, fmt.Errorf("either %q or %q may be the %s; name the right one, and no other, %q",
-				clip(names[found[0]]), clip(names[found[1]]), what, what)
-		}
+	key, keyErr := onlyColumn(names, keys, "key")
+	label, labelErr := onlyColumn(names, labels, "label")
+	return key, label, cmp.Or(keyErr, labelErr)
+}
+
+// onlyColumn returns the one column that was found for the key or the label, or -1 if none was.
+func onlyColumn(names []string, found []int, what string) (int, error) {
+	switch len(found) {
+	case 0:
+		return -1, nil
+	case 1:
+		return found[0], nil
 	}
-	return append(keys, -1)[0], append(labels, -1)[0], nil
+	return 0, fmt.Errorf("either %q or %q may be the %s; name the right one, and no other, %q",
+		clip(names[found[0]]), clip(names[found[1]]), what, what)
 }
 
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' || r == '\u2060' }

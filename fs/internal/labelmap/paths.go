@@ -81,7 +81,7 @@ func headerOf(text string, start int, sep byte) (cells []string) {
 	return cells
 }
 
-// byLikelihood returns the numbers of some columns. Those that are named as a key's would be come first.
+// byLikelihood returns the numbers of some columns. Those with a name such as key or path come first.
 func byLikelihood(names []string) []int {
 	ranks := make([]int, len(names))
 	order := make([]int, len(names))
@@ -206,7 +206,8 @@ func (t *jsonTable) regroupAsRow() {
 func (t *jsonTable) add(name string, value json.Token) {
 	cell, isString := value.(string)
 	if number, ok := value.(json.Number); ok && t.takesNumbers {
-		cell, isString = number.String(), true
+		cell = number.String()
+		isString = true
 	}
 	_, isKnown := t.cells[name]
 	if !isString || !isKnown && name != bareStrings && len(t.names) >= maxColumns-1 {

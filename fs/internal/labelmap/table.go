@@ -55,7 +55,8 @@ func readTable(text string, visit visitor) error {
 }
 
 func (r row) clone() row {
-	r.cells, r.filled = slices.Clone(r.cells), slices.Clone(r.filled)
+	r.cells = slices.Clone(r.cells)
+	r.filled = slices.Clone(r.filled)
 	return r
 }
 

@@ -68,8 +68,7 @@ func stuckDaemons() []int {
 	})
 }
 
-// IsDying reports whether a process has ended, or will as
-// soon as the kernel lets go of its threads.
+// IsDying reports whether a process has ended, or will as soon as the kernel lets go of its threads.
 func IsDying(pid int) bool {
 	for line := range strings.Lines(string(procFile(pid, "status"))) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":\t")

@@ -107,9 +107,11 @@ func (d *Dataset) acquire(i int, stored bool) (openHandle, error) {
 }
 
 func (d *Dataset) openHandle(h openHandle, i int, stored bool) error {
-	open, place := d.openMembers, 2*i
+	open := d.openMembers
+	place := 2 * i
 	if stored {
-		open, place = openStored, 2*i+1
+		open = openStored
+		place = 2*i + 1
 	}
 	selection, err := d.roster.Select(d.ctx, []int{i}, dataset.Opening{Pins: h.shard.pins, Group: d.group, Place: place})
 	if err != nil {

@@ -11,8 +11,8 @@ import (
 )
 
 // An Order is a sequence of samples that a job may read, such as one epoch. If the job has
-// several ranks, it is their sequences end to end. An Order must
-// be comparable, as a pointer is, and must never change.
+// several ranks, it is their sequences end to end. An Order must be comparable, as a pointer is,
+// and must never change.
 type Order interface {
 	// Samples returns what the numbers of its samples stand for.
 	Samples() Samples

@@ -72,7 +72,8 @@ func findSource(ctx context.Context, cfg Config) (_ *source, err error) {
 	s.dir, err = os.OpenFile(s.root, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("source %s is not a directory; for a list of files, write @%[1]s", s.root)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("source %s: %w", s.root, osutil.Cause(err))
 	}
 	s.fd = int(s.dir.Fd())

@@ -125,7 +125,8 @@ func countParts(dir string) (count int, present map[string]bool, err error) {
 		}
 		of, _ := strconv.Atoi(match[1]) // one that is too large is refused below
 		if first == "" {
-			first, count = entry.Name(), of
+			first = entry.Name()
+			count = of
 		}
 		if of != count {
 			return 0, nil, fmt.Errorf("%s has parts of two jobs, %s and %s; remove those of the old one", dir, first, entry.Name())

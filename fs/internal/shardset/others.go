@@ -105,7 +105,7 @@ func (r *resolver) withoutFalseRecords(shards []Shard) ([]Shard, error) {
 // withoutStrayRecords drops the TFRecord files that a search has found beside tars.
 // They are most often the same samples again.
 func (r *resolver) withoutStrayRecords(all []Shard) []Shard {
-	isFound := func(s Shard) bool { return r.bySearch[append(s.Parts, s.Location)[0].String()] }
+	isFound := func(s Shard) bool { return r.bySearch[s.firstFile().String()] }
 	isStray := func(s Shard) bool { return isFound(s) && isRecordName(s.Location.Path()) }
 	if !slices.ContainsFunc(all, isStray) || !slices.ContainsFunc(all, func(s Shard) bool { return isFound(s) && !isStray(s) }) {
 		return all
@@ -125,7 +125,7 @@ func (r *resolver) without(all []Shard, isStray func(Shard) bool, strayFormat, k
 	example := all[slices.IndexFunc(all, isStray)].Location
 	before := len(all)
 	all = slices.DeleteFunc(all, isStray)
-	r.log.Warn(fmt.Sprintf("%d files that are named as %s are (first: %s) lie beside %s shards and are left out; "+
+	r.log.Warn(fmt.Sprintf("%d files with the names of %s (first: %s) lie beside %s shards and are left out; "+
 		"to mount them, name them with a glob",
 		before-len(all), strayFormat, example, keptFormat))
 	return all

@@ -42,6 +42,14 @@ func (s Shard) FirstPart() string {
 	return filepath.Base(s.Parts[0].Path())
 }
 
+// firstFile returns the shard's file, or its first part if it has several.
+func (s Shard) firstFile() cache.Location {
+	if s.Parts == nil {
+		return s.Location
+	}
+	return s.Parts[0]
+}
+
 // A Set is the shards of one dataset.
 type Set struct {
 	Shards []Shard        // in natural order of their names

@@ -3,6 +3,7 @@
 package split
 
 import (
+	"cmp"
 	"iter"
 	"math/bits"
 	"slices"
@@ -58,13 +59,14 @@ func New(name string, all index.Samples, shards []int) (*Split, error) {
 
 // firstSample returns how many samples the shards before one have.
 func firstSample(all index.Samples, shard int) (first int64, err error) {
-	return int64(sort.Search(int(all.Len()), func(i int) (isPast bool) {
+	isPast := func(i int) (past bool) {
 		one := func(yield func(int64, int64) bool) { yield(int64(i), 1) }
-		if visitErr := all.Visit(one, 0, func(s *index.Sample) { isPast = s.Shard >= shard }); visitErr != nil {
-			err = visitErr
-		}
-		return isPast
-	})), err
+		visitErr := all.Visit(one, 0, func(s *index.Sample) { past = s.Shard >= shard })
+		err = cmp.Or(err, visitErr)
+		return past
+	}
+	first = int64(sort.Search(int(all.Len()), isPast))
+	return first, err
 }
 
 // NextShard returns the first of the split's shards that is not before the given one.

@@ -65,7 +65,10 @@ func (t *Tree) lookupInSplit(dir index.Node, name string) (Attr, error) {
 	}
 	if a.Mode.IsDir() {
 		a.Node = splitNode(number, a.Node)
-	} else if next, ok := t.splitDirs[number].NextShard(a.Node.Shard()); !ok || next != a.Node.Shard() {
+		return t.withLinks(a), nil
+	}
+	next, ok := t.splitDirs[number].NextShard(a.Node.Shard())
+	if !ok || next != a.Node.Shard() {
 		return Attr{}, nil
 	}
 	return t.withLinks(a), nil
@@ -78,11 +81,15 @@ func (t *Tree) listSplit(dir index.Node, cursor uint64, yield func(name string, 
 		err := t.cfg.Index.List(filtered, cursor, func(e index.Entry) bool {
 			if e.Mode.IsDir() {
 				e.Node = splitNode(number, e.Node)
-			} else if next, ok := t.splitDirs[number].NextShard(e.Node.Shard()); !ok {
-				return false
-			} else if next != e.Node.Shard() {
-				skipTo = next
-				return false
+			} else {
+				next, ok := t.splitDirs[number].NextShard(e.Node.Shard())
+				if !ok {
+					return false
+				}
+				if next != e.Node.Shard() {
+					skipTo = next
+					return false
+				}
 			}
 			cursor = e.Cursor
 			return yield(e.Name, t.withLinks(e.Attr), e.Cursor)

@@ -107,7 +107,8 @@ func (x *extractor) count(t *tally, p string) {
 // findOrAdd returns the entry with a name in a directory. One that is new is an empty directory.
 func (x *extractor) findOrAdd(dir int, name string) (number int, isNew bool) {
 	key := scratch.Key{Scope: uint64(dir), Name: name}
-	if number = x.entries.Number(key); number >= 0 {
+	number = x.entries.Number(key)
+	if number >= 0 {
 		return number, false
 	}
 	number = x.entries.Len()

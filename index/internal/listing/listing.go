@@ -88,7 +88,9 @@ func (r Request) listShard(ctx context.Context, singles *build.Singles, i int) e
 	}
 	info := f.Shards[row]
 	shard := &r.Config.Shards[i]
-	info.Name, info.Stem, info.Outer = shard.Name, shard.Stem, shard.Outer
+	info.Name = shard.Name
+	info.Stem = shard.Stem
+	info.Outer = shard.Outer
 	var warnings warning.Tallies
 	warnings.AddShard(info.Name, info.Warnings)
 	for _, text := range warnings.Messages(warning.Kind.MayLoseMembers) {

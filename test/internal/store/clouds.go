@@ -120,7 +120,8 @@ func (s *Store) asAzure() Hook {
 		page, next := pageOf(objects(filepath.Join(s.dir, r.URL.Path), query.Get("prefix")), query.Get("marker"))
 		fmt.Fprint(w, "<EnumerationResults><Blobs>")
 		for _, o := range page {
-			kind, size := "file", o.info.Size()
+			kind := "file"
+			size := o.info.Size()
 			if o.info.IsDir() {
 				kind, size = "directory", 0
 			}

@@ -44,7 +44,8 @@ type halfWriter struct {
 func (w *halfWriter) Write(p []byte) (int, error) {
 	size, _ := strconv.Atoi(w.Header().Get("Content-Length"))
 	n, err := w.ResponseWriter.Write(p[:min(len(p), size/2-w.sent)])
-	if w.sent += n; n == len(p) || err != nil {
+	w.sent += n
+	if n == len(p) || err != nil {
 		return n, err
 	}
 	if err := http.NewResponseController(w.ResponseWriter).Flush(); err == nil && w.then != nil {
@@ -65,7 +66,8 @@ func Sometimes(seed uint64, share float64, hooks ...Hook) Hook {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	return func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
 		mu.Lock()
-		fails, hook := rng.Float64() < share, hooks[rng.IntN(len(hooks))]
+		fails := rng.Float64() < share
+		hook := hooks[rng.IntN(len(hooks))]
 		mu.Unlock()
 		if fails {
 			hook(w, r, serve)

@@ -115,7 +115,8 @@ type pacedWriter struct {
 // net/http, whose sendfile leaves the machine's cores to the contenders.
 func (w pacedWriter) ReadFrom(r io.Reader) (sent int64, err error) {
 	const chunk = 128 << 10
-	body, began := r.(*io.LimitedReader), time.Now()
+	body := r.(*io.LimitedReader)
+	began := time.Now()
 	for sent < body.N && err == nil {
 		n := min(chunk, body.N-sent)
 		time.Sleep(time.Until(w.store.due(began, sent+n, n)))

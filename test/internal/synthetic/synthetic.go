@@ -79,11 +79,13 @@ func (s Spec) WriteShards(dir string) error {
 		buffered := bufio.NewWriterSize(file, 1<<20)
 		w := tar.NewWriter(buffered)
 		for ; err == nil && i < s.Files && s.ShardOf(i) == n; i++ {
-			if err = writeMember(w, i, s.Name(i), s.Content(i)); err == nil && s.Labelled {
+			err = writeMember(w, i, s.Name(i), s.Content(i))
+			if err == nil && s.Labelled {
 				err = writeMember(w, i, strings.TrimSuffix(s.Name(i), "bin")+"cls", fmt.Append(nil, i%s.Classes))
 			}
 		}
-		if err = errors.Join(err, w.Close(), buffered.Flush(), file.Close()); err != nil {
+		err = errors.Join(err, w.Close(), buffered.Flush(), file.Close())
+		if err != nil {
 			return err
 		}
 	}

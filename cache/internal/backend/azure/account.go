@@ -65,7 +65,8 @@ func readSettings(options backend.Options) (s settings, err error) {
 	s.account = account{name: fields["accountname"], sas: strings.TrimPrefix(fields["sharedaccesssignature"], "?")}
 	s.isEndpointAssumed = fields["blobendpoint"] == "" && fields["endpointsuffix"] == ""
 	if key := fields["accountkey"]; key != "" {
-		if s.key, err = base64.StdEncoding.DecodeString(key); err != nil {
+		s.key, err = base64.StdEncoding.DecodeString(key)
+		if err != nil {
 			return s, errors.New("the Azure account key is not base64; copy it again")
 		}
 	}
@@ -85,7 +86,8 @@ func readSettings(options backend.Options) (s settings, err error) {
 
 const publicSuffix = "core.windows.net"
 
-// accountOf gives an account that the URL names no secret of another.
+// accountOf returns the account and the container of a URL. If the URL names another account than
+// the settings do, that gets none of their secrets.
 func (s settings) accountOf(u backend.URL) (a account, container string, err error) {
 	_, start, _ := strings.Cut(u.Origin, "://")
 	container, host, _ := strings.Cut(start, "@")
@@ -100,8 +102,9 @@ func (s settings) accountOf(u backend.URL) (a account, container string, err err
 		a = s.account
 	}
 	a.name = name
-	if suffix, isDFS := strings.CutPrefix(suffix, "dfs."); isDFS {
-		host = name + ".blob." + suffix
+	cloud, isDFS := strings.CutPrefix(suffix, "dfs.")
+	if isDFS {
+		host = name + ".blob." + cloud
 	} else if host == name {
 		host = name + ".blob." + publicSuffix
 	}

@@ -187,7 +187,8 @@ func (c *client) List(ctx context.Context, prefix backend.URL, token string) (ba
 	for _, b := range found.Blobs {
 		name := b.Name.Text
 		if b.Name.Encoded {
-			if name, err = url.PathUnescape(name); err != nil {
+			name, err = url.PathUnescape(name)
+			if err != nil {
 				return backend.Page{}, backend.Permanent(errors.New("the listing holds a malformed name"))
 			}
 		}

@@ -25,7 +25,9 @@ func newToken(options backend.Options) *httpstore.Token {
 			return azidentity.NewDefaultAzureCredential(nil)
 		}
 		// The other links of the default chain would act with the identity of this process.
-		tenant, id, secret := options.FirstEnv("AZURE_TENANT_ID"), options.FirstEnv("AZURE_CLIENT_ID"), options.FirstEnv("AZURE_CLIENT_SECRET")
+		tenant := options.FirstEnv("AZURE_TENANT_ID")
+		id := options.FirstEnv("AZURE_CLIENT_ID")
+		secret := options.FirstEnv("AZURE_CLIENT_SECRET")
 		return azidentity.NewClientSecretCredential(tenant, id, secret, nil)
 	})
 	return &httpstore.Token{Fetch: func(ctx context.Context) (string, time.Time, error) {

@@ -73,7 +73,8 @@ func ReadDocument(r *http.Response, unmarshal func([]byte, any) error, into any)
 	var body io.Reader = r.Body
 	if r.Header.Get("Content-Encoding") == "gzip" {
 		var err error
-		if body, err = gzip.NewReader(body); err != nil {
+		body, err = gzip.NewReader(body)
+		if err != nil {
 			return errMalformed
 		}
 	}

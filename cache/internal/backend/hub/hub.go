@@ -68,27 +68,38 @@ func connect(_ context.Context, options backend.Options) (backend.Backend, error
 
 // tokenFinder looks where the Hub's own library does. It reads the saved login at each call, so a new one takes effect.
 func tokenFinder(options backend.Options) func() string {
+	if options.Anonymous {
+		return func() string { return "" }
+	}
 	token := options.FirstEnv("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
-	path := options.FirstEnv("HF_TOKEN_PATH")
-	for _, place := range [][2]string{{"HF_HOME", "token"}, {"XDG_CACHE_HOME", "huggingface/token"}, {"HOME", ".cache/huggingface/token"}} {
-		if dir := options.FirstEnv(place[0]); path == "" && dir != "" {
-			path = filepath.Join(dir, place[1])
-		}
+	path := savedLoginPath(options)
+	if token != "" || path == "" {
+		return func() string { return token }
 	}
 	if below, inHome := strings.CutPrefix(path, "~/"); inHome {
 		path = filepath.Join(options.Getenv("HOME"), below)
-	}
-	if options.Anonymous {
-		token = ""
-	}
-	if options.Anonymous || token != "" || path == "" {
-		return func() string { return token }
 	}
 	path, _ = filepath.Abs(path) // the daemon leaves its working directory
 	return func() string {
 		saved, _ := os.ReadFile(path) // without a login, public datasets can still be read
 		return strings.TrimSpace(string(saved))
 	}
+}
+
+// savedLoginPath returns the file that hf auth login writes, or "" if no variable says where that is.
+func savedLoginPath(options backend.Options) string {
+	for _, place := range []struct{ variable, below string }{
+		{"HF_TOKEN_PATH", ""},
+		{"HF_HOME", "token"},
+		{"XDG_CACHE_HOME", "huggingface/token"},
+		{"HOME", ".cache/huggingface/token"},
+	} {
+		start := options.FirstEnv(place.variable)
+		if start != "" {
+			return filepath.Join(start, place.below)
+		}
+	}
+	return ""
 }
 
 func (c *client) Close() { c.transport.CloseIdleConnections() }

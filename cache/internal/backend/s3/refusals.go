@@ -58,7 +58,8 @@ func call[T any](c *client, bucket string, workedBefore bool, operation func(rou
 		if !ok || answer.Response == nil || answer.Response.StatusCode < 300 {
 			return result, unanswered(err)
 		}
-		response, code := answer.Response.Response, codeOf(answer)
+		response := answer.Response.Response
+		code := codeOf(answer)
 		corrected, mayHelp := c.correct(current, bucket, response, code)
 		if !mayHelp || corrections == maxCorrections {
 			if current.redirect == "" { // a missing key shows that the route is right

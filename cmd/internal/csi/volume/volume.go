@@ -125,7 +125,8 @@ func parseFlag(name, value string) (values, places []string, err error) {
 func lines(text string) []string {
 	var found []string
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			found = append(found, line)
 		}
 	}

@@ -84,7 +84,13 @@ func (f *File) measureWindows(start, end int64) error {
 }
 
 func (f *File) details() index.Detail {
-	return map[string]index.Detail{"txt": index.WithPath, "tsv": index.WithPath | index.WithClass}[f.format]
+	switch f.format {
+	case "txt":
+		return index.WithPath
+	case "tsv":
+		return index.WithPath | index.WithClass
+	}
+	return 0
 }
 
 func (f *File) appendLine(out []byte, s *index.Sample) []byte {

@@ -105,7 +105,7 @@ func TestTheListsOfCommonDatasetsAreCandidates(t *testing.T) {
 			slices.SortStableFunc(list, compare)
 			return list
 		}
-		isTrainingImage := func(p string) bool { return strings.HasPrefix(p, "train/") && isImage(p) }
+		isTrainingImage := func(p string) bool { return strings.HasPrefix(p, "train/") && index.IsImage(p) }
 		isText := func(p string) bool { return strings.HasSuffix(p, ".txt") }
 		for name, list := range map[string][]string{
 			"ImageFolder":    choose(isTrainingImage, asImageFolder),

@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"shardfs/index"
 )
 
 // A Filter chooses files by the ends of their names. The zero Filter takes all.
@@ -15,16 +17,9 @@ type Filter struct {
 	SuffixLen uint8
 }
 
-var imageExtensions = []string{".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
-
-func isImage(name string) bool {
-	extension := path.Ext(name)
-	return slices.ContainsFunc(imageExtensions, func(image string) bool { return strings.EqualFold(extension, image) })
-}
-
 func (f *Filter) accepts(name string) bool {
 	if f.Images {
-		return isImage(name)
+		return index.IsImage(name)
 	}
 	start := len(name) - int(f.SuffixLen)
 	return start >= 0 && name[start:] == string(f.Suffix[:f.SuffixLen])
@@ -63,7 +58,7 @@ func filtersFor(names []string) []Filter {
 		}
 	}
 	for _, name := range names {
-		if isImage(name) {
+		if index.IsImage(name) {
 			add(Filter{Images: true})
 		}
 		extension := path.Ext(name)

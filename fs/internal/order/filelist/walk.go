@@ -71,7 +71,8 @@ func (w *walk) runStored() error {
 	x := w.catalog.cfg.Index
 	for member := range x.Members() {
 		p, err := x.Path(member)
-		if err = cmp.Or(err, w.ctx.Err()); err != nil {
+		err = cmp.Or(err, w.ctx.Err())
+		if err != nil {
 			return err
 		}
 		w.onFile(member, path.Base(p))

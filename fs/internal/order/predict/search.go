@@ -54,9 +54,9 @@ func jobOf(thread int) (pid int, ok bool) {
 	return status.TGID, true
 }
 
-// A job outlives the workers of one epoch. It has a
-// budget for searches that find nothing, so that an order that cannot be worked out is not searched
-// for in every epoch. That is enough for two whole searches, since the first may have begun mid-epoch.
+// A job outlives the workers of one epoch. It has a budget for searches that find nothing, so that
+// an order that cannot be worked out is not searched for in every epoch. The budget is enough for
+// two whole searches, since the first may have begun mid-epoch.
 const (
 	jobBudget       = 8
 	wholeSearchCost = 4
@@ -154,18 +154,16 @@ func (p *Predictor) takeStarts() (traces []trace) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := &p.searches
-	var waiting []*thread
+	anyWaits := false
 	for _, t := range p.threads {
-		if t.start != nil {
-			waiting = append(waiting, t)
-		}
+		anyWaits = anyWaits || t.start != nil
 	}
-	if len(waiting) == 0 || s.wantedSince.IsZero() {
+	if !anyWaits {
 		s.wantedSince = time.Time{}
-		if len(waiting) > 0 {
-			s.wantedSince = time.Now()
-		}
 		return nil
+	}
+	if s.wantedSince.IsZero() {
+		s.wantedSince = time.Now()
 	}
 	if time.Since(s.wantedSince) < gatherTime {
 		return nil
