@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -117,5 +118,23 @@ func TestASubsetKeepsTheClassesOfTheWhole(t *testing.T) {
 	defer subset.Close()
 	if classes, _ := subset.Classes(); fmt.Sprint(classes) != "[{cat 2}]" {
 		t.Errorf("the classes are %v", classes)
+	}
+}
+
+func TestOnlyKeysThatFitNoSampleAreReported(t *testing.T) {
+	var log bytes.Buffer
+	cfg := configOf(t, shardtest.Tar("cat/1.jpg", "cat/2.jpg"))
+	cfg.Log = slog.New(slog.NewTextHandler(&log, nil))
+	whole, err := index.Open(t.Context(), cfg)
+	shardtest.Check(t, err)
+	defer whole.Close()
+	subset, err := whole.Subset(t.Context(), keyList("1.jpg", "cat/1", "0/cat/1.jpg", "gone"), nil)
+	shardtest.Check(t, err)
+	defer subset.Close()
+	if samples := subset.Total().Samples; samples != 1 {
+		t.Errorf("the subset has %d samples", samples)
+	}
+	if want := `1 of its 4 lines fit no sample (first: \"gone\")`; !strings.Contains(log.String(), want) {
+		t.Errorf("the log lacks %s:\n%s", want, &log)
 	}
 }

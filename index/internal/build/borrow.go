@@ -89,7 +89,7 @@ func (b *builder) matchesShard(ctx context.Context, e *portable.Entry, i int) (b
 // canReplaceScan reports whether an entry's section is what a scan of the undamaged shard would give.
 func (b *builder) canReplaceScan(e *portable.Entry, i int) (whyNot rescanReason, ok bool) {
 	switch {
-	case !b.hasKeysAndLabels(e.Shard, i), b.Checksums && e.Revision < 3 && e.Traits.Archive:
+	case !b.hasKeysAndLabels(e.Shard, i), b.Checksums && e.LacksExtras():
 		return otherSettings, false
 	case e.MayHaveWrongLinks():
 		return oldLinks, false

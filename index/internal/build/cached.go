@@ -57,8 +57,8 @@ func (b *builder) canReuse(f *file.File, row, i int) bool {
 	if cached.Version != plan.version || b.Checksums && (!cached.HasChecksums || cached.LabelField != b.Labels.Field()) {
 		return false
 	}
-	needsExtras := cached.Traits.Archive && (b.Checksums || b.opts.ForExtraction)
-	isRecent := cached.Revision >= 3 || cached.Revision == 2 && !needsExtras
+	needsExtras := b.Checksums || b.opts.ForExtraction
+	isRecent := cached.Revision > 1 && (!needsExtras || !cached.LacksExtras())
 	return (isRecent || plan.borrowed) && b.hasKeysAndLabels(cached, i) && !f.MayHaveWrongLinks(row)
 }
 

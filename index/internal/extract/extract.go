@@ -77,7 +77,7 @@ func Build(ctx context.Context, f *file.File, arena *scratch.Arena) (*Tree, erro
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if info := &f.Shards[x.shard]; info.Revision < 3 && info.Traits.Archive {
+		if info := &f.Shards[x.shard]; info.LacksExtras() {
 			x.outdated.add(func() string { return info.Name })
 		}
 		s := f.Section(x.shard)

@@ -44,8 +44,9 @@ func (t *Tree) Stat(f *file.File, n tree.Node) tree.Attr {
 	row := f.Section(n.Shard()).Member(n.Number())
 	a.Size = row.Size()
 	a.ModTime = row.ModTime()
-	switch info := &f.Shards[n.Shard()]; {
-	case info.Revision >= 3 && info.Traits.Archive:
+	info := &f.Shards[n.Shard()]
+	switch {
+	case info.Traits.Archive && !info.LacksExtras():
 		a.Mode = fs.FileMode(row.Mode()) & shownBits
 	case row.Has(section.Executable):
 		a.Mode = 0o555

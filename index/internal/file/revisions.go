@@ -16,6 +16,10 @@ import (
 	"shardfs/index/internal/warning"
 )
 
+// LacksExtras reports whether the shard is an archive whose section does not store its empty
+// directories, permissions and links to files. Revision 3 added those.
+func (s *Shard) LacksExtras() bool { return s.Traits.Archive && s.Revision < 3 }
+
 // InSamples returns how many members belong to a sample, and their bytes.
 func (f *File) InSamples() (members, bytes int64) {
 	members, bytes = f.Total.Files, f.Total.Bytes

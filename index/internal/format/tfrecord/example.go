@@ -31,8 +31,7 @@ type Example struct {
 	jsonFeatures []feature
 
 	// JSONRanges lists the parts of the record that hold the features that are not files.
-	// Joined, they
-	// are all that parseJSONRanges needs to give the same JSON.
+	// Joined, they are all that parseJSONRanges needs to give the same JSON.
 	JSONRanges []Range
 }
 
