@@ -10,6 +10,9 @@ const (
 	minScheduled = 4
 	maxScheduled = 256
 
+	// firstRound is the number of fetches that show how long one takes when none queue.
+	firstRound = 8
+
 	// A quicker fetch has found its bytes in a cache, and says nothing about the link.
 	minFetchTime = time.Millisecond
 )
@@ -20,9 +23,12 @@ const (
 // It works in rounds, each of as many fetches as its limit. While fetches take about as long as
 // they did at best, the link has room, and the limit grows. Once they take twice as long, they
 // are queueing. If the store refuses many requests, as S3 does with 503, the limit is halved.
+//
+// The first round has only a few fetches. The usual number of large ones may queue already, and
+// the pacer would take that for the link's best.
 type pacer struct {
 	scheduler *scheduler
-	usual     int          // the limit to start with
+	usual     int          // the limit after the first round
 	retries   func() int64 // of all requests so far
 
 	mu    sync.Mutex
@@ -46,7 +52,7 @@ func (p *pacer) reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.best = 0
-	p.beginRound(p.usual)
+	p.beginRound(min(firstRound, p.usual))
 }
 
 func (p *pacer) beginRound(limit int) {
@@ -80,12 +86,15 @@ func (p *pacer) note(took time.Duration) {
 		return
 	}
 	mean := p.took / time.Duration(p.fetches)
-	if p.best == 0 || mean < p.best {
+	isFirstRound := p.best == 0
+	if isFirstRound || mean < p.best {
 		p.best = mean
 	}
 	limit := p.limit
 	retries := p.retries() - p.retriesBefore
 	switch {
+	case isFirstRound:
+		limit = p.usual
 	case 8*retries > int64(p.fetches):
 		limit = max(limit/2, min(minScheduled, p.usual))
 	case retries > 0 && limit >= p.usual:

@@ -31,7 +31,7 @@ func (l *link) run(rounds, refusesAbove int) {
 }
 
 func TestFetchesInFlightGrowToWhatTheLinkNeeds(t *testing.T) {
-	for _, capacity := range []int{20, 50, 100, 10_000} {
+	for _, capacity := range []int{8, 20, 50, 100, 10_000} {
 		l := newLink(capacity)
 		l.run(50, maxScheduled)
 		if l.limit < min(capacity, maxScheduled) || l.limit > min(3*capacity, maxScheduled) {
