@@ -93,10 +93,10 @@ func (p *pacer) note(took time.Duration) {
 	limit := p.limit
 	retries := p.retries() - p.retriesBefore
 	switch {
-	case isFirstRound:
-		limit = p.usual
 	case 8*retries > int64(p.fetches):
 		limit = max(limit/2, min(minScheduled, p.usual))
+	case isFirstRound:
+		limit = p.usual
 	case retries > 0 && limit >= p.usual:
 	case limit < p.usual:
 		limit++ // the store has refused requests before, so the limit grows slowly

@@ -52,3 +52,11 @@ func TestFetchesInFlightFallWhileTheStoreRefusesThem(t *testing.T) {
 		t.Errorf("only %d fetches in flight after the store has recovered", l.limit)
 	}
 }
+
+func TestRefusalsInTheFirstRoundLowerTheLimit(t *testing.T) {
+	l := newLink(200)
+	l.run(1, 4)
+	if l.limit != minScheduled {
+		t.Errorf("%d fetches in flight on a store that takes 4", l.limit)
+	}
+}

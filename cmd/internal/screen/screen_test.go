@@ -22,3 +22,9 @@ func TestANameCannotDriveTheTerminal(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAMountOfUnknownSizeIsNotCalledTooLarge(t *testing.T) {
+	if got := fill(&fs.Activity{}); got != "none" {
+		t.Errorf("the fill line says %q", got)
+	}
+}

@@ -89,6 +89,9 @@ func duration(seconds float64) string { return humanize.SIWithDigits(seconds, 1,
 
 func fill(a *fs.Activity) string {
 	f := a.Fill
+	if f.TotalBytes == 0 {
+		return "none" // a mount that scans on demand does not know its size
+	}
 	if f.GoalBytes == 0 {
 		return fmt.Sprintf("none: %s does not fit the page cache", Size(f.TotalBytes))
 	}
