@@ -203,10 +203,11 @@ func TestMountsShareOneBound(t *testing.T) {
 	equal(t, "bytes of a live mount", held(a), bytesOf(t, dir))
 
 	// Once they are unmounted, the dataset that was used longest ago makes room.
-	first.unmount()
 	for _, m := range others {
-		m.unmount()
+		m.unmount() // before the first, or their background fills would take its room
 	}
+	first.unmount()
+	mount(t, args(b)...).unmount()
 	before := held(b)
 	preloaded(t, args(c)...).unmount()
 	equal(t, "bytes of the newest", held(c), bytesOf(t, dir))
