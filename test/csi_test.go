@@ -39,7 +39,6 @@ type plugin struct {
 	dir     string
 	flags   []string
 	process *exec.Cmd
-	node    csi.NodeClient
 }
 
 type attributes = map[string]string
@@ -62,12 +61,6 @@ func startPlugin(t *testing.T, flags ...string) *plugin {
 		eventually(t, "the daemons have exited", func() bool { return len(p.daemons()) == 0 })
 	})
 	p.start()
-	connection, err := grpc.NewClient(p.endpoint(), grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 5 * time.Millisecond, MaxDelay: 5 * time.Millisecond}, MinConnectTimeout: patience}))
-	check(t, err)
-	t.Cleanup(func() { connection.Close() })
-	p.node = csi.NewNodeClient(connection)
 	return p
 }
 
@@ -128,13 +121,26 @@ func (p *plugin) daemons() map[int]string {
 
 func (p *plugin) target(pod string) string { return filepath.Join(p.dir, "pods", pod, "mount") }
 
+// connect serves one call, as kubelet's connections do. One that was kept could still lead to a plugin that has been killed.
+func (p *plugin) connect() (*grpc.ClientConn, error) {
+	soon := backoff.Config{BaseDelay: 5 * time.Millisecond, MaxDelay: 5 * time.Millisecond}
+	return grpc.NewClient(p.endpoint(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: soon, MinConnectTimeout: patience}))
+}
+
 func (p *plugin) publishWithin(ctx context.Context, pod string, volume, secret attributes) error {
 	if err := os.MkdirAll(filepath.Dir(p.target(pod)), 0o755); err != nil {
 		return err
 	}
 	all := attributes{"csi.storage.k8s.io/pod.name": pod}
 	maps.Copy(all, volume)
-	_, err := p.node.NodePublishVolume(ctx, &csi.NodePublishVolumeRequest{
+	connection, err := p.connect()
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	_, err = csi.NewNodeClient(connection).NodePublishVolume(ctx, &csi.NodePublishVolumeRequest{
 		VolumeId: "volume-of-" + pod, TargetPath: p.target(pod), VolumeContext: all, Secrets: secret,
 		VolumeCapability: &csi.VolumeCapability{
 			AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
@@ -153,7 +159,12 @@ func (p *plugin) publish(pod string, volume, secret attributes) error {
 func (p *plugin) unpublish(pod string) error {
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
 	defer cancel()
-	_, err := p.node.NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: "volume-of-" + pod, TargetPath: p.target(pod)})
+	connection, err := p.connect()
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	_, err = csi.NewNodeClient(connection).NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: "volume-of-" + pod, TargetPath: p.target(pod)})
 	return err
 }
 
