@@ -99,7 +99,7 @@ func (x *Index) match(ctx context.Context, list *KeyList, mustFit bool) (*subset
 	case mustFit && best.Len() == 0:
 		return nil, fmt.Errorf("the subset is empty: no line of %s fits a sample (first: %.200q)%s", list.Name, best.FirstUnmatched, x.exampleKey())
 	case best.Unmatched > 0:
-		x.cfg.Log.Warn(fmt.Sprintf("%s: %d of its %d lines fit no sample (first: %.200q)", list.Name, best.Unmatched, best.Keys, best.FirstUnmatched))
+		x.cfg.Log.Warn(fmt.Sprintf("%s: %d of its %d distinct keys fit no sample (first: %.200q)", list.Name, best.Unmatched, best.Keys, best.FirstUnmatched))
 	}
 	return best.Selection, nil
 }

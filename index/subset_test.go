@@ -128,13 +128,13 @@ func TestOnlyKeysThatFitNoSampleAreReported(t *testing.T) {
 	whole, err := index.Open(t.Context(), cfg)
 	shardtest.Check(t, err)
 	defer whole.Close()
-	subset, err := whole.Subset(t.Context(), keyList("1.jpg", "cat/1", "0/cat/1.jpg", "gone"), nil)
+	subset, err := whole.Subset(t.Context(), keyList("1.jpg", "cat/1", "0/cat/1.jpg", "gone", "gone"), nil)
 	shardtest.Check(t, err)
 	defer subset.Close()
 	if samples := subset.Total().Samples; samples != 1 {
 		t.Errorf("the subset has %d samples", samples)
 	}
-	if want := `1 of its 4 lines fit no sample (first: \"gone\")`; !strings.Contains(log.String(), want) {
+	if want := `1 of its 4 distinct keys fit no sample (first: \"gone\")`; !strings.Contains(log.String(), want) {
 		t.Errorf("the log lacks %s:\n%s", want, &log)
 	}
 }

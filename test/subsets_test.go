@@ -29,7 +29,7 @@ func TestEveryViewHasOnlyTheSubset(t *testing.T) {
 	whole := mount(t, dir).stats().Fingerprint
 	eachModeAndKernel(t, func(t *testing.T, mode mode) {
 		m := mode.mount(t, "--keys", keyFile(t, "a/1", "3.jpg", "2/c/4.cls", "gone"), "--exclude-keys", keyFile(t, "4"), dir)
-		mentions(t, m.warnings, `1 of its 4 lines fit no sample (first: "gone")`)
+		mentions(t, m.warnings, `1 of its 4 distinct keys fit no sample (first: "gone")`)
 		for range 2 {
 			for view, want := range map[string]string{
 				"files": "[a/1.cls a/1.jpg b/3.cls b/3.jpg]", "by-shard": "[0/a/1.cls 0/a/1.jpg 1/b/3.cls 1/b/3.jpg]",
@@ -56,6 +56,19 @@ func TestEveryViewHasOnlyTheSubset(t *testing.T) {
 	refuse(t, []string{"--keys", dir + "/none.txt", dir}, "key list", "no such file")
 	repeats := directoryOf(t, map[string][]byte{"0.tar": tarOf("1.jpg"), "1.tar": tarOf("1.jpg")})
 	refuse(t, []string{"--exclude-keys", keyFile(t, "1"), repeats}, "ambiguous", `"1/1.jpg"`)
+}
+
+func TestAnEpochPlanIsAListOfKeys(t *testing.T) {
+	t.Parallel()
+	dir := directoryOf(t, map[string][]byte{"0.tar": tarOf("1.jpg", "2.jpg"), "1.tar": tarOf("1.jpg", "2.jpg")})
+	lines := mount(t, dir).plan("0/0/0-of-2.txt")
+	m := mount(t, "--keys", keyFile(t, lines...), dir)
+	equal(t, "the subset", fmt.Sprint(slices.Sorted(slices.Values(m.plan("0/0/0-of-1.txt")))), fmt.Sprint(slices.Sorted(slices.Values(lines))))
+
+	// A shard may itself have a directory of that name.
+	nested := directoryOf(t, map[string][]byte{"0.tar": tarOf("by-shard/a/1.jpg", "a/1.jpg")})
+	m = mount(t, "--keys", keyFile(t, "by-shard/a/1.jpg"), nested)
+	equal(t, "files/", fmt.Sprint(paths(byPath(walk(t, m.path("files"))))), "[by-shard/a/1.jpg]")
 }
 
 func TestTheCacheFetchesAndKeepsOnlyTheSubset(t *testing.T) {

@@ -34,7 +34,25 @@ func asKeys(columns []Column, text string) []Column {
 			}
 		}
 	}
+	if strings.Contains(text, planPrefix) {
+		for _, column := range slices.Clone(columns) {
+			columns = append(columns, withoutPlanPrefix(column))
+		}
+	}
 	return columns
+}
+
+// planPrefix starts the lines of an epoch plan. What follows it is a shard's stem and a member's path.
+const planPrefix = "by-shard/"
+
+func withoutPlanPrefix(column Column) Column {
+	return func(yield func(string) bool) {
+		for key := range column {
+			if !yield(strings.TrimPrefix(key, planPrefix)) {
+				return
+			}
+		}
+	}
 }
 
 func tableKeyColumns(text string) (columns, fallbacks []Column, err error) {

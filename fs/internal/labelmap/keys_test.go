@@ -16,6 +16,7 @@ func TestTheKeysOfAListAsPeopleSaveIt(t *testing.T) {
 		",0\n0,17\n1,18":                   "17 18",
 		",key,score\n0,17,1\n1,18,0":       "17 18",
 		"n1/a.jpg 5\nn2/b.jpg 6":           "n1/a.jpg n2/b.jpg",
+		"by-shard/0/a.jpg\t1\nb\t0":        "0/a.jpg b",
 		"cat\nname\ndog":                   "cat name dog",
 		`["a", "b"]`:                       "a b",
 		`[17, 18]`:                         "17 18",
