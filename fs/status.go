@@ -20,15 +20,16 @@ type Status struct {
 
 // Activity is what a daemon says of itself. Totals start again with each restart.
 type Activity struct {
-	Shards        int       `json:"shards"`
-	SkippedShards int       `json:"skipped_shards"`
-	Samples       int64     `json:"samples"`
-	Since         time.Time `json:"since"`
-	PID           int       `json:"pid"`
-	SupervisorPID int       `json:"supervisor_pid"`
-	Restarts      int       `json:"restarts"`
-	SurvivesCrash bool      `json:"survives_crash"` // with no error for its readers
-	Log           string    `json:"log"`            // empty for standard error
+	Shards          int       `json:"shards"`
+	SkippedShards   int       `json:"skipped_shards"`
+	UnscannedShards int       `json:"unscanned_shards"` // Samples does not count theirs
+	Samples         int64     `json:"samples"`
+	Since           time.Time `json:"since"`
+	PID             int       `json:"pid"`
+	SupervisorPID   int       `json:"supervisor_pid"`
+	Restarts        int       `json:"restarts"`
+	SurvivesCrash   bool      `json:"survives_crash"` // with no error for its readers
+	Log             string    `json:"log"`            // empty for standard error
 
 	ReadPath       string `json:"read_path"`
 	Pattern        string `json:"pattern"`
@@ -94,22 +95,23 @@ func (m *Mount) Activity() *Activity {
 	}
 	now := m.monitor.Report()
 	a := &Activity{
-		Shards:         m.about.Shards,
-		SkippedShards:  len(m.about.Skipped),
-		Samples:        m.about.Total().Samples,
-		Since:          m.shown.Since.Truncate(time.Second),
-		PID:            os.Getpid(),
-		Restarts:       m.restarts,
-		ReadPath:       string(now.Path),
-		Pattern:        now.Pattern,
-		Prediction:     now.Prediction,
-		MemoryBytes:    now.MemoryBytes,
-		DiskCacheBytes: now.DiskBytes,
-		Fill:           Fill{now.Filling, now.FillBytes, now.FillGoal, now.ContentBytes},
-		Recent:         Period(now.Recent),
-		Total:          Period(now.Total),
-		Waiting:        now.Waiting(),
-		Verdict:        now.Verdict(),
+		Shards:          m.about.Shards,
+		SkippedShards:   len(m.about.Skipped),
+		UnscannedShards: m.monitor.Unscanned(),
+		Samples:         m.about.Total().Samples,
+		Since:           m.shown.Since.Truncate(time.Second),
+		PID:             os.Getpid(),
+		Restarts:        m.restarts,
+		ReadPath:        string(now.Path),
+		Pattern:         now.Pattern,
+		Prediction:      now.Prediction,
+		MemoryBytes:     now.MemoryBytes,
+		DiskCacheBytes:  now.DiskBytes,
+		Fill:            Fill{now.Filling, now.FillBytes, now.FillGoal, now.ContentBytes},
+		Recent:          Period(now.Recent),
+		Total:           Period(now.Total),
+		Waiting:         now.Waiting(),
+		Verdict:         now.Verdict(),
 	}
 	if m.cfg.Supervisor == os.Getppid() { // else it has died
 		a.SupervisorPID = m.cfg.Supervisor

@@ -93,6 +93,7 @@ func TestOnlyTheShardThatIsEnteredIsScannedAndOnlyOnce(t *testing.T) {
 	equal(t, "shards asked for", asked(), "train-000003.tar")
 	equal(t, "bytes fetched", sentBytes(s), shardSize)
 	mentions(t, string(readFile(t, m.path("stats.json"))), `"unscanned_shards": 39`, `"samples": 10`)
+	mentions(t, succeed(t, shardfs, "status", m.point).stdout, "40 shards, 10 samples in the 1 scanned so far")
 
 	readFile(t, m.path("shards/train-000007.tar"))
 	equal(t, "samples after streaming a shard", m.stats().Samples, 10)

@@ -35,12 +35,7 @@ func (p *page) activity(a *fs.Activity) {
 	const indent = 2 + labelWidth
 	item := func(label, format string, args ...any) { p.hang("  "+label, indent, format, args...) }
 	recent := a.Recent
-	skipped := ""
-	if a.SkippedShards > 0 {
-		skipped = fmt.Sprintf(" (%d skipped)", a.SkippedShards)
-	}
-	item("dataset", "%s%s, %s, mounted %s",
-		count(int64(a.Shards), "shard", "shards"), skipped, count(a.Samples, "sample", "samples"), a.Since.Local().Format(time.DateTime))
+	item("dataset", "%s, mounted %s", dataset(a), a.Since.Local().Format(time.DateTime))
 	readsPerSecond := float64(recent.Reads) / max(recent.Seconds, 1e-3)
 	item("throughput", "%s/s to readers, %s/s from storage, %s reads/s, over %.0f s",
 		Size(int64(recent.ServedPerSecond)), Size(int64(recent.SourcePerSecond)), humanize.Comma(int64(readsPerSecond)), recent.Seconds)
@@ -75,6 +70,18 @@ func (p *page) activity(a *fs.Activity) {
 	}
 	p.line("  %-*s%s", labelWidth, "log", cmp.Or(a.Log, "the daemon's standard error"))
 	p.hang("", 2, "%s", a.Verdict)
+}
+
+func dataset(a *fs.Activity) string {
+	text := count(int64(a.Shards), "shard", "shards")
+	if a.SkippedShards > 0 {
+		text += fmt.Sprintf(" (%d skipped)", a.SkippedShards)
+	}
+	text += ", " + count(a.Samples, "sample", "samples")
+	if a.UnscannedShards > 0 {
+		text += fmt.Sprintf(" in the %s scanned so far", humanize.Comma(int64(a.Shards-a.UnscannedShards)))
+	}
+	return text
 }
 
 // pattern does not call it a shuffle when a loader reads sorted names from shuffled shards.

@@ -35,13 +35,9 @@ func (m *Monitor) StatsJSON() []byte {
 	pattern, _ := m.withPrediction(cached.Pattern)
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(heap)
-	unscanned := 0
-	if m.cfg.Unscanned != nil {
-		unscanned = m.cfg.Unscanned()
-	}
 	out, err := json.MarshalIndent(stats{
 		Shards:          m.cfg.Shards,
-		UnscannedShards: unscanned,
+		UnscannedShards: m.Unscanned(),
 		Samples:         m.cfg.Total().Samples,
 		Files:           m.cfg.Total().Files,
 		Fingerprint:     m.cfg.Fingerprint,

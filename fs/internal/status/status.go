@@ -92,6 +92,14 @@ func (m *Monitor) Report() Report {
 	return r
 }
 
+// Unscanned returns how many shards have not been scanned so far.
+func (m *Monitor) Unscanned() int {
+	if m.cfg.Unscanned == nil {
+		return 0
+	}
+	return m.cfg.Unscanned()
+}
+
 // readPath takes the cache's.
 func (m *Monitor) readPath(cached cache.ReadPath) cache.ReadPath {
 	if m.cfg.KernelServes != nil && m.cfg.KernelServes() {
