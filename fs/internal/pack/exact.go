@@ -25,12 +25,9 @@ func (f *file) isRegular() bool { return f.exact == nil || f.exact.kind == fileK
 
 // walkExactly is like walk, but follows no link, and takes the directories too.
 func (w *walker) walkExactly(dir string) error {
-	self, entries, err := readDir(w.show(dir))
-	switch {
-	case err != nil:
-		return w.unreadable(dir, err)
-	case os.SameFile(self, w.out):
-		return w.holdsOutput()
+	_, entries, err := w.readDir(dir)
+	if err != nil {
+		return err
 	}
 	own := cmp.Or(strings.TrimSuffix(dir, "/"), ".")
 	w.files = append(w.files, file{path: own, name: own})

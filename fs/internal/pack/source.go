@@ -160,12 +160,10 @@ func (w *walker) avoid(outDir string) {
 
 // walk follows links, as ImageFolder does. dir is empty or ends in a slash.
 func (w *walker) walk(dir string, above []fs.FileInfo) error {
-	self, entries, err := readDir(w.show(dir))
+	self, entries, err := w.readDir(dir)
 	switch {
 	case err != nil:
-		return w.unreadable(dir, err)
-	case os.SameFile(self, w.out):
-		return w.holdsOutput()
+		return err
 	case slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(self, other) }):
 		return fmt.Errorf("%s is a link to a directory above it; remove it", w.show(dir))
 	case len(entries) == 0 && dir != "":
@@ -194,17 +192,19 @@ func (w *walker) walk(dir string, above []fs.FileInfo) error {
 	return w.ctx.Err()
 }
 
-func (w *walker) holdsOutput() error {
-	return fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s", w.outPath, w.root)
-}
-
-func readDir(path string) (fs.FileInfo, []fs.DirEntry, error) {
-	self, err := os.Stat(path)
-	if err != nil {
-		return nil, nil, err
+// readDir refuses the output directory.
+func (w *walker) readDir(dir string) (self fs.FileInfo, entries []fs.DirEntry, err error) {
+	self, err = os.Stat(w.show(dir))
+	if err == nil {
+		entries, err = os.ReadDir(w.show(dir))
 	}
-	entries, err := os.ReadDir(path)
-	return self, entries, err
+	switch {
+	case err != nil:
+		return nil, nil, w.unreadable(dir, err)
+	case os.SameFile(self, w.out):
+		return nil, nil, fmt.Errorf("%s lies in the source, so its shards would be packed too; name a directory outside %s", w.outPath, w.root)
+	}
+	return self, entries, nil
 }
 
 func (w *walker) countHidden(top string) {
