@@ -47,6 +47,12 @@ conda() {
 	fi
 }
 
+# go_install NAME PACKAGE@VERSION builds a program into $dev/NAME/bin. It uses the Makefile's
+# settings, so that the standard library is compiled only once.
+go_install() {
+	GOBIN=$dev/$1/bin CGO_ENABLED=0 go install -trimpath "$2" || say "could not build $2"
+}
+
 pytorch() {
 	if command -v micromamba >/dev/null; then
 		conda torch python=3.12 pytorch-cpu 'torchvision=*=cpu*' webdataset timm open-clip-torch pandas accelerate pytorch-lightning protobuf ruff mypy
@@ -67,7 +73,7 @@ minio() {
 emulators() {
 	if ! grep -qF "$fake_gcs" <(go version -m "$dev/gcs/bin/fake-gcs-server" 2>/dev/null); then
 		say "building fake-gcs-server"
-		GOBIN=$dev/gcs/bin go install "github.com/fsouza/fake-gcs-server@$fake_gcs" || say "could not build fake-gcs-server"
+		go_install gcs "github.com/fsouza/fake-gcs-server@$fake_gcs"
 	fi
 	if ! grep -qsF "\"version\": \"$azurite\"" "$dev/azurite/lib/node_modules/azurite/package.json"; then
 		command -v npm >/dev/null || debian npm
@@ -80,7 +86,7 @@ emulators() {
 sanity_checker() {
 	grep -qF "$csi_sanity" <(go version -m "$dev/csi-sanity/bin/csi-sanity" 2>/dev/null) && return
 	say "building csi-sanity"
-	GOBIN=$dev/csi-sanity/bin go install "github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity@$csi_sanity" || say "could not build csi-sanity"
+	go_install csi-sanity "github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity@$csi_sanity"
 }
 
 linter() {
@@ -88,15 +94,14 @@ linter() {
 		conda lint "golangci-lint=$golangci_lint"
 	elif [[ $("$dev/lint/bin/golangci-lint" version --short 2>/dev/null) != "$golangci_lint" ]]; then
 		say "building golangci-lint $golangci_lint"
-		GOBIN=$dev/lint/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint" ||
-			say "could not build golangci-lint"
+		go_install lint "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint"
 	fi
 }
 
 api_checker() {
 	grep -qF "$apidiff" <(go version -m "$dev/apidiff/bin/apidiff" 2>/dev/null) && return
 	say "building apidiff"
-	GOBIN=$dev/apidiff/bin go install "golang.org/x/exp/cmd/apidiff@$apidiff" || say "could not build apidiff"
+	go_install apidiff "golang.org/x/exp/cmd/apidiff@$apidiff"
 }
 
 case ${1:-} in
