@@ -1,10 +1,12 @@
 package osutil
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestAShellReadsAQuotedWordAsItWas(t *testing.T) {
@@ -16,22 +18,21 @@ func TestAShellReadsAQuotedWordAsItWas(t *testing.T) {
 	}
 }
 
-func TestAChangeOnItsOwnThreadReachesNoOther(t *testing.T) {
-	before, err := os.Readlink("/proc/self/cwd")
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestAThreadOfItsOwnEndsWithTheCall(t *testing.T) {
 	for range 100 {
-		OnOwnThread(func() {
-			if syscall.Gettid() == syscall.Getpid() {
-				t.Error("it runs on the first thread")
+		var thread int
+		OnOwnThread(func() { thread = syscall.Gettid() })
+		deadline := time.Now().Add(30 * time.Second)
+		for threadExists(thread) {
+			if time.Now().After(deadline) {
+				t.Fatalf("thread %d of process %d goes on, and may run other goroutines", thread, os.Getpid())
 			}
-			if syscall.Unshare(syscall.CLONE_FS) == nil { // a container may forbid it
-				_ = syscall.Chdir("/")
-			}
-		})
-		if now, _ := syscall.Getwd(); now != before {
-			t.Fatalf("the working directory has become %s", now)
+			time.Sleep(time.Millisecond)
 		}
 	}
+}
+
+func threadExists(id int) bool {
+	_, err := os.Stat(fmt.Sprint("/proc/self/task/", id))
+	return err == nil
 }
