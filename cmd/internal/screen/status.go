@@ -77,6 +77,9 @@ func dataset(a *fs.Activity) string {
 	if a.SkippedShards > 0 {
 		text += fmt.Sprintf(" (%d skipped)", a.SkippedShards)
 	}
+	if a.UnscannedShards > 0 && a.UnscannedShards == a.Shards {
+		return text + ", none scanned yet"
+	}
 	text += ", " + count(a.Samples, "sample", "samples")
 	if a.UnscannedShards > 0 {
 		text += fmt.Sprintf(" in the %s scanned so far", humanize.Comma(int64(a.Shards-a.UnscannedShards)))
