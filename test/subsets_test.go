@@ -71,6 +71,27 @@ func TestAnEpochPlanIsAListOfKeys(t *testing.T) {
 	equal(t, "files/", fmt.Sprint(paths(byPath(walk(t, m.path("files"))))), "[by-shard/a/1.jpg]")
 }
 
+func TestALineOfAPlanNeverStandsForAnotherSample(t *testing.T) {
+	t.Parallel()
+	line := keyFile(t, "by-shard/cat/1.jpg")
+	both := directoryOf(t, map[string][]byte{"cat.tar": tarOf("1.jpg"), "all.tar": tarOf("cat/1.jpg", "cat/2.jpg")})
+	m := mount(t, "--keys", line, both)
+	equal(t, "by-shard/", fmt.Sprint(paths(byPath(walk(t, m.path("by-shard"))))), "[cat/1.jpg]")
+	refuse(t, []string{"--keys", line, filepath.Join(both, "all.tar")}, "no line")
+
+	twoWays := directoryOf(t, map[string][]byte{"cat.tar": tarOf("1.jpg", "by-shard/cat/1.jpg")})
+	refuse(t, []string{"--keys", line, twoWays}, "ambiguous")
+
+	withTab := directoryOf(t, map[string][]byte{"0.tar": tarOf("a\tb.jpg", "c.jpg")})
+	m = mount(t, withTab)
+	refuse(t, []string{"--exclude-keys", m.path("epochs/0/0/0-of-1.txt"), withTab}, "by-shard/.numbered/0-0", "JSON list")
+	m = mount(t, "--exclude-keys", keyFile(t, `["by-shard/0/a\tb.jpg"]`), withTab)
+	equal(t, "files/", fmt.Sprint(paths(byPath(walk(t, m.path("files"))))), "[c.jpg]")
+
+	positions := directoryOf(t, map[string][]byte{"0-of-4.idx": []byte("1\n")})
+	refuse(t, []string{"--keys", filepath.Join(positions, "0-of-4.idx"), filepath.Join(both, "cat.tar")}, "positions, not keys")
+}
+
 func TestTheCacheFetchesAndKeepsOnlyTheSubset(t *testing.T) {
 	spec := synthetic.Spec{Files: 2000, Size: 40_000, Shards: 4, Classes: 8}
 	dir := generateIndexed(t, spec)

@@ -3,6 +3,7 @@ package dataset
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"shardfs/cache"
 	"shardfs/fs/internal/labelmap"
@@ -29,6 +30,10 @@ func ReadKeyList(path string) (*index.KeyList, error) {
 	list := &index.KeyList{Name: "key list " + path}
 	if shardset.IsURL(path) {
 		return nil, fmt.Errorf("%s: it must be a file; download it first", list.Name)
+	}
+	// Its positions would fit other samples, where the keys are numbers too.
+	if isPlanOfPositions, _ := filepath.Match("*-of-*.idx", filepath.Base(path)); isPlanOfPositions {
+		return nil, fmt.Errorf("%s: an .idx plan holds positions, not keys; use the .txt plan of the same name", list.Name)
 	}
 	text, err := textfile.Read(path)
 	if err == nil {

@@ -15,9 +15,18 @@ import (
 // A table without a header may also be a list of keys that hold the separator, such as "001 (2)".
 // Its whole lines are then the columns, and its first cells the fallbacks.
 func KeyColumns(text string) (columns, fallbacks []Column, err error) {
-	if isJSON(text) {
+	if err := refuseNumberedPaths(text); err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case isJSON(text):
 		columns, err = jsonKeyColumns(text)
-	} else {
+	case looksLikePlan(text):
+		// A table whose first column came from a plan looks the same. Its readings come second. It
+		// is no fault if there are none, since the commas in a plan's paths separate nothing.
+		columns, fallbacks, _ = tableKeyColumns(text)
+		columns = slices.Insert(columns, 0, planPaths(text))
+	default:
 		columns, fallbacks, err = tableKeyColumns(text)
 	}
 	return asKeys(columns, text), asKeys(fallbacks, text), err
@@ -34,25 +43,7 @@ func asKeys(columns []Column, text string) []Column {
 			}
 		}
 	}
-	if strings.Contains(text, planPrefix) {
-		for _, column := range slices.Clone(columns) {
-			columns = append(columns, withoutPlanPrefix(column))
-		}
-	}
 	return columns
-}
-
-// planPrefix starts the lines of an epoch plan. What follows it is a shard's stem and a member's path.
-const planPrefix = "by-shard/"
-
-func withoutPlanPrefix(column Column) Column {
-	return func(yield func(string) bool) {
-		for key := range column {
-			if !yield(strings.TrimPrefix(key, planPrefix)) {
-				return
-			}
-		}
-	}
 }
 
 func tableKeyColumns(text string) (columns, fallbacks []Column, err error) {

@@ -16,7 +16,8 @@ func TestTheKeysOfAListAsPeopleSaveIt(t *testing.T) {
 		",0\n0,17\n1,18":                   "17 18",
 		",key,score\n0,17,1\n1,18,0":       "17 18",
 		"n1/a.jpg 5\nn2/b.jpg 6":           "n1/a.jpg n2/b.jpg",
-		"by-shard/0/a.jpg\t1\nb\t0":        "0/a.jpg b",
+		"by-shard/0/a.jpg\t1\nb\t0":        "by-shard/0/a.jpg b",
+		"by-shard/0/a.jpg,1\n":             "by-shard/0/a.jpg",
 		"cat\nname\ndog":                   "cat name dog",
 		`["a", "b"]`:                       "a b",
 		`[17, 18]`:                         "17 18",
@@ -29,6 +30,19 @@ func TestTheKeysOfAListAsPeopleSaveIt(t *testing.T) {
 		isWanted := func(c Column) bool { return strings.Join(slices.Collect(c), " ") == want }
 		if err != nil || !slices.ContainsFunc(columns, isWanted) {
 			t.Errorf("%q has no column %q: %v", text, want, err)
+		}
+	}
+}
+
+func TestThePathsOfAPlanAreTakenWhole(t *testing.T) {
+	for _, name := range []string{"Dog, image, 1.jpg", "x file class 1.jpg", "a;name;1.jpg", "a,b;1.jpg", `a "b.jpg`} {
+		want := []string{"by-shard/0/" + name, "by-shard/1/" + name}
+		for _, end := range []string{"\n", "\t7\n", "\n\n"} {
+			text := want[0] + end + want[1] + end
+			columns, _, err := KeyColumns(text)
+			if err != nil || !slices.Equal(slices.Collect(columns[0]), want) {
+				t.Errorf("the first reading of %q is not its paths: %v", text, err)
+			}
 		}
 	}
 }

@@ -36,6 +36,7 @@ func Find(ctx context.Context, f *file.File, keys iter.Seq[string], mainExtensio
 	}
 	for key := range keys {
 		m.takenBy.Add(scratch.Key{Name: key})
+		m.hasMountPaths = m.hasMountPaths || strings.HasPrefix(key, byShard)
 	}
 	m.Keys = int64(m.takenBy.Len())
 	if err := m.visitSamples(ctx, m.matchSample); err != nil {
@@ -59,7 +60,11 @@ type matcher struct {
 	mainExtensions []string
 	takenBy        *scratch.Map[section.GlobalRef] // the main member of the sample that each key fits, or 0
 	speller        section.Speller
+	hasMountPaths  bool // some key starts with byShard
 }
+
+// byShard starts the path that a member has in a mount, as an epoch plan gives it.
+const byShard = "by-shard/"
 
 // A candidate is a sample that a key may fit.
 type candidate struct {
@@ -70,6 +75,14 @@ type candidate struct {
 }
 
 func (c candidate) ref() section.GlobalRef { return section.MemberRef(c.main).In(c.shard) }
+
+func (c candidate) mountPaths(stem string) []string {
+	var paths []string
+	for _, row := range c.section.SampleMembers(c.first) {
+		paths = append(paths, byShard+stem+"/"+c.section.Path(row))
+	}
+	return paths
+}
 
 func (m *matcher) visitSamples(ctx context.Context, visit func(candidate)) error {
 	for shard := range m.file.Shards {
@@ -90,9 +103,25 @@ func (m *matcher) visitSamples(ctx context.Context, visit func(candidate)) error
 	return nil
 }
 
+// spellings yields the names of a sample in groups, the most exact first: the paths of its members
+// in a mount, and then the names that a label map may use.
+func (m *matcher) spellings(c candidate) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		stem := m.file.Shards[c.shard].Stem
+		if m.hasMountPaths && !yield(c.mountPaths(stem)) {
+			return
+		}
+		for names := range m.speller.Spellings(c.section, stem, c.first, c.main) {
+			if !yield(names) {
+				return
+			}
+		}
+	}
+}
+
 // matchSample selects a sample if the list has one of its names. It tries the most exact first.
 func (m *matcher) matchSample(c candidate) {
-	for names := range m.speller.Spellings(c.section, m.file.Shards[c.shard].Stem, c.first, c.main) {
+	for names := range m.spellings(c) {
 		if m.take(names, c.ref()) {
 			m.add(c.shard, c.number)
 			return
@@ -105,7 +134,7 @@ func (m *matcher) takeOtherSpellings(c candidate) {
 	if !m.has(c.shard, c.number) {
 		return
 	}
-	for names := range m.speller.Spellings(c.section, m.file.Shards[c.shard].Stem, c.first, c.main) {
+	for names := range m.spellings(c) {
 		for _, name := range names {
 			owner := m.takenBy.Get(scratch.Key{Name: name})
 			if owner != nil && *owner == 0 {

@@ -47,6 +47,9 @@ func TestWhichSamplesKeysFit(t *testing.T) {
 		{keys: "1/01", samples: "1:0"},
 		{keys: "0/01 01", samples: "0:0 1:0"},
 		{keys: "0/cat/02.jpg cat/02 02", samples: "0:1"},
+		{keys: "by-shard/1/01.jpg by-shard/0/01.cls", samples: "0:0 1:0"},
+		{keys: "by-shard/0/cat/02.jpg 02 03", samples: "0:1 1:1"},
+		{keys: "03 by-shard/cat/02.jpg", samples: "1:1", unmatched: "by-shard/cat/02.jpg"},
 		{keys: "03 README", samples: "1:1", unmatched: "README"},
 		{keys: "1/cat/02", unmatched: "1/cat/02"},
 	} {
