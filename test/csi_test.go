@@ -2,7 +2,9 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -367,7 +369,13 @@ func TestFiftyVolumesWhileThePluginIsKilled(t *testing.T) {
 	})
 }
 
-// churnVolumes repeats a call only after the code of a lost connection, so every other failure counts.
+// lostConnection reports whether a call failed because the plugin died. gRPC gives a bare io.EOF,
+// and no status, if that happens between opening the call and sending its request.
+func lostConnection(err error) bool {
+	return status.Code(err) == codes.Unavailable || errors.Is(err, io.EOF)
+}
+
+// churnVolumes repeats a call only after a lost connection, so every other failure counts.
 func churnVolumes(t *testing.T, p *plugin) {
 	const pods, datasets = 50, 5
 	var volumes []attributes
@@ -382,7 +390,7 @@ func churnVolumes(t *testing.T, p *plugin) {
 			go func() {
 				defer left.Add(-1)
 				err := call(pod)
-				for status.Code(err) == codes.Unavailable {
+				for lostConnection(err) {
 					err = call(pod)
 				}
 				if err != nil {
