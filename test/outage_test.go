@@ -289,8 +289,8 @@ func TestEveryReaderWaitsOneTimeout(t *testing.T) {
 			wantOneTimeout(name, began)
 		})
 	}
-	mapper := startReader(t, mappedRead(t, m.path(coldName(coldFiles-2)))...)
 	began := time.Now()
+	mapper := startReader(t, mappedRead(t, m.path(coldName(coldFiles-2)))...)
 	eventually(t, "the file is mapped", func() bool { return mapper.hasMapped(t, m) })
 	mapped := time.Now()
 	mapper.awaitEnd(t)
